@@ -1,0 +1,46 @@
+// What code generation knows about a machine. A CPU is a row of this table.
+#ifndef DLC_CODEGEN_TARGET_H
+#define DLC_CODEGEN_TARGET_H
+
+#include "llvm/ADT/StringRef.h"
+#include "llvm/Support/Error.h"
+
+namespace dlc {
+
+struct Target {
+  enum class Arch : uint8_t { X86, AArch64 };
+
+  /// As `--target` spells it.
+  llvm::StringRef name;
+  Arch arch = Arch::X86;
+  /// The CPU and features, as LLVM spells them.
+  llvm::StringRef cpu, features;
+  /// What the target asks of a CPU, in words.
+  llvm::StringRef requirement;
+  /// The x86-64 level whose instructions the code uses.
+  int x86Level = 0;
+  bool usesSve = false;
+
+  /// The vector length, or its minimum if it is known only at run time.
+  int vectorBytes = 0;
+  bool scalable = false;
+  int vectorRegisters = 0;
+  /// Whether masked loads and stores are as fast as plain ones.
+  bool hasMasks = false;
+  /// The vectors of one row of a contraction's register tile.
+  int tileVectors = 0;
+  int l1Bytes = 0, l2Bytes = 0;
+
+  /// `host` becomes the best target that this machine runs. Fails, with a
+  /// message for the user, for an unknown name or a host that runs none.
+  static llvm::Expected<Target> lookup(llvm::StringRef name);
+
+  llvm::StringRef triple() const;
+  /// Whether this machine has the target's architecture. If not, its code needs
+  /// an emulator.
+  bool isHostArch() const;
+};
+
+} // namespace dlc
+
+#endif // DLC_CODEGEN_TARGET_H

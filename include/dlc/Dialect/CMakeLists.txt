@@ -1,0 +1,8 @@
+dlc_tablegen(DlcDialectGen Dialect.td
+  Dialect.h.inc "-gen-dialect-decls -dialect=dlc"
+  Dialect.cpp.inc "-gen-dialect-defs -dialect=dlc")
+dlc_tablegen(DlcPinnedOpsGen PinnedOps.td
+  PinnedOps.h.inc -gen-op-decls PinnedOps.cpp.inc -gen-op-defs
+  PinnedEnums.h.inc -gen-enum-decls PinnedEnums.cpp.inc -gen-enum-defs
+  PinnedAttrs.h.inc "-gen-attrdef-decls -attrdefs-dialect=dlc"
+  PinnedAttrs.cpp.inc "-gen-attrdef-defs -attrdefs-dialect=dlc")

@@ -1,0 +1,230 @@
+// The primitives of a pinned graph. Their meaning is part of the stored format:
+// no later release may change a bit of it.
+#ifndef DLC_PINNED_OPS_TD
+#define DLC_PINNED_OPS_TD
+
+include "dlc/Dialect/Dialect.td"
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/BuiltinAttributeInterfaces.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+
+def Dlc_Combiner : I32EnumAttr<"Combiner", "how two values are joined", [
+    I32EnumAttrCase<"Add", 0, "add">, I32EnumAttrCase<"Mul", 1, "mul">,
+    I32EnumAttrCase<"Max", 2, "max">, I32EnumAttrCase<"Min", 3, "min">]> {
+  let cppNamespace = "::dlc";
+}
+
+def Dlc_RunArgument : I32EnumAttr<"RunArgument", "a value of the run options", [
+    I32EnumAttrCase<"Seed", 0, "seed">, I32EnumAttrCase<"Step", 1, "step">,
+    I32EnumAttrCase<"FirstSample", 2, "first_sample">]> {
+  let cppNamespace = "::dlc";
+}
+
+def Dlc_OrderAttr : AttrDef<Dlc_Dialect, "Order"> {
+  let mnemonic = "order";
+  let summary = "The order in which the terms of a sum are joined";
+  let description = [{
+    The terms are indexed by the `over` loops of an op.
+
+    1. The innermost loop is dealt out to `lanes` lanes: lane `l` takes its
+       indices `l`, `l + lanes`, ..., and counts them from 0 again.
+    2. A lane's terms are cut into boxes of shape `block`, counted from index 0.
+       A box is one chain: it starts from the identity and takes its terms in
+       row-major order.
+    3. The boxes, in row-major order, are joined from left to right in groups of
+       `fan_in`. So are the results, until one value is left.
+    4. The lanes are joined from left to right.
+
+    A float sum ends by adding +0, so it is never -0. Together with the fixed
+    sizes, this makes trailing zero terms change nothing.
+  }];
+  let parameters = (ins "::mlir::DenseI64ArrayAttr":$block, "int64_t":$fan_in,
+                        DefaultValuedParameter<"int64_t", "1">:$lanes);
+  let assemblyFormat = [{
+    `<` `block` `=` $block `,` `fan_in` `=` $fan_in
+    (`,` `lanes` `=` $lanes^)? `>`
+  }];
+  let genVerifyDecl = 1;
+}
+
+def Dlc_ConstantOp : Dlc_Op<"constant", [
+    ConstantLike, Pure, AllTypesMatch<["value", "result"]>]> {
+  let summary = "A tensor known at compile time";
+  let description = [{ `value` is a `dense` or `dense_resource` attribute. }];
+  let arguments = (ins ElementsAttr:$value);
+  let results = (outs Dlc_Tensor:$result);
+  let assemblyFormat = "attr-dict $value";
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
+def Dlc_RunArgumentOp : Dlc_Op<"run_argument", [Pure]> {
+  let summary = "The seed, the step or the first sample's index of this run";
+  let description = [{ These are all the state that random ops depend on. }];
+  let arguments = (ins Dlc_RunArgument:$which);
+  let results = (outs 0DTensorOf<[I64]>:$result);
+  let assemblyFormat = "$which attr-dict `:` type($result)";
+}
+
+def Dlc_ReshapeOp : Dlc_Op<"reshape", [Pure, SameOperandsAndResultElementType]> {
+  let summary = "The same elements, in row-major order, in another shape";
+  let description = [{ Both shapes have the same number of elements. }];
+  let arguments = (ins Dlc_Tensor:$input);
+  let results = (outs Dlc_Tensor:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
+def Dlc_ConcatOp : Dlc_Op<"concat", [Pure, InferTypeOpAdaptor]> {
+  let summary = "Tensors joined along one axis";
+  let description = [{
+    The inputs agree in element type and in every extent but that of `axis`.
+  }];
+  let arguments = (ins Variadic<Dlc_Tensor>:$inputs, I64Attr:$axis);
+  let results = (outs Dlc_Tensor:$result);
+  let assemblyFormat = [{
+    $inputs `axis` $axis attr-dict `:` functional-type($inputs, $result)
+  }];
+  let hasFolder = 1;
+}
+
+def Dlc_MapOp : Dlc_Op<"map", [
+    Pure, IsolatedFromAbove, SingleBlock, AttrSizedOperandSegments]> {
+  let summary = "A scalar function applied at every point of a loop nest";
+  let description = [{
+    At each point of `loops`, the body receives one element of each input, at
+    the index that its entry of `reads` gives, and then each of `tables` whole.
+    Index maps are linear, and an index out of bounds reads zero. So transposes,
+    broadcasts, slices and zero padding are all maps that yield their argument.
+
+    The body yields one value for each point of `tile`, in row-major order: one
+    value if there is no tile. `writes` takes the loops followed by the tile's
+    and says where the value goes. It reaches each element of the result once;
+    values that fall past the end are dropped.
+
+    The body uses `dlc.index`, `dlc.read`, `math.fma`, `math.sqrt`, `math.absf`,
+    `math.copysign`, `math.floor`, `math.ceil`, `math.roundeven`, `math.trunc`
+    and the `arith` ops other than `remf`, `maxnumf`, `minnumf` and the rounding
+    integer divisions, without flags, on f32, f64 and signless integers. It sees
+    an unsigned element as signless and a 16-bit float as its bits. Whoever
+    writes a body keeps it clear of what `arith` leaves undefined: division by
+    zero or with overflow, an oversized shift, a float that fits no integer.
+  }];
+  let arguments = (ins Variadic<Dlc_Tensor>:$inputs,
+                       Variadic<Dlc_Tensor>:$tables,
+                       DenseI64ArrayAttr:$loops,
+                       DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$tile,
+                       AffineMapArrayAttr:$reads, AffineMapAttr:$writes);
+  let results = (outs Dlc_Tensor:$result);
+  let regions = (region SizedRegion<1>:$bodyRegion);
+  let assemblyFormat = [{
+    `(` $inputs `)` (`tables` `(` $tables^ `)`)? `loops` $loops (`tile` $tile^)?
+    `reads` $reads `writes` $writes attr-dict-with-keyword $bodyRegion
+    `:` functional-type(operands, $result)
+  }];
+  let hasVerifier = 1;
+  let hasRegionVerifier = 1;
+}
+
+def Dlc_IndexOp : Dlc_Op<"index", [Pure]> {
+  let summary = "Inside a map, the position of one of its loops";
+  let description = [{ The loops of the tile have no position. }];
+  let arguments = (ins I64Attr:$loop);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$loop attr-dict";
+}
+
+def Dlc_ReadOp : Dlc_Op<"read", [Pure]> {
+  let summary = "Inside a map, an element of a table at a computed index";
+  let description = [{ An index out of bounds reads zero. }];
+  let arguments = (ins Dlc_Tensor:$table, Variadic<I64>:$indices);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = [{
+    $table `[` $indices `]` attr-dict `:` type($table) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Dlc_YieldOp : Dlc_Op<"yield", [Pure, Terminator]> {
+  let summary = "Ends a scalar body with its values";
+  let description = [{ There is one value for each point of the tile. }];
+  let arguments = (ins Variadic<AnyType>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
+def Dlc_ContractOp : Dlc_Op<"contract", [
+    Pure, SameOperandsAndResultElementType]> {
+  let summary = "Sums of products: every matrix product and convolution";
+  let description = [{
+    For each point of `loops`, the sum over the points of `over` of
+    `lhs[reads[0]] * rhs[reads[1]]` goes to `result[writes]`. `reads` take the
+    `loops` followed by the `over` loops, and `writes` is as in `dlc.map`. Each
+    step of a chain is one fused multiply-add, in the order that `order` gives.
+
+    An index out of bounds reads zero, which is multiplied like any value: the
+    padding under an infinite weight gives NaN. An empty sum is zero.
+  }];
+  let arguments = (ins Dlc_TensorOf<[F32, F64]>:$lhs,
+                       Dlc_TensorOf<[F32, F64]>:$rhs,
+                       DenseI64ArrayAttr:$loops, DenseI64ArrayAttr:$over,
+                       AffineMapArrayAttr:$reads, AffineMapAttr:$writes,
+                       Dlc_OrderAttr:$order);
+  let results = (outs Dlc_TensorOf<[F32, F64]>:$result);
+  let assemblyFormat = [{
+    $lhs `,` $rhs `loops` $loops `over` $over `reads` $reads `writes` $writes
+    `order` $order attr-dict `:` functional-type(operands, $result)
+  }];
+  let hasVerifier = 1;
+}
+
+// Narrow floats and bools are widened before they are combined.
+def Dlc_CombinableTensor
+    : Dlc_TensorOf<[F32, F64, I8, I16, I32, I64, UI8, UI16, UI32, UI64]>;
+
+def Dlc_AccumulateOp : Dlc_Op<"accumulate", [
+    Pure, SameOperandsAndResultElementType]> {
+  let summary = "Reductions and pooling";
+  let description = [{
+    Each element of the result joins `input[read]` over the points of `over`, in
+    the order that `order` gives. `read` takes the result's axes followed by the
+    `over` loops. An index out of bounds, like an empty range, gives the
+    combiner's identity: 0, 1, or the type's lowest or highest value, which for
+    floats are the infinities.
+
+    `max` and `min` propagate NaN and order -0 below +0. Integers wrap around.
+  }];
+  let arguments = (ins Dlc_Combiner:$combiner, Dlc_CombinableTensor:$input,
+                       DenseI64ArrayAttr:$over, AffineMapAttr:$read,
+                       Dlc_OrderAttr:$order);
+  let results = (outs Dlc_CombinableTensor:$result);
+  let assemblyFormat = [{
+    $combiner $input `over` $over `read` $read `order` $order attr-dict
+    `:` type($input) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Dlc_ScatterRowsOp : Dlc_Op<"scatter_rows", [
+    Pure, AllTypesMatch<["base", "result"]>,
+    AllElementTypesMatch<["base", "updates"]>]> {
+  let summary = "Rows written at computed positions, in index order";
+  let description = [{
+    `base` is `[B, N, W]`, `rows` is `[B, U]` and `updates` is `[B, U, W]`. The
+    result starts as `base`. Then, for `u` = 0, 1, ..., `updates[b, u, :]`
+    replaces `result[b, rows[b, u], :]`, or with a `combiner` is joined to it.
+    An update whose row is not in `[0, N)` is dropped.
+  }];
+  let arguments = (ins Dlc_Tensor:$base, Dlc_TensorOf<[I64]>:$rows,
+                       Dlc_Tensor:$updates,
+                       OptionalAttr<Dlc_Combiner>:$combiner);
+  let results = (outs Dlc_Tensor:$result);
+  let assemblyFormat = [{
+    ($combiner^)? $base `[` $rows `]` `,` $updates attr-dict
+    `:` functional-type(operands, $result)
+  }];
+  let hasVerifier = 1;
+}
+
+#endif // DLC_PINNED_OPS_TD

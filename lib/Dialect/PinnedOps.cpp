@@ -1,0 +1,289 @@
+#include "dlc/Dialect/PinnedOps.h"
+
+#include "dlc/Dialect/Constants.h"
+#include "dlc/Dialect/LinearMap.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace dlc;
+
+#include "dlc/Dialect/PinnedEnums.cpp.inc"
+#define GET_ATTRDEF_CLASSES
+#include "dlc/Dialect/PinnedAttrs.cpp.inc"
+#define GET_OP_CLASSES
+#include "dlc/Dialect/PinnedOps.cpp.inc"
+
+void DlcDialect::registerPinnedOps() {
+  addAttributes<OrderAttr>();
+  addOperations<
+#define GET_OP_LIST
+#include "dlc/Dialect/PinnedOps.cpp.inc"
+      >();
+}
+
+bool dlc::isPinned(Operation *op) {
+  return isa<ConstantOp, RunArgumentOp, ReshapeOp, ConcatOp, MapOp, ContractOp,
+             AccumulateOp, ScatterRowsOp>(op);
+}
+
+/// Loops may split the axes of a tensor, so there can be more of them.
+constexpr int64_t kMaxLoops = 2 * kMaxRank;
+constexpr int64_t kMaxLanes = 1024;
+
+static SmallVector<int64_t> join(ArrayRef<int64_t> a, ArrayRef<int64_t> b) {
+  return llvm::to_vector(llvm::concat<const int64_t>(a, b));
+}
+
+static LogicalResult verifyLoops(Operation *op, ArrayRef<int64_t> extents) {
+  if (!isWithinLimits(extents, kMaxLoops))
+    return op->emitOpError("has loops [")
+           << extents << "]; the limits are 32 loops and 2^40 points";
+  return success();
+}
+
+/// Whether the memory offsets that `map` forms, out of bounds too, fit 63 bits.
+static bool hasSmallOffsets(const LinearMap &map, ArrayRef<int64_t> shape,
+                            ArrayRef<int64_t> extents) {
+  for (auto [axis, size] : llvm::zip_equal(map.axes, shape)) {
+    double reach = std::abs(static_cast<double>(axis.offset));
+    for (auto [step, extent] : llvm::zip_equal(axis.steps, extents))
+      reach +=
+          std::abs(static_cast<double>(step) * static_cast<double>(extent));
+    double stride = static_cast<double>(ShapedType::getNumElements(shape)) /
+                    static_cast<double>(std::max<int64_t>(size, 1));
+    if (reach * std::max(stride, 1.0) > 0x1p54)
+      return false;
+  }
+  return true;
+}
+
+static LogicalResult verifyAccess(Operation *op, AffineMap map, Value tensor,
+                                  ArrayRef<int64_t> extents) {
+  ArrayRef<int64_t> shape = tensorType(tensor).getShape();
+  auto describe = [&] {
+    return op->emitOpError("index map ") << AffineMapAttr::get(map);
+  };
+  if (map.getNumDims() != extents.size() || map.getNumResults() != shape.size())
+    return describe() << " must take " << extents.size() << " loops to "
+                      << shape.size() << " axes";
+  std::optional<LinearMap> linear = LinearMap::tryFrom(map);
+  if (!linear)
+    return describe() << " is not linear";
+  if (!hasSmallOffsets(*linear, shape, extents))
+    return describe() << " reaches too far out of bounds";
+  return success();
+}
+
+static LogicalResult verifyReads(Operation *op, ArrayAttr reads,
+                                 ValueRange inputs, ArrayRef<int64_t> extents) {
+  if (reads.size() != inputs.size())
+    return op->emitOpError("has ") << inputs.size() << " inputs but "
+                                   << reads.size() << " index maps for them";
+  for (auto [map, input] :
+       llvm::zip_equal(reads.getAsValueRange<AffineMapAttr>(), inputs))
+    if (failed(verifyAccess(op, map, input, extents)))
+      return failure();
+  return success();
+}
+
+static LogicalResult verifyWrites(Operation *op, AffineMap writes,
+                                  ArrayRef<int64_t> extents) {
+  Value result = op->getResult(0);
+  if (failed(verifyLoops(op, extents)) ||
+      failed(verifyAccess(op, writes, result, extents)))
+    return failure();
+  if (!LinearMap::from(writes).covers(tensorType(result).getShape(), extents))
+    return op->emitOpError("must write each element of its result once");
+  return success();
+}
+
+static LogicalResult verifyOrder(Operation *op, OrderAttr order,
+                                 ArrayRef<int64_t> over) {
+  if (over.empty() || order.getBlock().size() != std::ssize(over))
+    return op->emitOpError("has ")
+           << over.size() << " loops to sum over and "
+           << order.getBlock().size()
+           << " block sizes; it needs as many of each, and at least one";
+  return verifyLoops(op, over);
+}
+
+LogicalResult OrderAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                DenseI64ArrayAttr block, int64_t fanIn,
+                                int64_t lanes) {
+  if (llvm::is_contained(block.asArrayRef(), 0) ||
+      !isWithinLimits(block.asArrayRef(), kMaxLoops) || fanIn < 2 ||
+      fanIn > kMaxElements || lanes < 1 || lanes > kMaxLanes)
+    return emitError() << "an order needs positive block sizes, a fan_in of 2 "
+                          "or more, and 1 to 1024 lanes";
+  return success();
+}
+
+OpFoldResult ConstantOp::fold(FoldAdaptor) { return getValue(); }
+
+LogicalResult ConstantOp::verify() {
+  if (isa<DenseElementsAttr>(getValue()))
+    return success();
+  auto resource = dyn_cast<DenseResourceElementsAttr>(getValue());
+  if (!resource)
+    return emitOpError("holds neither a dense nor a dense_resource attribute");
+  if (std::ssize(resource.getData()) != tensorBytes(getType()))
+    return emitOpError("needs ")
+           << tensorBytes(getType()) << " bytes but its resource has "
+           << resource.getData().size();
+  return success();
+}
+
+LogicalResult ReshapeOp::verify() {
+  int64_t count = getInput().getType().getNumElements();
+  if (count != getType().getNumElements())
+    return emitOpError("input has ") << count << " elements but the result has "
+                                     << getType().getNumElements();
+  return success();
+}
+
+OpFoldResult ReshapeOp::fold(FoldAdaptor adaptor) {
+  if (getInput().getType() == getType())
+    return getInput();
+  if (auto value = dyn_cast_if_present<ElementsAttr>(adaptor.getInput()))
+    return reshapeConstant(value, getType());
+  if (auto earlier = getInput().getDefiningOp<ReshapeOp>()) {
+    getInputMutable().assign(earlier.getInput());
+    return getResult();
+  }
+  return {};
+}
+
+LogicalResult ConcatOp::inferReturnTypes(MLIRContext *,
+                                         std::optional<Location> loc,
+                                         Adaptor adaptor,
+                                         SmallVectorImpl<Type> &types) {
+  if (adaptor.getInputs().empty())
+    return emitOptionalError(loc, "concat needs at least one input");
+  RankedTensorType first = tensorType(adaptor.getInputs().front());
+  int64_t axis = adaptor.getAxisAttr().getInt();
+  if (axis < 0 || axis >= first.getRank())
+    return emitOptionalError(loc, "axis ", axis, " is out of range for rank ",
+                             first.getRank());
+  SmallVector<int64_t> shape(first.getShape());
+  int64_t total = 0;
+  for (Value input : adaptor.getInputs()) {
+    RankedTensorType type = tensorType(input);
+    shape[axis] = type.getRank() == first.getRank() ? type.getDimSize(axis) : 0;
+    if (type != first.clone(shape))
+      return emitOptionalError(loc, "cannot join ", first, " and ", type,
+                               " along axis ", axis);
+    total += shape[axis];
+  }
+  shape[axis] = total;
+  types.push_back(first.clone(shape));
+  return success();
+}
+
+OpFoldResult ConcatOp::fold(FoldAdaptor) {
+  // An input as large as the result leaves the others empty.
+  for (Value input : getInputs())
+    if (input.getType() == getType())
+      return input;
+  return {};
+}
+
+LogicalResult MapOp::verify() {
+  if (failed(verifyWrites(*this, getWrites(), join(getLoops(), getTile()))))
+    return failure();
+  return verifyReads(*this, getReads(), getInputs(), getLoops());
+}
+
+/// Whether `op` gives the same bits on every target.
+static bool isPinnedArithmetic(Operation *op) {
+  if (auto flags = dyn_cast<arith::ArithFastMathInterface>(op))
+    if (auto attr = flags.getFastMathFlagsAttr();
+        attr && attr.getValue() != arith::FastMathFlags::none)
+      return false;
+  if (auto flags = dyn_cast<arith::ArithIntegerOverflowFlagsInterface>(op))
+    if (flags.hasNoSignedWrap() || flags.hasNoUnsignedWrap())
+      return false;
+  if (auto narrowing = dyn_cast<arith::TruncFOp>(op))
+    return !narrowing.getRoundingmode();
+  using namespace arith;
+  return isa<arith::ConstantOp, AddFOp, SubFOp, MulFOp, DivFOp, NegFOp,
+             MaximumFOp, MinimumFOp, CmpFOp, arith::SelectOp, AddIOp, SubIOp,
+             MulIOp, MulUIExtendedOp, DivSIOp, DivUIOp, RemSIOp, RemUIOp,
+             AndIOp, OrIOp, XOrIOp, ShLIOp, ShRSIOp, ShRUIOp, MaxSIOp, MaxUIOp,
+             MinSIOp, MinUIOp, CmpIOp, ExtFOp, ExtSIOp, ExtUIOp, TruncIOp,
+             SIToFPOp, UIToFPOp, FPToSIOp, FPToUIOp, BitcastOp, math::FmaOp,
+             math::SqrtOp, math::AbsFOp, math::CopySignOp, math::FloorOp,
+             math::CeilOp, math::RoundEvenOp, math::TruncOp>(op);
+}
+
+static bool isScalarType(Type type) {
+  return type.isF32() || type.isF64() ||
+         llvm::any_of(ArrayRef{1, 8, 16, 32, 64},
+                      [&](int bits) { return type.isSignlessInteger(bits); });
+}
+
+LogicalResult MapOp::verifyRegions() {
+  SmallVector<Type> arguments;
+  for (Value input : getInputs())
+    arguments.push_back(scalarType(tensorType(input).getElementType()));
+  llvm::append_range(arguments, getTables().getTypes());
+  if (!llvm::equal(getBody()->getArgumentTypes(), arguments))
+    return emitOpError("body must take (") << arguments << ")";
+
+  auto yield = dyn_cast<YieldOp>(getBody()->back());
+  Type scalar = scalarType(getType().getElementType());
+  int64_t count = ShapedType::getNumElements(getTile());
+  if (!yield || yield.getNumOperands() != count ||
+      llvm::count(yield.getOperandTypes(), scalar) != count)
+    return emitOpError("body must yield ") << count << " of " << scalar;
+
+  for (Operation &op : getBody()->without_terminator()) {
+    auto index = dyn_cast<IndexOp>(op);
+    if (index && index.getLoop() >= getLoops().size())
+      return op.emitOpError("names no loop of its map");
+    if (!(index || isa<ReadOp>(op) || isPinnedArithmetic(&op)) ||
+        !llvm::all_of(op.getResultTypes(), isScalarType))
+      return op.emitOpError("is not part of the pinned arithmetic");
+  }
+  return success();
+}
+
+LogicalResult ReadOp::verify() {
+  RankedTensorType table = getTable().getType();
+  Type scalar = scalarType(table.getElementType());
+  if (std::ssize(getIndices()) != table.getRank() || getType() != scalar)
+    return emitOpError("takes ")
+           << table.getRank() << " indices and gives " << scalar;
+  return success();
+}
+
+LogicalResult ContractOp::verify() {
+  if (failed(verifyOrder(*this, getOrder(), getOver())) ||
+      failed(verifyWrites(*this, getWrites(), getLoops())))
+    return failure();
+  return verifyReads(*this, getReads(), getOperands(),
+                     join(getLoops(), getOver()));
+}
+
+LogicalResult AccumulateOp::verify() {
+  if (failed(verifyOrder(*this, getOrder(), getOver())))
+    return failure();
+  return verifyAccess(*this, getRead(), getInput(),
+                      join(getType().getShape(), getOver()));
+}
+
+LogicalResult ScatterRowsOp::verify() {
+  ArrayRef<int64_t> base = getBase().getType().getShape();
+  ArrayRef<int64_t> rows = getRows().getType().getShape();
+  if (base.size() != 3 || rows.size() != 2 || rows[0] != base[0] ||
+      getUpdates().getType().getShape() != ArrayRef{rows[0], rows[1], base[2]})
+    return emitOpError("needs shapes [B, N, W], [B, U] and [B, U, W]");
+  Type element = getType().getElementType();
+  if (getCombiner() &&
+      (element.isInteger(1) || element.isF16() || element.isBF16()))
+    return emitOpError("cannot combine elements of type ") << element;
+  return success();
+}

@@ -1,0 +1,1 @@
+dlc_compiler_library(DlcSupport Files.cpp)

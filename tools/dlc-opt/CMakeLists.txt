@@ -1,0 +1,1 @@
+dlc_compiler_tool(dlc-opt dlc-opt.cpp LINK DlcDialect)
