@@ -1,5 +1,11 @@
 dlc_compiler_library(DlcDialect
   Constants.cpp
   Dialect.cpp
+  ElementwiseOps.cpp
+  LayerOps.cpp
   LinearMap.cpp
+  MovementOps.cpp
+  NetworkOps.cpp
+  ShapeRules.cpp
+  WindowOps.cpp
   PinnedOps.cpp)

@@ -9,7 +9,10 @@ using namespace dlc;
 
 #include "dlc/Dialect/Dialect.cpp.inc"
 
-void DlcDialect::initialize() { registerPinnedOps(); }
+void DlcDialect::initialize() {
+  registerPinnedOps();
+  registerNetworkOps();
+}
 
 Operation *DlcDialect::materializeConstant(OpBuilder &builder, Attribute value,
                                            Type type, Location loc) {

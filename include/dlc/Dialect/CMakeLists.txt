@@ -6,3 +6,6 @@ dlc_tablegen(DlcPinnedOpsGen PinnedOps.td
   PinnedEnums.h.inc -gen-enum-decls PinnedEnums.cpp.inc -gen-enum-defs
   PinnedAttrs.h.inc "-gen-attrdef-decls -attrdefs-dialect=dlc"
   PinnedAttrs.cpp.inc "-gen-attrdef-defs -attrdefs-dialect=dlc")
+dlc_tablegen(DlcNetworkOpsGen NetworkOps.td
+  NetworkOps.h.inc -gen-op-decls NetworkOps.cpp.inc -gen-op-defs
+  NetworkEnums.h.inc -gen-enum-decls NetworkEnums.cpp.inc -gen-enum-defs)

@@ -1,0 +1,14 @@
+// The generated part of the network ops. Their rules are in a file per family.
+#include "ShapeRules.h"
+#include "mlir/IR/Builders.h"
+
+#include "dlc/Dialect/NetworkEnums.cpp.inc"
+#define GET_OP_CLASSES
+#include "dlc/Dialect/NetworkOps.cpp.inc"
+
+void dlc::DlcDialect::registerNetworkOps() {
+  addOperations<
+#define GET_OP_LIST
+#include "dlc/Dialect/NetworkOps.cpp.inc"
+      >();
+}

@@ -1,0 +1,52 @@
+#include "ShapeRules.h"
+
+#include "llvm/Support/InterleavedRange.h"
+
+using namespace mlir;
+using namespace dlc;
+
+std::string dlc::listText(ArrayRef<int64_t> values) {
+  return llvm::interleaved_array(values).str();
+}
+
+std::optional<SmallVector<int64_t>> dlc::broadcastShapes(ArrayRef<int64_t> a,
+                                                         ArrayRef<int64_t> b) {
+  if (a.size() < b.size())
+    std::swap(a, b);
+  SmallVector<int64_t> shape(a);
+  for (auto [extent, other] :
+       llvm::zip(llvm::reverse(shape), llvm::reverse(b))) {
+    if (extent == 1)
+      extent = other;
+    else if (other != 1 && other != extent)
+      return std::nullopt;
+  }
+  return shape;
+}
+
+LogicalResult dlc::checkAxis(MaybeLoc loc, int64_t axis, Value tensor) {
+  if (axis < 0 || axis >= tensorType(tensor).getRank())
+    return emitOptionalError(loc, "there is no axis ", axis, " in shape ",
+                             listText(shapeOf(tensor)));
+  return success();
+}
+
+LogicalResult dlc::checkOneElementType(MaybeLoc loc, ValueRange values) {
+  Type first = tensorType(values.front()).getElementType();
+  for (Value value : values)
+    if (Type other = tensorType(value).getElementType(); other != first)
+      return emitOptionalError(loc, "the operands mix the element types ",
+                               first, " and ", other);
+  return success();
+}
+
+LogicalResult dlc::inferAs(MaybeLoc loc, ArrayRef<int64_t> shape, Value like,
+                           SmallVectorImpl<Type> &types) {
+  if (!isWithinLimits(shape))
+    return emitOptionalError(loc, "the result would have shape ",
+                             listText(shape),
+                             "; a tensor has at most 16 axes and 2^40 "
+                             "elements, and no negative extent");
+  types.push_back(tensorType(like).clone(shape));
+  return success();
+}

@@ -1,0 +1,34 @@
+// Checks that several network ops share. Each reports at `loc`, if there is
+// one.
+#ifndef DLC_LIB_DIALECT_SHAPERULES_H
+#define DLC_LIB_DIALECT_SHAPERULES_H
+
+#include "dlc/Dialect/NetworkOps.h"
+
+namespace dlc {
+
+using MaybeLoc = std::optional<mlir::Location>;
+
+inline llvm::ArrayRef<int64_t> shapeOf(mlir::Value value) {
+  return tensorType(value).getShape();
+}
+
+/// "[2, 3]", for messages.
+std::string listText(llvm::ArrayRef<int64_t> values);
+
+llvm::LogicalResult checkAxis(MaybeLoc loc, int64_t axis, mlir::Value tensor);
+llvm::LogicalResult checkOneElementType(MaybeLoc loc, mlir::ValueRange values);
+
+/// Appends a tensor of `shape` with the elements of `like`, if within limits.
+llvm::LogicalResult inferAs(MaybeLoc loc, llvm::ArrayRef<int64_t> shape,
+                            mlir::Value like,
+                            llvm::SmallVectorImpl<mlir::Type> &types);
+
+/// Appends the type to which `operands`, of one element type, broadcast.
+llvm::LogicalResult
+inferPointwiseType(MaybeLoc loc, mlir::ValueRange operands,
+                   llvm::SmallVectorImpl<mlir::Type> &types);
+
+} // namespace dlc
+
+#endif // DLC_LIB_DIALECT_SHAPERULES_H
