@@ -1,1 +1,1 @@
-dlc_compiler_tool(dlc-opt dlc-opt.cpp LINK DlcDialect)
+dlc_compiler_tool(dlc-opt dlc-opt.cpp LINK DlcDialect DlcTransforms)

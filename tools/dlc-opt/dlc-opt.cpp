@@ -1,5 +1,6 @@
 // MLIR's optimizer driver with dlc's dialects, passes and pipelines.
 #include "dlc/Dialect/Dialect.h"
+#include "dlc/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "mlir/Transforms/Passes.h"
@@ -8,6 +9,7 @@ int main(int argc, char **argv) {
   mlir::DialectRegistry registry;
   registry.insert<dlc::DlcDialect, mlir::func::FuncDialect>();
   mlir::registerTransformsPasses();
+  dlc::registerTransformPasses();
   return mlir::asMainReturnCode(
       mlir::MlirOptMain(argc, argv, "dlc's optimizer driver\n", registry));
 }

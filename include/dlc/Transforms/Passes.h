@@ -1,0 +1,25 @@
+// The passes that decide a graph's arithmetic. None of them sees a target.
+#ifndef DLC_TRANSFORMS_PASSES_H
+#define DLC_TRANSFORMS_PASSES_H
+
+#include "mlir/Pass/Pass.h"
+
+namespace dlc {
+
+#define GEN_PASS_DECL
+#include "dlc/Transforms/Passes.h.inc"
+
+struct PinOptions {
+  /// Sum each convolution's own products, whatever a faster algorithm saves.
+  bool directConvolutions = false;
+};
+
+/// Adds `--dlc-pin` to a pass manager that runs on modules.
+void buildPinPipeline(mlir::OpPassManager &passes, const PinOptions &options);
+
+/// Makes the passes and pipelines known to `dlc-opt`.
+void registerTransformPasses();
+
+} // namespace dlc
+
+#endif // DLC_TRANSFORMS_PASSES_H
