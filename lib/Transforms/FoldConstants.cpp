@@ -1,6 +1,7 @@
 #include "FoldConstants.h"
 
 #include "dlc/Dialect/Constants.h"
+#include "dlc/Dialect/LinearMap.h"
 #include "dlc/Dialect/PinnedOps.h"
 #include "dlc/Reference/Interpreter.h"
 #include "dlc/Transforms/Passes.h"
@@ -19,13 +20,29 @@ ElementsAttr dlc::constantValue(Value value) {
   return constant ? constant.getValue() : nullptr;
 }
 
-ElementsAttr dlc::computeConstant(Operation *op,
-                                  ArrayRef<ElementsAttr> operands) {
+std::optional<SmallVector<Operation *>> dlc::constantSlice(Value value) {
+  SmallVector<Operation *> slice;
+  DenseSet<Operation *> seen;
+  // An op is on the stack twice: to visit its operands, and to follow them.
+  SmallVector<std::pair<Operation *, bool>> stack{
+      {value.getDefiningOp(), false}};
+  while (!stack.empty()) {
+    auto [op, operandsDone] = stack.pop_back_val();
+    if (!op || isa<RunArgumentOp>(op) || !isPure(op))
+      return std::nullopt;
+    if (operandsDone)
+      slice.push_back(op);
+    if (!seen.insert(op).second)
+      continue;
+    stack.emplace_back(op, true);
+    for (Value operand : op->getOperands())
+      stack.emplace_back(operand.getDefiningOp(), false);
+  }
+  return slice;
+}
+
+static ElementsAttr interpret(Operation *op, ArrayRef<ElementsAttr> operands) {
   RankedTensorType type = tensorType(op->getResult(0));
-  if (auto constant = dyn_cast<ConstantOp>(op))
-    return constant.getValue();
-  if (isa<ReshapeOp>(op))
-    return reshapeConstant(operands[0], type);
   SmallVector<SmallVector<char, 0>> storage(operands.size());
   SmallVector<const char *> bytes;
   for (auto [operand, scratch] : llvm::zip_equal(operands, storage))
@@ -41,8 +58,6 @@ constexpr int64_t kSmallConstant = 4096;
 constexpr int64_t kMaxGrowth = 4;
 
 static bool isWorthFolding(Operation *op, ArrayRef<ElementsAttr> operands) {
-  if (isa<ReshapeOp>(op))
-    return true;
   int64_t stored = 0, largest = tensorType(op->getResult(0)).getNumElements();
   for (ElementsAttr operand : operands) {
     stored += isa<SplatElementsAttr>(operand) ? 1 : operand.getNumElements();
@@ -55,16 +70,68 @@ static bool isWorthFolding(Operation *op, ArrayRef<ElementsAttr> operands) {
          std::max(kSmallConstant, (onlyMoves ? 1 : kMaxGrowth) * stored);
 }
 
-static void foldOp(Operation *op) {
+/// Whether every point of `map` computes the same value.
+static bool isUniform(MapOp map, ArrayRef<ElementsAttr> operands) {
+  if (!map.getTile().empty() || !map.getTables().empty() ||
+      !map.getBody()->getOps<IndexOp>().empty())
+    return false;
+  return llvm::all_of(llvm::zip_equal(operands, map.getReads()), [&](auto use) {
+    auto [operand, read] = use;
+    return isa<SplatElementsAttr>(operand) &&
+           LinearMap::from(read).staysInside(operand.getShapedType().getShape(),
+                                             map.getLoops());
+  });
+}
+
+/// Interprets a single point of a uniform map.
+static ElementsAttr interpretOnce(MapOp map, ArrayRef<ElementsAttr> operands) {
+  Block scratch;
+  OpBuilder builder(map.getContext());
+  builder.setInsertionPointToEnd(&scratch);
+  auto scalarOf = [](ShapedType type) {
+    return type.clone(ArrayRef<int64_t>());
+  };
+  SmallVector<ElementsAttr> scalars;
+  SmallVector<Value> inputs;
+  for (ElementsAttr operand : operands) {
+    scalars.push_back(cast<SplatElementsAttr>(operand).resizeSplat(
+        scalarOf(operand.getShapedType())));
+    inputs.push_back(ConstantOp::create(builder, map.getLoc(), scalars.back()));
+  }
+  AffineMap none = builder.getEmptyAffineMap();
+  auto point = MapOp::create(builder, map.getLoc(), scalarOf(map.getType()),
+                             inputs, {}, {}, {},
+                             builder.getAffineMapArrayAttr(
+                                 SmallVector<AffineMap>(inputs.size(), none)),
+                             none);
+  builder.cloneRegionBefore(map.getBodyRegion(), point.getBodyRegion(),
+                            point.getBodyRegion().end());
+  return cast<DenseElementsAttr>(interpret(point, scalars))
+      .resizeSplat(map.getType());
+}
+
+static ElementsAttr knownResult(Operation *op, bool atAnySize) {
+  RankedTensorType type = tensorType(op->getResult(0));
+  if (type.getNumElements() == 0)
+    return DenseElementsAttr::get(type, ArrayRef<Attribute>());
+  auto operands = llvm::map_to_vector(op->getOperands(), constantValue);
+  if (llvm::is_contained(operands, ElementsAttr()))
+    return nullptr;
+  if (isa<ReshapeOp>(op))
+    return reshapeConstant(operands.front(), type);
+  if (auto map = dyn_cast<MapOp>(op); map && isUniform(map, operands))
+    return interpretOnce(map, operands);
+  return atAnySize || isWorthFolding(op, operands) ? interpret(op, operands)
+                                                   : nullptr;
+}
+
+void dlc::foldOp(Operation *op, bool atAnySize) {
   if (!isPinned(op) || isa<ConstantOp, RunArgumentOp>(op))
     return;
-  auto operands = llvm::map_to_vector(op->getOperands(), constantValue);
-  if (llvm::is_contained(operands, ElementsAttr()) ||
-      !isWorthFolding(op, operands))
-    return;
-  OpBuilder builder(op);
-  op->replaceAllUsesWith(
-      ConstantOp::create(builder, op->getLoc(), computeConstant(op, operands)));
+  if (ElementsAttr result = knownResult(op, atAnySize)) {
+    OpBuilder builder(op);
+    op->replaceAllUsesWith(ConstantOp::create(builder, op->getLoc(), result));
+  }
 }
 
 void dlc::eraseUnusedOps(Block &block) {
@@ -79,7 +146,7 @@ struct FoldConstants : dlc::impl::FoldConstantsPassBase<FoldConstants> {
     for (Block &block : getOperation()) {
       eraseUnusedOps(block);
       for (Operation &op : block)
-        foldOp(&op);
+        foldOp(&op, /*atAnySize=*/false);
       eraseUnusedOps(block);
     }
   }

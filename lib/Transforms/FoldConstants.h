@@ -10,9 +10,14 @@ namespace dlc {
 /// Null unless `value` comes straight from a `dlc.constant`.
 mlir::ElementsAttr constantValue(mlir::Value value);
 
-/// The result of the pinned `op` for these operands.
-mlir::ElementsAttr computeConstant(mlir::Operation *op,
-                                   llvm::ArrayRef<mlir::ElementsAttr> operands);
+/// The ops that make `value`, each after its operands; or nothing if it depends
+/// on an input or on the run's arguments.
+std::optional<llvm::SmallVector<mlir::Operation *>>
+constantSlice(mlir::Value value);
+
+/// If `op` is pinned and its result is known, makes its users use a constant.
+/// Without `atAnySize`, small constants do not grow into a large one.
+void foldOp(mlir::Operation *op, bool atAnySize);
 
 void eraseUnusedOps(mlir::Block &block);
 

@@ -7,6 +7,10 @@ using namespace dlc;
 
 void dlc::buildPinPipeline(OpPassManager &passes, const PinOptions &options) {
   OpPassManager &functions = passes.nest<func::FuncOp>();
+  functions.addPass(createFoldBatchNormPass());
+  functions.addPass(createLowerSumsPass());
+  functions.addPass(createLowerMapsPass());
+  // Last, so that it also computes what the others do to weights.
   functions.addPass(createFoldConstantsPass());
   passes.addPass(createCheckPinnedPass());
 }

@@ -3,6 +3,32 @@
 
 include "mlir/Pass/PassBase.td"
 
+def FoldBatchNormPass : Pass<"dlc-fold-batch-norm", "::mlir::func::FuncOp"> {
+  let summary = "Scale a layer's weights instead of normalizing its output";
+  let description = [{
+    Needs network ops. Applies where the statistics and the weights of a
+    convolution or gemm are constant, and nothing else uses the layer's output.
+    Changes rounding.
+  }];
+}
+
+def LowerSumsPass : Pass<"dlc-lower-sums", "::mlir::func::FuncOp"> {
+  let summary = "Fix the order of every sum";
+  let description = [{
+    Turns gemm and the convolutions into `dlc.contract`, and reductions, pooling
+    and softmax into `dlc.accumulate`, with maps around them. An order follows
+    from the extents summed over alone.
+  }];
+}
+
+def LowerMapsPass : Pass<"dlc-lower-maps", "::mlir::func::FuncOp"> {
+  let summary = "Turn each elementwise or data-movement op into a map";
+  let description = [{
+    Fixes the rounding of `exp` and the other math functions by writing them in
+    IEEE arithmetic. Fuses nothing: that is code generation's choice.
+  }];
+}
+
 def FoldConstantsPass : Pass<"dlc-fold-constants", "::mlir::func::FuncOp"> {
   let summary = "Compute pinned ops on constants, and drop unused ops";
   let description = [{

@@ -1,0 +1,195 @@
+// Gemm and the convolutions as `dlc.contract`.
+#include "Lowering.h"
+#include "Order.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace dlc;
+
+Value Contraction::build(Emitter &builder, RankedTensorType type,
+                         Value lhsValue, Value rhsValue,
+                         OrderAttr order) const {
+  auto affine = [&](LinearMap map, size_t loopCount) {
+    map.loopCount = loopCount;
+    for (LinearIndex &axis : map.axes)
+      axis.steps.resize(loopCount);
+    return map.toAffine(builder.getContext());
+  };
+  size_t all = loops.size() + over.size();
+  return ContractOp::create(
+      builder, type, lhsValue, rhsValue, loops, over,
+      builder.getAffineMapArrayAttr({affine(lhs, all), affine(rhs, all)}),
+      affine(result, loops.size()), order);
+}
+
+static Value lower(Emitter &builder, GemmOp gemm) {
+  ArrayRef<int64_t> shape = gemm.getType().getShape();
+  size_t rank = shape.size();
+  Contraction sum;
+  sum.loops.assign(shape);
+  sum.over = {shapeOf(gemm.getLhs()).take_back(2)[!gemm.getTransposeLhs()]};
+  auto matrix = [&](Value operand, LinearIndex row, LinearIndex column,
+                    bool transposed) {
+    LinearMap map =
+        broadcastMap(shapeOf(operand).drop_back(2), shape.drop_back(2));
+    map.axes.push_back(transposed ? column : row);
+    map.axes.push_back(transposed ? row : column);
+    return map;
+  };
+  sum.lhs = matrix(gemm.getLhs(), sum.loop(rank - 2), sum.summed(0),
+                   gemm.getTransposeLhs());
+  sum.rhs = matrix(gemm.getRhs(), sum.summed(0), sum.loop(rank - 1),
+                   gemm.getTransposeRhs());
+  sum.result = LinearMap::identity(rank);
+  return sum.build(builder, gemm.getType(), gemm.getLhs(), gemm.getRhs(),
+                   contractionOrder(builder.getContext(), sum.over));
+}
+
+namespace {
+
+/// Output `y` takes `count` taps along one axis: tap `t` multiplies
+/// `input[y * stride + t * inputStep + inputStart]` by
+/// `weights[t * weightStep + weightStart]`.
+struct Taps {
+  int64_t count, stride, inputStep, inputStart;
+  int64_t weightStep = 1, weightStart = 0;
+};
+
+} // namespace
+
+/// A filter with more taps is too large to transpose, so it is summed in the
+/// order in which it lies in memory.
+constexpr int64_t kMaxTransposedTaps = 1024;
+/// So many terms leave few outputs, and vectors must run along the filter.
+constexpr int64_t kHugeFilter = int64_t{1} << 20;
+constexpr int64_t kHugeFilterLanes = 32;
+
+/// Loops (n, group, k, y...) over (taps..., c), or (c, taps...).
+template <typename Op>
+static Value convolve(Emitter &builder, Op conv, RankedTensorType type,
+                      ArrayRef<Taps> axes) {
+  auto groups = static_cast<int64_t>(conv.getGroups());
+  int64_t channels = shapeOf(conv.getInput())[1] / groups;
+  int64_t filters = type.getDimSize(1) / groups;
+  Contraction sum;
+  sum.loops = {type.getDimSize(0), groups, filters};
+  llvm::append_range(sum.loops, type.getShape().drop_front(2));
+  for (const Taps &axis : axes)
+    sum.over.push_back(axis.count);
+  int64_t taps = ShapedType::getNumElements(sum.over);
+  bool rowMajor = taps > kMaxTransposedTaps;
+  sum.over.insert(rowMajor ? sum.over.begin() : sum.over.end(), channels);
+
+  LinearIndex n = sum.loop(0), group = sum.loop(1), k = sum.loop(2);
+  LinearIndex c = sum.summed(rowMajor ? 0 : axes.size());
+  LinearIndex channel = LinearIndex(c).add(group, channels);
+  LinearIndex filter = LinearIndex(k).add(group, filters);
+  sum.lhs.axes = {n, channel};
+  sum.result.axes = {n, filter};
+  if (std::is_same_v<Op, ConvOp>)
+    sum.rhs.axes = {filter, c};
+  else
+    sum.rhs.axes = {channel, k};
+  for (auto [i, axis] : llvm::enumerate(axes)) {
+    LinearIndex y = sum.loop(3 + i), tap = sum.summed(rowMajor ? i + 1 : i);
+    auto from = [&](int64_t start) {
+      return LinearIndex::constant(tap.steps.size(), start);
+    };
+    sum.lhs.axes.push_back(
+        from(axis.inputStart).add(y, axis.stride).add(tap, axis.inputStep));
+    sum.rhs.axes.push_back(from(axis.weightStart).add(tap, axis.weightStep));
+    sum.result.axes.push_back(y);
+  }
+  int64_t lanes =
+      rowMajor && taps * channels >= kHugeFilter ? kHugeFilterLanes : 1;
+  return sum.build(builder, type, conv.getInput(), conv.getWeights(),
+                   contractionOrder(builder.getContext(), sum.over, lanes));
+}
+
+static Value addBias(Emitter &builder, Value sums, Value bias) {
+  if (!bias)
+    return sums;
+  MapBuilder map(builder, tensorType(sums));
+  Scalar sum = map.read(sums);
+  return map.yield(sum + map.readAlong(bias, 1));
+}
+
+static Value lower(Emitter &builder, ConvOp conv) {
+  SmallVector<Taps> axes;
+  for (const WindowAxis &axis : conv.getWindow())
+    axes.push_back({axis.size, axis.stride, axis.dilation, -axis.padBefore});
+  return addBias(builder, convolve(builder, conv, conv.getType(), axes),
+                 conv.getBias());
+}
+
+/// The taps of a transposed convolution that reach the outputs `phase`,
+/// `phase + stride`, and so on.
+static Taps tapsOfPhase(const WindowAxis &axis, int64_t phase) {
+  int64_t common = std::gcd(axis.stride, axis.dilation);
+  int64_t period = axis.stride / common;
+  for (int64_t first = 0; first < std::min(period, axis.size); ++first) {
+    int64_t distance = phase + axis.padBefore - first * axis.dilation;
+    if (distance % axis.stride == 0)
+      return {llvm::divideCeilSigned(axis.size - first, period),
+              /*stride=*/1,
+              -axis.dilation / common,
+              distance / axis.stride,
+              period,
+              first};
+  }
+  return {};
+}
+
+/// Each phase is an op of its own, and an input of the map that joins them.
+constexpr int64_t kMaxPhases = 4096;
+
+/// One contraction for each phase of the stride, so that none multiplies the
+/// zeros between the inputs. A map interleaves them.
+static Lowered lower(Emitter &builder, ConvTransposeOp conv) {
+  RankedTensorType type = conv.getType();
+  if (type.getNumElements() == 0)
+    return splat(builder, type, 0);
+  SmallVector<WindowAxis> window = conv.getWindow();
+  SmallVector<int64_t> loops(type.getShape()), phases;
+  size_t rank = loops.size();
+  LinearMap writes = LinearMap::identity(rank + window.size());
+  for (auto [i, axis] : llvm::enumerate(window)) {
+    phases.push_back(std::min(axis.stride, loops[2 + i]));
+    loops[2 + i] = llvm::divideCeilSigned(loops[2 + i], axis.stride);
+    writes.axes[2 + i] = writes.axes[rank + i];
+    writes.axes[2 + i].steps[2 + i] = axis.stride;
+  }
+  writes.axes.truncate(rank);
+  int64_t phaseCount = ShapedType::getNumElements(phases);
+  if (phaseCount > kMaxPhases)
+    return emitError(conv.getLoc(), "the strides of a transposed convolution "
+                                    "multiply to ")
+           << phaseCount << "; the limit is " << kMaxPhases;
+
+  SmallVector<Value> parts;
+  SmallVector<int64_t> strides = rowMajorStrides(phases);
+  for (int64_t phase = 0; phase < phaseCount; ++phase) {
+    SmallVector<Taps> axes;
+    for (auto [axis, count, stride] : llvm::zip_equal(window, phases, strides))
+      axes.push_back(tapsOfPhase(axis, phase / stride % count));
+    bool reached = llvm::all_of(axes, [](Taps axis) { return axis.count > 0; });
+    parts.push_back(reached ? convolve(builder, conv, type.clone(loops), axes)
+                            : splat(builder, type.clone(loops), 0));
+  }
+  if (type.getShape() == ArrayRef(loops) && phaseCount == 1)
+    return addBias(builder, parts.front(), conv.getBias());
+  MapBuilder map(builder, type, loops, phases, writes);
+  auto values =
+      llvm::map_to_vector(parts, [&](Value part) { return map.read(part); });
+  return addBias(builder, map.yield(values), conv.getBias());
+}
+
+Lowered dlc::lowerContraction(Emitter &builder, Operation *op) {
+  return llvm::TypeSwitch<Operation *, Lowered>(op)
+      .Case<GemmOp, ConvOp, ConvTransposeOp>(
+          [&](auto typed) { return lower(builder, typed); })
+      .Default(Lowered(Value()));
+}

@@ -1,0 +1,137 @@
+// Each elementwise op as one `dlc.map`.
+#include "Exponentials.h"
+#include "Lowering.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace dlc;
+
+static Scalar divide(Scalar a, Scalar b) {
+  if (a.isFloat())
+    return a / b;
+  // Dividing by 0 or -1 may trap; multiplying by them gives what is defined.
+  Scalar special = a.isUnsigned() ? b == 0 : (b + 1).unsignedBits() <= 1;
+  return select(special, a * b, a / select(special, 1, b));
+}
+
+static Scalar shift(Scalar a, Scalar amount, bool left) {
+  Scalar bits = a.unsignedBits(), safe = amount & (a.width() - 1);
+  Scalar shifted = left ? bits << safe : bits >> safe;
+  return select(amount.unsignedBits() < a.width(), shifted, 0);
+}
+
+static Scalar compare(Comparison predicate, Scalar a, Scalar b) {
+  switch (predicate) {
+  case Comparison::Eq:
+    return a == b;
+  case Comparison::Ne:
+    return a != b;
+  case Comparison::Lt:
+    return a < b;
+  case Comparison::Le:
+    return a <= b;
+  case Comparison::Gt:
+    return a > b;
+  case Comparison::Ge:
+    return a >= b;
+  }
+  llvm_unreachable("unknown comparison");
+}
+
+static Scalar saturate(Scalar x, Type to) {
+  bool isSigned = !to.isUnsignedInteger();
+  int bits = static_cast<int>(to.getIntOrFloatBitWidth()) - (isSigned ? 1 : 0);
+  double above = std::ldexp(1.0, bits), lowest = isSigned ? -above : 0;
+  auto highest = llvm::maskTrailingOnes<uint64_t>(bits);
+  // The lowest value is exact as a float, but the highest may not be.
+  Scalar fitting = select(x < above, select(x < lowest, lowest, x), 0);
+  return select(x >= above, highest, fitting.convert(to));
+}
+
+static bool isHalf(Type type) { return type.isF16() || type.isBF16(); }
+
+static std::optional<Scalar> castTo(Scalar x, Type to) {
+  if (x.type() == to)
+    return x;
+  if (isHalf(x.type()) || isHalf(to))
+    return std::nullopt;
+  if (to.isInteger(1))
+    return x != 0;
+  return x.isFloat() && !to.isFloat() ? saturate(x, to) : x.convert(to);
+}
+
+/// The op's function of one element `in[i]` of each operand, if dlc has it.
+static std::optional<Scalar> compute(Operation *op, ArrayRef<Scalar> in) {
+  Scalar x = in.front(), y = in.back();
+  Type result = tensorType(op->getResult(0)).getElementType();
+  return llvm::TypeSwitch<Operation *, std::optional<Scalar>>(op)
+      .Case([&](AddOp) { return x + y; })
+      .Case([&](SubOp) { return x - y; })
+      .Case([&](MulOp) { return x * y; })
+      .Case([&](DivOp) { return divide(x, y); })
+      .Case([&](MaxOp) { return maximum(x, y); })
+      .Case([&](MinOp) { return minimum(x, y); })
+      .Case([&](AndOp) { return x & y; })
+      .Case([&](OrOp) { return x | y; })
+      .Case([&](XorOp) { return x ^ y; })
+      .Case([&](ShiftLeftOp) { return shift(x, y, /*left=*/true); })
+      .Case([&](ShiftRightOp) { return shift(x, y, /*left=*/false); })
+      .Case([&](NotOp) { return ~x; })
+      .Case([&](NegOp) { return -x; })
+      .Case([&](AbsOp) { return abs(x); })
+      .Case([&](ReluOp) { return maximum(x, 0); })
+      .Case([&](FloorOp) { return x.apply<math::FloorOp>(); })
+      .Case([&](CeilOp) { return x.apply<math::CeilOp>(); })
+      .Case([&](RoundOp) { return x.apply<math::RoundEvenOp>(); })
+      .Case([&](SqrtOp) { return sqrt(x); })
+      .Case([&](ExpOp) { return exp(x); })
+      .Case([&](Expm1Op) { return expm1(x); })
+      .Case([&](LogOp) { return log(x); })
+      .Case([&](Log1pOp) { return log1p(x); })
+      .Case([&](TanhOp) { return tanh(x); })
+      .Case([&](SigmoidOp) { return sigmoid(x); })
+      .Case([&](FmaOp) { return fma(in[0], in[1], in[2]); })
+      .Case([&](SelectOp) { return select(in[0], in[1], in[2]); })
+      .Case([&](CompareOp is) { return compare(is.getPredicate(), x, y); })
+      .Case([&](CastOp) { return castTo(x, result); })
+      .Case([&](BitcastOp) { return x.bitcast(result); })
+      .Default(std::nullopt);
+}
+
+Value dlc::batchNormFactor(Emitter &builder, BatchNormOp norm) {
+  MapBuilder map(builder, norm.getScale().getType());
+  Scalar scale = map.read(norm.getScale());
+  Scalar variance = map.read(norm.getVariance());
+  return map.yield(scale /
+                   sqrt(variance + norm.getEpsilon().convertToDouble()));
+}
+
+/// The mean is subtracted first, so that a large one cancels exactly.
+static Value normalize(Emitter &builder, BatchNormOp norm) {
+  Value factors = batchNormFactor(builder, norm);
+  MapBuilder map(builder, norm.getType());
+  Scalar x = map.read(norm.getInput());
+  Scalar centered = x - map.readAlong(norm.getMean(), 1);
+  Scalar factor = map.readAlong(factors, 1);
+  return map.yield(fma(centered, factor, map.readAlong(norm.getShift(), 1)));
+}
+
+Lowered dlc::lowerElementwise(Emitter &builder, Operation *op) {
+  if (auto norm = dyn_cast<BatchNormOp>(op))
+    return normalize(builder, norm);
+  if (!op->hasTrait<Pointwise>())
+    return Value();
+  MapBuilder map(builder, tensorType(op->getResult(0)));
+  auto elements = llvm::map_to_vector(
+      op->getOperands(), [&](Value operand) { return map.read(operand); });
+  if (std::optional<Scalar> result = compute(op, elements))
+    return map.yield(*result);
+  return emitError(op->getLoc())
+         << op->getName() << " from " << elements.front().type() << " to "
+         << tensorType(op->getResult(0)).getElementType()
+         << " is not supported";
+}

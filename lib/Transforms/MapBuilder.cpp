@@ -1,0 +1,99 @@
+#include "MapBuilder.h"
+
+using namespace mlir;
+using namespace dlc;
+
+MapBuilder::MapBuilder(Emitter &builder, RankedTensorType result)
+    : MapBuilder(builder, result, result.getShape(), {},
+                 LinearMap::identity(result.getRank())) {}
+
+MapBuilder::MapBuilder(Emitter &builder, RankedTensorType result,
+                       ArrayRef<int64_t> loops, ArrayRef<int64_t> tile,
+                       LinearMap writes)
+    : outside(builder), resultType(result), loops(loops), tile(tile),
+      writes(std::move(writes)),
+      inside(builder.getLoc(), builder.getContext()) {
+  inside.setInsertionPointToEnd(body.get());
+}
+
+Scalar MapBuilder::read(Value tensor, const LinearMap &at) {
+  Type element = tensorType(tensor).getElementType();
+  Value argument =
+      body->insertArgument(inputs.size(), scalarType(element), inside.getLoc());
+  inputs.push_back(tensor);
+  reads.push_back(at.toAffine(inside.getContext()));
+  return {inside, argument, element};
+}
+
+Scalar MapBuilder::read(Value tensor) {
+  return read(tensor, broadcastMap(shapeOf(tensor), loops));
+}
+
+Scalar MapBuilder::readAlong(Value vector, size_t loop) {
+  return read(vector, pickLoops(loops.size(), static_cast<int64_t>(loop)));
+}
+
+Scalar MapBuilder::lookUp(Value table, ArrayRef<Scalar> indices) {
+  Type element = tensorType(table).getElementType();
+  tables.push_back(table);
+  Value argument = body->addArgument(table.getType(), inside.getLoc());
+  auto positions = llvm::map_to_vector(indices, [&](Scalar index) {
+    return constant(inside.getI64Type(), index).value();
+  });
+  return {inside,
+          ReadOp::create(inside, scalarType(element), argument, positions),
+          element};
+}
+
+Scalar MapBuilder::index(size_t loop) {
+  Type i64 = inside.getI64Type();
+  return {inside, IndexOp::create(inside, i64, loop), i64};
+}
+
+Scalar MapBuilder::constant(Type element, Scalar number) {
+  return Scalar::constant(inside, element, number);
+}
+
+Value MapBuilder::yield(ArrayRef<Scalar> values) {
+  YieldOp::create(inside, llvm::map_to_vector(values, [](Scalar scalar) {
+                    return scalar.value();
+                  }));
+  auto map = MapOp::create(outside, resultType, inputs, tables, loops, tile,
+                           outside.getAffineMapArrayAttr(reads),
+                           writes.toAffine(outside.getContext()));
+  map.getBodyRegion().push_back(body.release());
+  return map;
+}
+
+LinearMap dlc::broadcastMap(ArrayRef<int64_t> shape, ArrayRef<int64_t> loops) {
+  LinearMap map{loops.size(), {}};
+  for (size_t loop = loops.size() - shape.size(); int64_t extent : shape) {
+    map.axes.push_back(extent == loops[loop]
+                           ? LinearIndex::loop(loops.size(), loop)
+                           : LinearIndex::constant(loops.size(), 0));
+    ++loop;
+  }
+  return map;
+}
+
+LinearMap dlc::pickLoops(size_t loopCount, ArrayRef<int64_t> loops) {
+  LinearMap map{loopCount, {}};
+  for (int64_t loop : loops)
+    map.axes.push_back(LinearIndex::loop(loopCount, loop));
+  return map;
+}
+
+Value dlc::splat(Emitter &builder, RankedTensorType type, double number) {
+  Type element = type.getElementType();
+  Attribute value;
+  if (element.isFloat())
+    value = builder.getFloatAttr(element, number);
+  else
+    value = builder.getIntegerAttr(element, static_cast<int64_t>(number));
+  return ConstantOp::create(builder, DenseElementsAttr::get(type, value));
+}
+
+Value dlc::reshape(Emitter &builder, Value tensor, ArrayRef<int64_t> shape) {
+  return builder.createOrFold<ReshapeOp>(tensorType(tensor).clone(shape),
+                                         tensor);
+}

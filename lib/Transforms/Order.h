@@ -1,0 +1,19 @@
+// The order of every sum. It follows from the extents summed over, and from
+// nothing else: that is why a sample's bits do not depend on its batch.
+#ifndef DLC_LIB_TRANSFORMS_ORDER_H
+#define DLC_LIB_TRANSFORMS_ORDER_H
+
+#include "dlc/Dialect/PinnedOps.h"
+
+namespace dlc {
+
+OrderAttr contractionOrder(mlir::MLIRContext *context,
+                           llvm::ArrayRef<int64_t> over, int64_t lanes = 1);
+
+/// `endsOnLastAxis`: the innermost loop runs along the input's last axis.
+OrderAttr reductionOrder(mlir::MLIRContext *context,
+                         llvm::ArrayRef<int64_t> over, bool endsOnLastAxis);
+
+} // namespace dlc
+
+#endif // DLC_LIB_TRANSFORMS_ORDER_H
