@@ -24,6 +24,8 @@ struct OnnxInput {
   std::optional<std::vector<OnnxDim>> dims;
   /// Whether an initializer stands in for it when it is not fed.
   bool hasDefault = false;
+  /// Whether the graph is compiled for its value, not just for its shape.
+  bool decidesShapes = false;
 };
 
 /// What can be said of a model before its shapes are bound.
@@ -41,6 +43,9 @@ struct OnnxBindings {
   std::map<std::string, llvm::SmallVector<int64_t>> shapes;
   /// Sizes by the name of a symbolic dimension.
   std::map<std::string, int64_t> dims;
+  /// For each input that decides shapes, its elements separated by commas. It
+  /// becomes a constant.
+  std::map<std::string, std::string> values;
 };
 
 /// Fails, naming them all, if the model has ops that dlc does not support.
@@ -53,6 +58,9 @@ llvm::Expected<OnnxSignature> readOnnxSignature(mlir::MLIRContext &context,
 llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>>
 importOnnx(mlir::MLIRContext &context, llvm::StringRef path,
            const OnnxBindings &bindings);
+
+/// The names of the ops that can be imported, sorted.
+std::vector<llvm::StringRef> supportedOnnxOps();
 
 } // namespace dlc
 

@@ -1,0 +1,145 @@
+#include "Elements.h"
+
+#include "Refusal.h"
+#include "dlc/Dialect/Constants.h"
+#include "dlc/Dialect/Dialect.h"
+#include "mlir/IR/Builders.h"
+
+using namespace mlir;
+using onnx::TensorProto;
+
+namespace dlc::importer {
+
+static_assert(std::endian::native == std::endian::little,
+              "ONNX stores tensors in little-endian order");
+
+static std::string dataTypeName(int64_t dataType) {
+  constexpr std::array kAfterBfloat16{
+      "FLOAT8E4M3FN", "FLOAT8E4M3FNUZ", "FLOAT8E5M2", "FLOAT8E5M2FNUZ", "UINT4",
+      "INT4",         "FLOAT4E2M1",     "FLOAT8E8M0", "UINT2",          "INT2"};
+  if (dataType < 0 ||
+      dataType > TensorProto::BFLOAT16 + std::ssize(kAfterBfloat16))
+    return std::to_string(dataType);
+  if (dataType > TensorProto::BFLOAT16)
+    return kAfterBfloat16[dataType - TensorProto::BFLOAT16 - 1];
+  return TensorProto::DataType_Name(
+      static_cast<TensorProto::DataType>(dataType));
+}
+
+Type elementType(MLIRContext &context, int64_t dataType) {
+  Builder builder(&context);
+  switch (dataType) {
+  case TensorProto::FLOAT:
+    return builder.getF32Type();
+  case TensorProto::DOUBLE:
+    return builder.getF64Type();
+  case TensorProto::FLOAT16:
+    return builder.getF16Type();
+  case TensorProto::BFLOAT16:
+    return builder.getBF16Type();
+  case TensorProto::BOOL:
+    return builder.getI1Type();
+  case TensorProto::INT8:
+    return builder.getI8Type();
+  case TensorProto::INT16:
+    return builder.getI16Type();
+  case TensorProto::INT32:
+    return builder.getI32Type();
+  case TensorProto::INT64:
+    return builder.getI64Type();
+  case TensorProto::UINT8:
+    return builder.getIntegerType(8, /*isSigned=*/false);
+  case TensorProto::UINT16:
+    return builder.getIntegerType(16, /*isSigned=*/false);
+  case TensorProto::UINT32:
+    return builder.getIntegerType(32, /*isSigned=*/false);
+  case TensorProto::UINT64:
+    return builder.getIntegerType(64, /*isSigned=*/false);
+  default:
+    refuse("the element type {0} is not supported", dataTypeName(dataType));
+  }
+}
+
+RankedTensorType checkedType(ArrayRef<int64_t> shape, Type element) {
+  if (!isWithinLimits(shape))
+    refuse("a tensor cannot have shape {0}{1}: it has at most 16 axes and "
+           "2^40 elements, and no negative extent",
+           text(shape.take_front(kMaxRank + 1)),
+           std::ssize(shape) > kMaxRank + 1 ? "..." : "");
+  return RankedTensorType::get(shape, element);
+}
+
+static StringRef externalBytes(const TensorProto &tensor, const Model &model,
+                               uint64_t size) {
+  auto number = [&](StringRef key, uint64_t value) {
+    StringRef entry = externalEntry(tensor, key);
+    if (!entry.empty() && entry.getAsInteger(10, value))
+      refuse("its external data has the {0} '{1}'", key, entry);
+    return value;
+  };
+  const llvm::MemoryBuffer &file =
+      *model.externalData.at(externalEntry(tensor, "location"));
+  uint64_t offset = number("offset", 0);
+  uint64_t length = number("length", size);
+  StringRef bytes = file.getBuffer().substr(offset, length);
+  if (bytes.size() != length)
+    refuse("it takes {0} bytes from offset {1} of {2}, which has only {3}",
+           length, offset, file.getBufferIdentifier(), file.getBufferSize());
+  return bytes;
+}
+
+static ElementsAttr fromBytes(RankedTensorType type, StringRef bytes,
+                              std::shared_ptr<const void> owner) {
+  if (std::ssize(bytes) != tensorBytes(type))
+    refuse("it has {0} bytes of data but a {1} takes {2}", bytes.size(), type,
+           tensorBytes(type));
+  if (!type.getElementType().isInteger(1))
+    return borrowConstant(type, {bytes.data(), bytes.size()}, std::move(owner));
+  return makeConstant(type, [&](MutableArrayRef<char> bools) {
+    llvm::transform(bytes, bools.begin(), [](char byte) { return byte != 0; });
+  });
+}
+
+template <typename Number>
+static StringRef bytesOf(const google::protobuf::RepeatedField<Number> &field) {
+  return {reinterpret_cast<const char *>(field.data()),
+          field.size() * sizeof(Number)};
+}
+
+/// Each entry of `field` holds one narrower element in its low bytes.
+template <typename Number>
+static ElementsAttr
+fromWider(RankedTensorType type,
+          const google::protobuf::RepeatedField<Number> &field) {
+  auto bytes = std::make_shared<std::string>();
+  for (const Number &entry : field)
+    bytes->append(reinterpret_cast<const char *>(&entry),
+                  elementBytes(type.getElementType()));
+  return fromBytes(type, *bytes, bytes);
+}
+
+ElementsAttr readTensor(MLIRContext &context, const TensorProto &tensor,
+                        const std::shared_ptr<const Model> &model) {
+  RankedTensorType type = checkedType(llvm::to_vector(tensor.dims()),
+                                      elementType(context, tensor.data_type()));
+  if (tensor.data_location() == TensorProto::EXTERNAL)
+    return fromBytes(type, externalBytes(tensor, *model, tensorBytes(type)),
+                     model);
+  if (tensor.has_raw_data())
+    return fromBytes(type, tensor.raw_data(), model);
+  switch (tensor.data_type()) {
+  case TensorProto::FLOAT:
+    return fromBytes(type, bytesOf(tensor.float_data()), model);
+  case TensorProto::DOUBLE:
+    return fromBytes(type, bytesOf(tensor.double_data()), model);
+  case TensorProto::INT64:
+    return fromBytes(type, bytesOf(tensor.int64_data()), model);
+  case TensorProto::UINT32:
+  case TensorProto::UINT64:
+    return fromWider(type, tensor.uint64_data());
+  default:
+    return fromWider(type, tensor.int32_data());
+  }
+}
+
+} // namespace dlc::importer

@@ -1,0 +1,176 @@
+// Inlining of a model's local functions, so that nothing later sees a call.
+#include "Model.h"
+#include "Refusal.h"
+
+#include <later_fields.pb.h>
+
+using namespace llvm;
+
+namespace dlc::importer {
+namespace {
+
+using Nodes = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
+
+template <typename Fields, typename Message>
+Fields laterFields(const Message &message) {
+  Fields fields;
+  if (!fields.ParseFromString(message.unknown_fields()))
+    refuse("'{0}' is damaged", message.name());
+  return fields;
+}
+
+/// What the names in a function's body stand for in one call.
+struct Call {
+  std::string nodePrefix;
+  std::string tensorPrefix;
+  StringMap<std::string> arguments;
+  StringMap<onnx::AttributeProto> attributes;
+
+  void rename(std::string &tensor) const {
+    if (auto bound = arguments.find(tensor); bound != arguments.end())
+      tensor = bound->second;
+    else if (!tensor.empty())
+      tensor.insert(0, tensorPrefix);
+  }
+};
+
+class Inliner {
+public:
+  explicit Inliner(const onnx::ModelProto &model) {
+    for (const onnx::FunctionProto &function : model.functions())
+      functions[{function.domain(), function.name(),
+                 laterFields<LaterFunctionFields>(function).overload()}] =
+          &function;
+  }
+
+  void expand(Nodes &nodes, int64_t depth) {
+    Nodes expanded;
+    for (onnx::NodeProto &node : nodes)
+      append(std::move(node), expanded, depth);
+    nodes = std::move(expanded);
+  }
+
+private:
+  void append(onnx::NodeProto node, Nodes &nodes, int64_t depth) {
+    if (depth > kMaxNesting)
+      refuse("functions and subgraphs nest more than {0} deep at node '{1}'",
+             kMaxNesting, nodeName(node));
+    if (++nodeCount > kMaxNodes)
+      refuse("the model has more than {0} nodes", kMaxNodes);
+    auto function =
+        functions.find({node.domain(), node.op_type(),
+                        laterFields<LaterNodeFields>(node).overload()});
+    if (function != functions.end()) {
+      appendCall(node, *function->second, nodes, depth + 1);
+      return;
+    }
+    for (onnx::AttributeProto &attribute : *node.mutable_attribute())
+      if (attribute.has_g())
+        expand(*attribute.mutable_g()->mutable_node(), depth + 1);
+    nodes.Add(std::move(node));
+  }
+
+  void appendCall(const onnx::NodeProto &caller,
+                  const onnx::FunctionProto &function, Nodes &nodes,
+                  int64_t depth) {
+    if (caller.input_size() > function.input_size() ||
+        caller.output_size() > function.output_size())
+      refuse("node '{0}' has more inputs or outputs than the function {1}",
+             nodeName(caller), function.name());
+    charge(function.ByteSizeLong());
+    Call call = bind(caller, function);
+    for (onnx::NodeProto node : function.node()) {
+      substitute(node, call);
+      append(std::move(node), nodes, depth);
+    }
+    // Through a copy, since a function may return an input, or a tensor twice.
+    for (auto [outer, inner] : zip(caller.output(), function.output())) {
+      onnx::NodeProto copy;
+      copy.set_op_type("Identity");
+      copy.set_name(nodeName(caller));
+      copy.add_input(inner);
+      call.rename(*copy.mutable_input(0));
+      copy.add_output(outer);
+      charge(copy.ByteSizeLong());
+      if (!outer.empty())
+        append(std::move(copy), nodes, depth);
+    }
+  }
+
+  Call bind(const onnx::NodeProto &caller,
+            const onnx::FunctionProto &function) const {
+    Call call{nodeName(caller) + "/",
+              formatv("{0}#{1}/", function.name(), nodeCount)};
+    for (auto [index, formal] : enumerate(function.input()))
+      call.arguments[formal] = std::cmp_less(index, caller.input_size())
+                                   ? caller.input(static_cast<int>(index))
+                                   : "";
+    auto fields = laterFields<LaterFunctionFields>(function);
+    for (const std::string &bytes : fields.default_attributes()) {
+      onnx::AttributeProto fallback;
+      if (!fallback.ParseFromString(bytes))
+        refuse("the function {0} is damaged", function.name());
+      call.attributes[fallback.name()] = fallback;
+    }
+    for (const onnx::AttributeProto &attribute : caller.attribute())
+      call.attributes[attribute.name()] = attribute;
+    return call;
+  }
+
+  void substitute(onnx::NodeProto &node, const Call &call) {
+    node.set_name(call.nodePrefix + nodeName(node));
+    charge(node.name().size());
+    for (std::string &name :
+         concat<std::string>(*node.mutable_input(), *node.mutable_output()))
+      rename(name, call);
+    google::protobuf::RepeatedPtrField<onnx::AttributeProto> own;
+    own.Swap(node.mutable_attribute());
+    for (onnx::AttributeProto &attribute : own) {
+      if (attribute.ref_attr_name().empty()) {
+        if (attribute.has_g())
+          substitute(*attribute.mutable_g(), call);
+        *node.add_attribute() = std::move(attribute);
+      } else if (auto given = call.attributes.find(attribute.ref_attr_name());
+                 given != call.attributes.end()) {
+        charge(given->second.ByteSizeLong());
+        (*node.add_attribute() = given->second).set_name(attribute.name());
+      }
+    }
+  }
+
+  void substitute(onnx::GraphProto &graph, const Call &call) {
+    for (onnx::ValueInfoProto &value : concat<onnx::ValueInfoProto>(
+             *graph.mutable_input(), *graph.mutable_output()))
+      rename(*value.mutable_name(), call);
+    for (onnx::TensorProto &tensor : *graph.mutable_initializer())
+      rename(*tensor.mutable_name(), call);
+    for (onnx::NodeProto &node : *graph.mutable_node())
+      substitute(node, call);
+  }
+
+  void rename(std::string &tensor, const Call &call) {
+    call.rename(tensor);
+    charge(tensor.size());
+  }
+
+  /// A small file whose functions call each other twice can fill any memory.
+  void charge(size_t bytes) {
+    copiedBytes += static_cast<int64_t>(bytes);
+    if (copiedBytes > kMaxInlinedBytes)
+      refuse("the model's functions expand to more than {0} bytes",
+             kMaxInlinedBytes);
+  }
+
+  /// By domain, name and overload.
+  std::map<std::array<std::string, 3>, const onnx::FunctionProto *> functions;
+  int64_t nodeCount = 0;
+  int64_t copiedBytes = 0;
+};
+
+} // namespace
+
+void inlineFunctions(onnx::ModelProto &model) {
+  Inliner(model).expand(*model.mutable_graph()->mutable_node(), 0);
+}
+
+} // namespace dlc::importer

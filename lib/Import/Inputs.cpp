@@ -1,0 +1,212 @@
+#include "Inputs.h"
+
+#include "Elements.h"
+
+using namespace mlir;
+
+namespace dlc::importer {
+
+Type declaredElementType(MLIRContext &context,
+                         const onnx::ValueInfoProto &value) {
+  if (!value.type().has_tensor_type())
+    refuse("'{0}' is not a dense tensor; sequences, maps and optionals are not "
+           "supported",
+           value.name());
+  return within([&] { return "tensor '" + value.name() + "'"; },
+                [&] {
+                  return elementType(context,
+                                     value.type().tensor_type().elem_type());
+                });
+}
+
+static std::vector<OnnxDim> declaredDims(const onnx::TensorShapeProto &shape) {
+  std::vector<OnnxDim> dims;
+  // Some exporters write an unknown extent as -1 or "?".
+  for (const onnx::TensorShapeProto::Dimension &dim : shape.dim()) {
+    if (dim.has_dim_value() && dim.dim_value() >= 0)
+      dims.push_back({.size = dim.dim_value()});
+    else
+      dims.push_back({.name = dim.dim_param() == "?" ? "" : dim.dim_param()});
+  }
+  return dims;
+}
+
+static bool isShortList(const OnnxInput &input) {
+  return input.dims && input.dims->size() <= 1 &&
+         llvm::all_of(*input.dims, [](const OnnxDim &dim) {
+           return dim.size.value_or(0) <= kMaxSpecializedElements;
+         });
+}
+
+std::vector<OnnxInput> declaredInputs(MLIRContext &context,
+                                      const onnx::GraphProto &graph) {
+  llvm::StringSet<> deciders = findShapeDeciders(graph);
+  llvm::StringSet<> initialized;
+  for (const onnx::TensorProto &tensor : graph.initializer())
+    initialized.insert(tensor.name());
+  std::vector<OnnxInput> inputs;
+  for (const onnx::ValueInfoProto &value : graph.input()) {
+    OnnxInput &input = inputs.emplace_back();
+    input.name = value.name();
+    input.elementType = declaredElementType(context, value);
+    if (value.type().tensor_type().has_shape())
+      input.dims = declaredDims(value.type().tensor_type().shape());
+    input.hasDefault = initialized.contains(input.name);
+    input.decidesShapes = deciders.contains(input.name) && isShortList(input);
+  }
+  return inputs;
+}
+
+namespace {
+
+/// The sizes of symbolic dimensions, and what set each.
+class DimSizes {
+public:
+  DimSizes(ArrayRef<OnnxInput> inputs, const OnnxBindings &bindings) {
+    llvm::StringSet<> names;
+    for (const OnnxInput &input : inputs)
+      for (const OnnxDim &dim : input.dims.value_or(std::vector<OnnxDim>()))
+        names.insert(dim.name);
+    for (const auto &[name, size] : bindings.dims) {
+      if (name.empty() || !names.contains(name))
+        refuse("no input has a dimension named '{0}'", name);
+      sizes[name] = {size, "--dim"};
+    }
+  }
+
+  void learn(const OnnxInput &input, Ints shape) {
+    if (!input.dims)
+      return;
+    auto fits = [](const OnnxDim &dim, int64_t size) {
+      return dim.size.value_or(size) == size;
+    };
+    if (!std::ranges::equal(*input.dims, shape, fits))
+      refuse("input '{0}' has shape {1} but the model takes {2}", input.name,
+             text(shape), declaration(*input.dims));
+    for (auto [dim, size] : llvm::zip_equal(*input.dims, shape)) {
+      if (dim.name.empty())
+        continue;
+      const auto &[known, source] =
+          sizes.try_emplace(dim.name, size, "input '" + input.name + "'")
+              .first->second;
+      if (known != size)
+        refuse("the dimension '{0}' is {1} by {2} but {3} by input '{4}'",
+               dim.name, known, source, size, input.name);
+    }
+  }
+
+  Shape resolve(const OnnxInput &input) const {
+    if (!input.dims)
+      refuse("input '{0}' has no declared shape; give one with --shape",
+             input.name);
+    Shape shape;
+    for (const OnnxDim &dim : *input.dims) {
+      if (!dim.size && !sizes.contains(dim.name))
+        refuse("input '{0}' has the open shape {1}; fix it with --shape",
+               input.name, declaration(*input.dims));
+      shape.push_back(dim.size ? *dim.size : sizes.at(dim.name).first);
+    }
+    return shape;
+  }
+
+private:
+  static std::string declaration(ArrayRef<OnnxDim> dims) {
+    auto describe = [](const OnnxDim &dim) -> std::string {
+      if (dim.size)
+        return std::to_string(*dim.size);
+      return dim.name.empty() ? "?" : dim.name;
+    };
+    return "[" + llvm::join(llvm::map_range(dims, describe), ", ") + "]";
+  }
+
+  llvm::StringMap<std::pair<int64_t, std::string>> sizes;
+};
+
+} // namespace
+
+static const OnnxInput &findInput(ArrayRef<OnnxInput> inputs, StringRef name) {
+  SmallVector<std::string> required;
+  for (const OnnxInput &input : inputs) {
+    if (input.name == name)
+      return input;
+    if (!input.hasDefault)
+      required.push_back("'" + input.name + "'");
+  }
+  refuse("there is no input '{0}'; the model takes {1}", name,
+         required.empty() ? "none" : llvm::join(required, ", "));
+}
+
+/// The elements of `type` in `list`, which commas separate.
+static Tensor parseValues(Graph &graph, StringRef list, Type type) {
+  SmallVector<StringRef> words;
+  list.split(words, ',', /*MaxSplit=*/-1, /*KeepEmpty=*/!list.empty());
+  if (std::ssize(words) > kMaxSpecializedElements)
+    refuse("it decides a shape, so it may have at most {0} elements, not {1}",
+           kMaxSpecializedElements, words.size());
+  Shape integers;
+  SmallVector<double> floats;
+  for (StringRef word : words)
+    if (isa<FloatType>(type)
+            ? !llvm::to_float(word, floats.emplace_back())
+            : word.trim().getAsInteger(10, integers.emplace_back()))
+      refuse("'{0}' is not a value of type {1}", word, type);
+  if (isa<FloatType>(type))
+    return graph.floats(floats, type);
+  Tensor values = graph.integers(integers).to(type);
+  if (graph.knownIntegers(values) != integers)
+    refuse("the values {0} do not fit the type {1}", text(integers), type);
+  return values;
+}
+
+static DictionaryAttr argumentAttributes(Builder &builder,
+                                         const OnnxInput &input) {
+  NamedAttrList attributes;
+  attributes.set(DlcDialect::kNameAttr, builder.getStringAttr(input.name));
+  SmallVector<StringRef> names;
+  if (input.dims)
+    for (const OnnxDim &dim : *input.dims)
+      names.push_back(dim.name);
+  if (llvm::any_of(names, [](StringRef name) { return !name.empty(); }))
+    attributes.set(DlcDialect::kDimNamesAttr, builder.getStrArrayAttr(names));
+  return attributes.getDictionary(builder.getContext());
+}
+
+SmallVector<DictionaryAttr> bindInputs(Scope &scope, ArrayRef<OnnxInput> inputs,
+                                       const OnnxBindings &bindings) {
+  Graph &graph = scope.graph;
+  DimSizes sizes(inputs, bindings);
+  for (const auto &[name, shape] : bindings.shapes)
+    sizes.learn(findInput(inputs, name), shape);
+  for (const auto &[name, list] : bindings.values) {
+    const OnnxInput &input = findInput(inputs, name);
+    if (!input.decidesShapes)
+      refuse("input '{0}' decides no shape, so it is fed at run time", name);
+    Tensor values =
+        within([&] { return "input '" + input.name + "'"; },
+               [&] { return parseValues(graph, list, input.elementType); });
+    if (input.dims && input.dims->empty() && values.size() == 1)
+      values = values.reshape({});
+    sizes.learn(input, values.shape());
+    scope.define(name, values);
+  }
+
+  SmallVector<DictionaryAttr> attributes;
+  for (const OnnxInput &input : inputs) {
+    auto given = bindings.shapes.find(input.name);
+    bool hasShape = given != bindings.shapes.end();
+    if (bindings.values.contains(input.name) || (input.hasDefault && !hasShape))
+      continue;
+    if (input.decidesShapes)
+      refuse("the value of input '{0}' decides a shape; give it with --value",
+             input.name);
+    Shape shape = hasShape ? given->second : sizes.resolve(input);
+    RankedTensorType type =
+        within([&] { return "input '" + input.name + "'"; },
+               [&] { return checkedType(shape, input.elementType); });
+    scope.define(input.name, graph.argument(type, input.name));
+    attributes.push_back(argumentAttributes(graph.types(), input));
+  }
+  return attributes;
+}
+
+} // namespace dlc::importer

@@ -1,0 +1,152 @@
+#include "Model.h"
+
+#include "Rules.h"
+#include "dlc/Support/Files.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
+
+using namespace llvm;
+
+namespace dlc::importer {
+
+const std::string &nodeName(const onnx::NodeProto &node) {
+  return node.name().empty() && node.output_size() > 0 ? node.output(0)
+                                                       : node.name();
+}
+
+StringRef externalEntry(const onnx::TensorProto &tensor, StringRef key) {
+  for (const onnx::StringStringEntryProto &entry : tensor.external_data())
+    if (entry.key() == key)
+      return entry.value();
+  return {};
+}
+
+static void forEachGraph(const onnx::GraphProto &graph,
+                         function_ref<void(const onnx::GraphProto &)> visit) {
+  visit(graph);
+  for (const onnx::NodeProto &node : graph.node())
+    for (const onnx::AttributeProto &attribute : node.attribute())
+      if (attribute.has_g())
+        forEachGraph(attribute.g(), visit);
+}
+
+static void refuseUnsupportedOps(const onnx::GraphProto &main) {
+  std::map<std::string, std::string> firstNodes;
+  forEachGraph(main, [&](const onnx::GraphProto &graph) {
+    for (const onnx::NodeProto &node : graph.node()) {
+      if (!isDefaultDomain(node.domain()))
+        firstNodes.emplace(node.domain() + "." + node.op_type(),
+                           nodeName(node));
+      else if (!findRule(node.op_type()))
+        firstNodes.emplace(node.op_type(), nodeName(node));
+    }
+  });
+  SmallVector<std::string> entries;
+  for (const auto &[op, node] : firstNodes)
+    entries.push_back(formatv("{0} (node '{1}')", op, node));
+  if (!entries.empty())
+    refuse("unsupported {0}: {1}", entries.size() == 1 ? "op" : "ops",
+           join(entries, ", "));
+}
+
+static int64_t defaultOpset(const onnx::ModelProto &model) {
+  for (const onnx::OperatorSetIdProto &opset : model.opset_import()) {
+    if (!isDefaultDomain(opset.domain()))
+      continue;
+    if (opset.version() < kOldestOpset || opset.version() > kNewestOpset)
+      refuse("the model has opset {0}, but dlc reads opsets {1} to {2}",
+             opset.version(), kOldestOpset, kNewestOpset);
+    return opset.version();
+  }
+  refuse("the model names no version of the ONNX operator set; the file may "
+         "be cut short");
+}
+
+/// The location is checked as written, and links are followed: model caches
+/// keep both files as links into another folder.
+static std::unique_ptr<MemoryBuffer> openExternalFile(StringRef modelPath,
+                                                      StringRef location) {
+  if (location.empty() || location.contains('\0') ||
+      sys::path::is_absolute(location) ||
+      is_contained(split(location, '/'), ".."))
+    refuse("the external data location '{0}' is not a path inside the model's "
+           "folder",
+           location);
+  SmallString<128> path(sys::path::parent_path(modelPath));
+  sys::path::append(path, location);
+  if (!sys::fs::is_regular_file(path))
+    refuse("its external data is in {0}, which is missing or not a file", path);
+  auto file = readFile(path);
+  if (!file)
+    refuse("{0}", toString(file.takeError()));
+  return std::move(*file);
+}
+
+static void openExternalData(Model &model, StringRef path) {
+  auto open = [&](const onnx::TensorProto &tensor) {
+    if (tensor.data_location() != onnx::TensorProto::EXTERNAL)
+      return;
+    StringRef location = externalEntry(tensor, "location");
+    if (!model.externalData.contains(location))
+      model.externalData[location] =
+          within([&] { return "tensor '" + tensor.name() + "'"; },
+                 [&] { return openExternalFile(path, location); });
+  };
+  forEachGraph(model.proto.graph(), [&](const onnx::GraphProto &graph) {
+    if (graph.sparse_initializer_size() > 0)
+      refuse("the sparse tensor '{0}' is not supported",
+             graph.sparse_initializer(0).values().name());
+    for_each(graph.initializer(), open);
+    for (const onnx::NodeProto &node : graph.node())
+      for (const onnx::AttributeProto &attribute : node.attribute())
+        open(attribute.t());
+  });
+}
+
+std::shared_ptr<const Model> loadModel(std::unique_ptr<MemoryBuffer> file) {
+  auto model = std::make_shared<Model>();
+  if (file->getBufferSize() > INT_MAX)
+    refuse("an ONNX file holds less than 2 GiB; larger weights belong in "
+           "external data");
+  // Protobuf would print its own remarks on a damaged file.
+  google::protobuf::LogSilencer silence;
+  if (!model->proto.ParseFromArray(file->getBufferStart(),
+                                   static_cast<int>(file->getBufferSize())) ||
+      !model->proto.has_graph())
+    refuse("not an ONNX model, or one that is damaged or cut short");
+  inlineFunctions(model->proto);
+  refuseUnsupportedOps(model->proto.graph());
+  model->opset = defaultOpset(model->proto);
+  openExternalData(*model, file->getBufferIdentifier());
+  return model;
+}
+
+/// Walks backwards, so a node's outputs are settled before its inputs.
+static void addShapeDeciders(const onnx::GraphProto &graph,
+                             StringSet<> &deciders) {
+  for (const onnx::NodeProto &node : reverse(graph.node())) {
+    bool decides = any_of(node.output(), [&](const std::string &name) {
+      return deciders.contains(name);
+    });
+    for (const onnx::AttributeProto &attribute : node.attribute()) {
+      if (decides)
+        for (const onnx::ValueInfoProto &output : attribute.g().output())
+          deciders.insert(output.name());
+      addShapeDeciders(attribute.g(), deciders);
+    }
+    const Rule &rule = *findRule(node.op_type());
+    for (auto [index, name] : enumerate(node.input()))
+      if (!name.empty() &&
+          (is_contained(rule.staticInputs, index) ||
+           (decides && !is_contained(rule.typeOnlyInputs, index))))
+        deciders.insert(name);
+  }
+}
+
+StringSet<> findShapeDeciders(const onnx::GraphProto &graph) {
+  StringSet<> deciders;
+  addShapeDeciders(graph, deciders);
+  return deciders;
+}
+
+} // namespace dlc::importer

@@ -1,0 +1,45 @@
+// An ONNX file in memory, with its functions inlined and its ops checked.
+#ifndef DLC_LIB_IMPORT_MODEL_H
+#define DLC_LIB_IMPORT_MODEL_H
+
+#include "llvm/ADT/STLFunctionalExtras.h"
+#include "llvm/ADT/StringMap.h"
+#include "llvm/ADT/StringSet.h"
+#include "llvm/Support/MemoryBuffer.h"
+
+#include <onnx.pb.h>
+
+namespace dlc::importer {
+
+struct Model {
+  onnx::ModelProto proto;
+  /// The version of the default domain.
+  int64_t opset = 0;
+  /// The files of external data, by the location that the model gives.
+  llvm::StringMap<std::unique_ptr<llvm::MemoryBuffer>> externalData;
+};
+
+/// Constants borrow their bytes from the model, and so share it.
+std::shared_ptr<const Model>
+loadModel(std::unique_ptr<llvm::MemoryBuffer> file);
+
+/// Replaces each call of a local function by the function's nodes.
+void inlineFunctions(onnx::ModelProto &model);
+
+/// The tensors whose values, not just shapes, must be known at compile time.
+llvm::StringSet<> findShapeDeciders(const onnx::GraphProto &graph);
+
+inline bool isDefaultDomain(llvm::StringRef domain) {
+  return domain.empty() || domain == "ai.onnx";
+}
+
+/// The value of `key` in the description of an external tensor, or nothing.
+llvm::StringRef externalEntry(const onnx::TensorProto &tensor,
+                              llvm::StringRef key);
+
+/// A node's name or, where it has none, that of its first output.
+const std::string &nodeName(const onnx::NodeProto &node);
+
+} // namespace dlc::importer
+
+#endif // DLC_LIB_IMPORT_MODEL_H

@@ -1,0 +1,235 @@
+#include "Node.h"
+
+#include "Elements.h"
+#include "Rules.h"
+
+using namespace mlir;
+using onnx::AttributeProto;
+
+namespace dlc::importer {
+
+Scope::Scope(Graph &graph, std::shared_ptr<const Model> model,
+             const onnx::GraphProto &proto, Scope *outer)
+    : graph(graph), model(std::move(model)), proto(proto), outer(outer) {
+  for (const onnx::TensorProto &tensor : proto.initializer())
+    if (!initializers.try_emplace(tensor.name(), &tensor).second)
+      refuse("two initializers are named '{0}'", tensor.name());
+}
+
+void Scope::define(StringRef name, Tensor tensor) {
+  if (!tensors.try_emplace(name, tensor).second)
+    refuse("the tensor '{0}' is defined twice", name);
+}
+
+Tensor Scope::lookup(StringRef name) {
+  if (Tensor known = tensors.lookup(name))
+    return known;
+  const onnx::TensorProto *initializer = initializers.lookup(name);
+  if (!initializer && outer)
+    return outer->lookup(name);
+  if (!initializer)
+    refuse("no input, initializer or earlier node gives the tensor '{0}'",
+           name);
+  Tensor constant = graph.constant(
+      within([&] { return "tensor '" + name.str() + "'"; },
+             [&] { return readTensor(graph.context(), *initializer, model); }));
+  Value(constant).getDefiningOp()->setAttr(DlcDialect::kNameAttr,
+                                           graph.types().getStringAttr(name));
+  return tensors[name] = constant;
+}
+
+SmallVector<Tensor> Scope::importNodes() {
+  for (const onnx::NodeProto &node : proto.node())
+    within(
+        [&] {
+          return "node '" + nodeName(node) + "' (" + node.op_type() + ")";
+        },
+        [&] { Node(*this, node).import(); });
+  SmallVector<Tensor> outputs;
+  for (const onnx::ValueInfoProto &output : proto.output())
+    outputs.push_back(lookup(output.name()));
+  return outputs;
+}
+
+Node::Node(Scope &scope, const onnx::NodeProto &proto)
+    : scope(scope), proto(proto), outputs(proto.output_size()) {}
+
+void Node::import() {
+  graph().setLocation(nodeName(proto));
+  setOutput(0, findRule(proto.op_type())->import(*this));
+  for (auto [name, tensor] : llvm::zip_equal(proto.output(), outputs)) {
+    if (name.empty())
+      continue;
+    if (!tensor)
+      refuse("its output '{0}' is not supported", name);
+    scope.define(name, tensor);
+  }
+}
+
+bool Node::hasInput(int index) const {
+  return index < inputCount() && !proto.input(index).empty();
+}
+
+Tensor Node::stored(int index) const {
+  if (!hasInput(index))
+    refuse("input {0} is missing", index);
+  return scope.lookup(proto.input(index));
+}
+
+Tensor Node::input(int index) {
+  Tensor own = stored(index);
+  Tensor wide = own.widened();
+  if (index == 0 && wide.element() != own.element())
+    narrowType = own.element();
+  return wide;
+}
+
+Tensor Node::optionalInput(int index) {
+  return hasInput(index) ? input(index) : Tensor();
+}
+
+Shape Node::knownIntegers(int index) const {
+  return graph().knownIntegers(stored(index));
+}
+
+int64_t Node::knownInteger(int index) const {
+  return graph().knownIntegers(stored(index).reshape({})).front();
+}
+
+SmallVector<double> Node::knownFloats(int index) const {
+  return graph().knownFloats(stored(index));
+}
+
+Shape Node::integersOrInput(StringRef name, int index) const {
+  return hasInput(index) ? knownIntegers(index) : integers(name);
+}
+
+bool Node::has(StringRef name) const {
+  return llvm::any_of(proto.attribute(), [&](const AttributeProto &attribute) {
+    return attribute.name() == name;
+  });
+}
+
+const AttributeProto *Node::find(StringRef name,
+                                 AttributeProto::AttributeType type) const {
+  for (const AttributeProto &attribute : proto.attribute()) {
+    if (attribute.name() != name)
+      continue;
+    if (attribute.type() != type)
+      refuse("the attribute {0} has type {1} but needs {2}", name,
+             AttributeProto::AttributeType_Name(attribute.type()),
+             AttributeProto::AttributeType_Name(type));
+    return &attribute;
+  }
+  return nullptr;
+}
+
+const AttributeProto &Node::require(StringRef name,
+                                    AttributeProto::AttributeType type) const {
+  const AttributeProto *attribute = find(name, type);
+  if (!attribute)
+    refuse("the attribute {0} is missing", name);
+  return *attribute;
+}
+
+int64_t Node::integer(StringRef name, std::optional<int64_t> fallback) const {
+  if (fallback && !has(name))
+    return *fallback;
+  return require(name, AttributeProto::INT).i();
+}
+
+int64_t Node::count(StringRef name, std::optional<int64_t> fallback) const {
+  int64_t value = integer(name, fallback);
+  if (value < 1 || value > kMaxElements)
+    refuse("the attribute {0} is {1}, outside the range from 1 to 2^40", name,
+           value);
+  return value;
+}
+
+bool Node::flag(StringRef name, bool fallback) const {
+  return integer(name, fallback) != 0;
+}
+
+double Node::number(StringRef name, float fallback) const {
+  return has(name) ? require(name, AttributeProto::FLOAT).f() : fallback;
+}
+
+StringRef Node::string(StringRef name) const {
+  return require(name, AttributeProto::STRING).s();
+}
+
+StringRef Node::choice(StringRef name, ArrayRef<StringRef> options) const {
+  if (!has(name))
+    return options.front();
+  if (!llvm::is_contained(options, string(name)))
+    refuse("the attribute {0} is '{1}' but must be one of {2}", name,
+           string(name), llvm::join(options, ", "));
+  return string(name);
+}
+
+Type Node::type(StringRef name, Type fallback) const {
+  if (fallback && !has(name))
+    return fallback;
+  return elementType(graph().context(), integer(name));
+}
+
+Tensor Node::tensor(StringRef name) const {
+  return graph().constant(readTensor(graph().context(),
+                                     require(name, AttributeProto::TENSOR).t(),
+                                     scope.model));
+}
+
+Shape Node::integers(StringRef name) const {
+  const AttributeProto *list = find(name, AttributeProto::INTS);
+  return list ? llvm::to_vector(list->ints()) : Shape();
+}
+
+SmallVector<double> Node::numbers(StringRef name) const {
+  const AttributeProto *list = find(name, AttributeProto::FLOATS);
+  return list ? llvm::to_vector_of<double>(list->floats())
+              : SmallVector<double>();
+}
+
+SmallVector<StringRef> Node::strings(StringRef name) const {
+  const AttributeProto *list = find(name, AttributeProto::STRINGS);
+  return list ? llvm::to_vector_of<StringRef>(list->strings())
+              : SmallVector<StringRef>();
+}
+
+SmallVector<Tensor> Node::call(StringRef name,
+                               ArrayRef<Tensor> arguments) const {
+  const onnx::GraphProto &body = require(name, AttributeProto::GRAPH).g();
+  if (body.input_size() != std::ssize(arguments))
+    refuse("{0} has {1} inputs but is given {2}", name, body.input_size(),
+           arguments.size());
+  Scope inner(graph(), scope.model, body, &scope);
+  for (auto [input, argument] : llvm::zip_equal(body.input(), arguments))
+    inner.define(input.name(), argument);
+  SmallVector<Tensor> results = inner.importNodes();
+  graph().setLocation(nodeName(proto));
+  return results;
+}
+
+bool Node::wantsOutput(int index) const {
+  return index < outputCount() && !proto.output(index).empty();
+}
+
+void Node::setOutput(int index, Tensor tensor) {
+  bool narrows = narrowType && tensor.element().isF32();
+  setStoredOutput(index, narrows ? tensor.to(narrowType) : tensor);
+}
+
+void Node::setStoredOutput(int index, Tensor tensor) {
+  if (wantsOutput(index))
+    outputs[index] = tensor;
+}
+
+Tensor Node::setOutputs(ArrayRef<Tensor> tensors) {
+  if (tensors.empty() || std::ssize(tensors) != outputCount())
+    refuse("it lists {0} outputs but gives {1}", outputCount(), tensors.size());
+  for (int index = 1; index < outputCount(); ++index)
+    setOutput(index, tensors[index]);
+  return tensors.front();
+}
+
+} // namespace dlc::importer

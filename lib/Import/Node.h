@@ -1,0 +1,106 @@
+// One ONNX node as its import rule sees it.
+#ifndef DLC_LIB_IMPORT_NODE_H
+#define DLC_LIB_IMPORT_NODE_H
+
+#include "Graph.h"
+#include "Model.h"
+
+namespace dlc::importer {
+
+/// The tensors of one ONNX graph, by name.
+class Scope {
+public:
+  Scope(Graph &graph, std::shared_ptr<const Model> model,
+        const onnx::GraphProto &proto, Scope *outer = nullptr);
+
+  /// Replaces an initializer of that name, if there is one.
+  void define(llvm::StringRef name, Tensor tensor);
+  Tensor lookup(llvm::StringRef name);
+  /// Imports the nodes and returns the outputs.
+  llvm::SmallVector<Tensor> importNodes();
+
+  Graph &graph;
+  const std::shared_ptr<const Model> model;
+
+private:
+  const onnx::GraphProto &proto;
+  Scope *outer;
+  llvm::StringMap<const onnx::TensorProto *> initializers;
+  llvm::StringMap<Tensor> tensors;
+};
+
+class Node {
+public:
+  Node(Scope &scope, const onnx::NodeProto &proto);
+
+  Graph &graph() const { return scope.graph; }
+  int64_t opset() const { return scope.model->opset; }
+  llvm::StringRef op() const { return proto.op_type(); }
+
+  int inputCount() const { return proto.input_size(); }
+  bool hasInput(int index) const;
+  /// An input to compute with: a 16-bit float comes as f32. If input 0 came so,
+  /// f32 outputs are rounded to its type.
+  Tensor input(int index);
+  /// The same, or null if it is absent.
+  Tensor optionalInput(int index);
+  /// An input in its own element type, to move or to cast.
+  Tensor stored(int index) const;
+  /// The value of one of the rule's `staticInputs`.
+  Shape knownIntegers(int index) const;
+  int64_t knownInteger(int index) const;
+  llvm::SmallVector<double> knownFloats(int index) const;
+  /// A list that is the attribute `name` in early opsets and an input in later
+  /// ones. Empty if it is absent.
+  Shape integersOrInput(llvm::StringRef name, int index) const;
+
+  /// An attribute without a fallback is required.
+  bool has(llvm::StringRef name) const;
+  int64_t integer(llvm::StringRef name,
+                  std::optional<int64_t> fallback = {}) const;
+  /// An integer that is positive and could be an extent.
+  int64_t count(llvm::StringRef name,
+                std::optional<int64_t> fallback = {}) const;
+  bool flag(llvm::StringRef name, bool fallback = false) const;
+  double number(llvm::StringRef name, float fallback) const;
+  llvm::StringRef string(llvm::StringRef name) const;
+  /// One of `options`, the first of which is the default.
+  llvm::StringRef choice(llvm::StringRef name,
+                         llvm::ArrayRef<llvm::StringRef> options) const;
+  /// An element type, given by its number.
+  mlir::Type type(llvm::StringRef name, mlir::Type fallback = {}) const;
+  Tensor tensor(llvm::StringRef name) const;
+  /// A list that is absent is empty.
+  Shape integers(llvm::StringRef name) const;
+  llvm::SmallVector<double> numbers(llvm::StringRef name) const;
+  llvm::SmallVector<llvm::StringRef> strings(llvm::StringRef name) const;
+  /// Imports the graph in an attribute and returns its outputs.
+  llvm::SmallVector<Tensor> call(llvm::StringRef name,
+                                 llvm::ArrayRef<Tensor> arguments) const;
+
+  int outputCount() const { return proto.output_size(); }
+  bool wantsOutput(int index) const;
+  /// For the outputs after the first, which the rule returns.
+  void setOutput(int index, Tensor tensor);
+  /// The same, but never rounded to the type of input 0.
+  void setStoredOutput(int index, Tensor tensor);
+  /// Sets all outputs and returns the first.
+  Tensor setOutputs(llvm::ArrayRef<Tensor> tensors);
+
+private:
+  friend Scope;
+  void import();
+  const onnx::AttributeProto *
+  find(llvm::StringRef name, onnx::AttributeProto::AttributeType type) const;
+  const onnx::AttributeProto &
+  require(llvm::StringRef name, onnx::AttributeProto::AttributeType type) const;
+
+  Scope &scope;
+  const onnx::NodeProto &proto;
+  mlir::Type narrowType;
+  llvm::SmallVector<Tensor> outputs;
+};
+
+} // namespace dlc::importer
+
+#endif // DLC_LIB_IMPORT_NODE_H

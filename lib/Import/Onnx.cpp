@@ -1,0 +1,115 @@
+#include "dlc/Import/Onnx.h"
+
+#include "Inputs.h"
+#include "Rules.h"
+#include "dlc/Support/Error.h"
+#include "dlc/Support/Files.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+using namespace mlir;
+using namespace dlc;
+using namespace dlc::importer;
+
+/// What `read` makes of the model at `path`, with refusals turned into errors.
+template <typename Result, typename Reader>
+static llvm::Expected<Result> withModel(StringRef path, Reader read) {
+  auto file = readFile(path);
+  if (!file)
+    return file.takeError();
+  try {
+    return read(loadModel(std::move(*file)));
+  } catch (const Refusal &refusal) {
+    return userError("{0}: {1}", path, refusal.message);
+  }
+}
+
+/// Null where the file leaves the type to be inferred.
+static Type declaredOutputType(MLIRContext &context,
+                               const onnx::ValueInfoProto &output) {
+  const onnx::TypeProto &type = output.type();
+  if (type.value_case() == onnx::TypeProto::VALUE_NOT_SET ||
+      (type.has_tensor_type() && type.tensor_type().elem_type() == 0))
+    return {};
+  return declaredElementType(context, output);
+}
+
+static OnnxSignature signatureOf(MLIRContext &context, const Model &model) {
+  OnnxSignature signature;
+  signature.inputs = declaredInputs(context, model.proto.graph());
+  llvm::StringSet<> seen;
+  for (const onnx::ValueInfoProto &output : model.proto.graph().output()) {
+    declaredOutputType(context, output);
+    if (!seen.insert(output.name()).second)
+      refuse("the output '{0}' is listed twice", output.name());
+    signature.outputs.push_back(output.name());
+  }
+  if (signature.outputs.empty())
+    refuse("the model has no outputs");
+  for (const auto &file : model.externalData)
+    signature.externalFiles.emplace_back(file.second->getBufferIdentifier());
+  llvm::sort(signature.externalFiles);
+  return signature;
+}
+
+static void buildMain(func::FuncOp main,
+                      const std::shared_ptr<const Model> &model,
+                      const OnnxBindings &bindings) {
+  MLIRContext &context = *main.getContext();
+  const onnx::GraphProto &proto = model->proto.graph();
+  Block &body = *main.addEntryBlock();
+  Graph graph(context, body);
+  Scope scope(graph, model, proto);
+  SmallVector<DictionaryAttr> argumentAttributes =
+      bindInputs(scope, signatureOf(context, *model).inputs, bindings);
+  SmallVector<Tensor> results = scope.importNodes();
+
+  auto builder = OpBuilder::atBlockEnd(&body);
+  auto exit = func::ReturnOp::create(builder, main.getLoc(),
+                                     llvm::to_vector_of<Value>(results));
+  graph.eraseUnused();
+  main.setType(
+      builder.getFunctionType(body.getArgumentTypes(), exit.getOperandTypes()));
+  main.setAllArgAttrs(argumentAttributes);
+  SmallVector<DictionaryAttr> resultAttributes;
+  for (auto [output, result] :
+       llvm::zip_equal(proto.output(), exit.getOperands())) {
+    Type declared = declaredOutputType(context, output);
+    Type computed = tensorType(result).getElementType();
+    if (declared && declared != computed)
+      refuse("output '{0}' is declared as {1} but computed as {2}",
+             output.name(), declared, computed);
+    resultAttributes.push_back(builder.getDictionaryAttr(NamedAttribute(
+        DlcDialect::kNameAttr, builder.getStringAttr(output.name()))));
+  }
+  main.setAllResultAttrs(resultAttributes);
+}
+
+llvm::Expected<OnnxSignature> dlc::readOnnxSignature(MLIRContext &context,
+                                                     StringRef path) {
+  return withModel<OnnxSignature>(
+      path, [&](const auto &model) { return signatureOf(context, *model); });
+}
+
+llvm::Expected<OwningOpRef<ModuleOp>>
+dlc::importOnnx(MLIRContext &context, StringRef path,
+                const OnnxBindings &bindings) {
+  context.loadDialect<DlcDialect, func::FuncDialect>();
+  return withModel<OwningOpRef<ModuleOp>>(path, [&](const auto &model) {
+    OpBuilder builder(&context);
+    OwningOpRef<ModuleOp> module = ModuleOp::create(builder.getUnknownLoc());
+    module.get()->setAttr(DlcDialect::kVersionAttr,
+                          builder.getI64IntegerAttr(DlcDialect::kVersion));
+    builder.setInsertionPointToEnd(module->getBody());
+    buildMain(func::FuncOp::create(builder, module->getLoc(), "main",
+                                   builder.getFunctionType({}, {})),
+              model, bindings);
+    return module;
+  });
+}
+
+std::vector<StringRef> dlc::supportedOnnxOps() {
+  std::vector<StringRef> ops(allRules().keys().begin(),
+                             allRules().keys().end());
+  llvm::sort(ops);
+  return ops;
+}

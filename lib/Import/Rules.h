@@ -1,0 +1,48 @@
+// The table of supported ONNX ops. Each file in Rules/ gives one family.
+#ifndef DLC_LIB_IMPORT_RULES_H
+#define DLC_LIB_IMPORT_RULES_H
+
+#include "Node.h"
+
+namespace dlc::importer {
+
+struct Rule {
+  llvm::StringRef op;
+  /// Adds the node's ops and returns its first output.
+  Tensor (*import)(Node &);
+  /// The inputs whose values it needs at compile time.
+  std::vector<size_t> staticInputs;
+  /// The inputs of which it reads only the shape or the element type.
+  std::vector<size_t> typeOnlyInputs;
+};
+
+using Rules = std::vector<Rule>;
+
+Rules activationRules();
+Rules arithmeticRules();
+Rules attentionRules();
+Rules controlFlowRules();
+Rules indexingRules();
+Rules lossRules();
+Rules matrixRules();
+Rules movementRules();
+Rules normalizationRules();
+Rules recurrentRules();
+Rules reductionRules();
+Rules resizeRules();
+Rules sourceRules();
+Rules topKRules();
+Rules windowRules();
+
+const llvm::StringMap<Rule> &allRules();
+/// Null for an op that is not supported.
+const Rule *findRule(llvm::StringRef op);
+
+/// The rule of an op that is one function of its one input.
+template <Tensor (*Function)(Tensor)> Tensor unaryRule(Node &node) {
+  return Function(node.input(0));
+}
+
+} // namespace dlc::importer
+
+#endif // DLC_LIB_IMPORT_RULES_H

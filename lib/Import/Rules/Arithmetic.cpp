@@ -1,0 +1,247 @@
+// Elementwise arithmetic, logic, comparisons and casts.
+#include "Rules.h"
+
+#include <numbers>
+
+using namespace mlir;
+
+namespace dlc::importer {
+
+/// Before opset 7, `axis` says where the second operand's axes line up.
+template <Tensor (*Function)(Operand, Operand)>
+static Tensor binaryRule(Node &node) {
+  Tensor a = node.input(0);
+  Tensor b = node.input(1);
+  if (node.opset() < 7 && node.has("axis"))
+    b = b.unsqueeze(-1, a.rank() - a.axis(node.integer("axis")) - b.rank());
+  return Function(a, b);
+}
+
+template <Tensor (*Function)(Operand, Operand)>
+static Tensor variadicRule(Node &node) {
+  Tensor result = node.input(0);
+  for (int index = 1; index < node.inputCount(); ++index)
+    result = Function(result, node.input(index));
+  return result;
+}
+
+static Tensor importMean(Node &node) {
+  return variadicRule<(operator+)>(node) / node.inputCount();
+}
+
+static Tensor equalOfAnyType(Operand a, Operand b) {
+  return a.tensor.isBool() ? ~(a ^ b) : equal(a, b);
+}
+
+/// By squaring. A negative power is the quotient rounded toward zero.
+static Tensor integerPower(Tensor base, Tensor exponent) {
+  Tensor result = base.scalar(1);
+  Tensor square = base;
+  Tensor rest = exponent;
+  for (unsigned bit = 0; bit < exponent.element().getIntOrFloatBitWidth();
+       ++bit) {
+    result = where(equal(rest & 1, 0), result, result * square);
+    square = square * square;
+    rest = base.graph().infer<ShiftRightOp>(Value(rest), Value(rest.scalar(1)));
+  }
+  return where((exponent < 0) & unequal(abs(base), 1), 0, result);
+}
+
+static Tensor power(Operand a, Operand b) {
+  Tensor base = a.tensor;
+  Tensor exponent = b.tensor;
+  Graph &graph = base.graph();
+  // Norms and Gelu spell their squares and cubes as powers.
+  if (graph.isKnown(exponent) && exponent.size() == 1 &&
+      exponent.rank() <= base.rank()) {
+    double known = graph.knownFloats(exponent).front();
+    if (known == 2)
+      return base * base;
+    if (known == 3)
+      return base * base * base;
+  }
+  if (base.isFloat())
+    return pow(base, exponent.to(base.element()));
+  if (!exponent.isFloat())
+    return integerPower(base, exponent);
+  Type f64 = graph.types().getF64Type();
+  return pow(base.to(f64), exponent.to(f64)).to(base.element());
+}
+
+static Tensor importMod(Node &node) {
+  Tensor divisor = node.input(1);
+  Tensor rest = node.input(0) % divisor;
+  if (node.flag("fmod"))
+    return rest;
+  return where(unequal(rest, 0) & ((rest < 0) ^ (divisor < 0)), rest + divisor,
+               rest);
+}
+
+static Tensor importBitShift(Node &node) {
+  Value bits = node.input(0);
+  Value amount = node.input(1);
+  if (node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT")
+    return node.graph().infer<ShiftLeftOp>(bits, amount);
+  return node.graph().infer<ShiftRightOp>(bits, amount);
+}
+
+static Tensor importClip(Node &node) {
+  Tensor x = node.input(0);
+  if (node.opset() < 11) {
+    constexpr float kLargest = std::numeric_limits<float>::max();
+    return min(max(x, node.number("min", -kLargest)),
+               node.number("max", kLargest));
+  }
+  if (node.hasInput(1))
+    x = max(x, node.input(1).reshape({}));
+  return node.hasInput(2) ? min(x, node.input(2).reshape({})) : x;
+}
+
+static Tensor importIsInf(Node &node) {
+  Tensor x = node.input(0);
+  auto equalsIf = [&](StringRef side, double infinity) {
+    return equal(x, node.flag(side, true) ? infinity : std::nan(""));
+  };
+  return equalsIf("detect_positive", kInfinity) |
+         equalsIf("detect_negative", -kInfinity);
+}
+
+static Tensor isNan(Tensor x) { return unequal(x, x); }
+static Tensor reciprocal(Tensor x) { return 1 / x; }
+static Tensor sign(Tensor x) { return where(x > 0, 1, where(x < 0, -1, x)); }
+static Tensor tan(Tensor x) { return sin(x) / cos(x); }
+static Tensor asin(Tensor x) { return atan(x / sqrt((1 - x) * (1 + x))); }
+static Tensor acos(Tensor x) { return 2 * atan(sqrt((1 - x) / (1 + x))); }
+
+/// An odd function of `x`, given its value at `|x|`. Zero keeps its sign.
+static Tensor odd(Tensor x, Tensor magnitude) {
+  return where(x < 0, -magnitude, where(equal(x, 0), x, magnitude));
+}
+
+/// Past this, `exp(-x)` no longer counts beside `exp(x)`, even in f64.
+constexpr double kOneSidedExp = 40;
+/// Past this, 1 no longer counts beside `x * x`, even in f64.
+constexpr double kHuge = 0x1p28;
+
+/// `exp(x) / 2`, which is still finite where `exp(x)` has just overflowed.
+static Tensor halfExp(Tensor x) {
+  Tensor root = exp(x * 0.5);
+  return root * 0.5 * root;
+}
+
+// The branch that `where` discards is clamped, to keep its gradient finite.
+static Tensor sinh(Tensor x) {
+  Tensor a = abs(x);
+  Tensor e = expm1(min(a, kOneSidedExp + 1));
+  return odd(x, where(a > kOneSidedExp, halfExp(a), (e + e / (e + 1)) * 0.5));
+}
+
+static Tensor cosh(Tensor x) {
+  Tensor a = abs(x);
+  Tensor e = exp(min(a, kOneSidedExp + 1));
+  return where(a > kOneSidedExp, halfExp(a), (e + 1 / e) * 0.5);
+}
+
+/// `log(1 + excess)` for the inverse hyperbolic functions, or `log(2 * x)`
+/// where `excess` would overflow.
+static Tensor logOfSum(Tensor x, Tensor excess) {
+  Tensor huge = x > kHuge;
+  Tensor logarithm = log1p(where(huge, x, excess));
+  return where(huge, logarithm + std::numbers::ln2, logarithm);
+}
+
+static Tensor asinh(Tensor x) {
+  Tensor a = abs(x);
+  return odd(x, logOfSum(a, a + a * a / (1 + sqrt(1 + a * a))));
+}
+
+static Tensor acosh(Tensor x) {
+  return logOfSum(x, (x - 1) + sqrt(x - 1) * sqrt(x + 1));
+}
+
+static Tensor atanh(Tensor x) {
+  Tensor a = abs(x);
+  return odd(x, log1p(a / (1 - a) * 2) * 0.5);
+}
+
+static Tensor importWhere(Node &node) {
+  return where(node.stored(0), node.stored(1), node.stored(2));
+}
+
+static Tensor importCast(Node &node) {
+  return node.stored(0).to(node.type("to"));
+}
+
+static Tensor importCastLike(Node &node) {
+  return node.stored(0).to(node.stored(1).element());
+}
+
+static Tensor importBitCast(Node &node) {
+  Tensor x = node.stored(0);
+  Type type = node.type("to");
+  // A bool is stored as a byte.
+  Type byte = node.graph().types().getIntegerType(8, /*isSigned=*/false);
+  if (type.isInteger(1) && !x.isBool())
+    return x.bitcast(byte).to(type);
+  return (x.isBool() && !type.isInteger(1) ? x.to(byte) : x).bitcast(type);
+}
+
+Rules arithmeticRules() {
+  return {
+      {"Abs", unaryRule<abs>},
+      {"Acos", unaryRule<acos>},
+      {"Acosh", unaryRule<acosh>},
+      {"Add", binaryRule<(operator+)>},
+      {"And", binaryRule<(operator&)>},
+      {"Asin", unaryRule<asin>},
+      {"Asinh", unaryRule<asinh>},
+      {"Atan", unaryRule<atan>},
+      {"Atanh", unaryRule<atanh>},
+      {"BitCast", importBitCast},
+      {"BitShift", importBitShift},
+      {"BitwiseAnd", binaryRule<(operator&)>},
+      {"BitwiseNot", unaryRule<(operator~)>},
+      {"BitwiseOr", binaryRule<(operator|)>},
+      {"BitwiseXor", binaryRule<(operator^)>},
+      {"Cast", importCast},
+      {.op = "CastLike", .import = importCastLike, .typeOnlyInputs = {1}},
+      {"Ceil", unaryRule<ceil>},
+      {"Clip", importClip},
+      {"Cos", unaryRule<cos>},
+      {"Cosh", unaryRule<cosh>},
+      {"Div", binaryRule<(operator/)>},
+      {"Equal", binaryRule<equalOfAnyType>},
+      {"Erf", unaryRule<erf>},
+      {"Exp", unaryRule<exp>},
+      {"Floor", unaryRule<floor>},
+      {"Greater", binaryRule<(operator>)>},
+      {"GreaterOrEqual", binaryRule<(operator>=)>},
+      {"IsInf", importIsInf},
+      {"IsNaN", unaryRule<isNan>},
+      {"Less", binaryRule<(operator<)>},
+      {"LessOrEqual", binaryRule<(operator<=)>},
+      {"Log", unaryRule<log>},
+      {"Max", variadicRule<max>},
+      {"Mean", importMean},
+      {"Min", variadicRule<min>},
+      {"Mod", importMod},
+      {"Mul", binaryRule<(operator*)>},
+      {"Neg", unaryRule<(operator-)>},
+      {"Not", unaryRule<(operator~)>},
+      {"Or", binaryRule<(operator|)>},
+      {"Pow", binaryRule<power>},
+      {"Reciprocal", unaryRule<reciprocal>},
+      {"Round", unaryRule<round>},
+      {"Sign", unaryRule<sign>},
+      {"Sin", unaryRule<sin>},
+      {"Sinh", unaryRule<sinh>},
+      {"Sqrt", unaryRule<sqrt>},
+      {"Sub", binaryRule<(operator-)>},
+      {"Sum", variadicRule<(operator+)>},
+      {"Tan", unaryRule<tan>},
+      {"Where", importWhere},
+      {"Xor", binaryRule<(operator^)>},
+  };
+}
+
+} // namespace dlc::importer

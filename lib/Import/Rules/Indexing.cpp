@@ -1,0 +1,169 @@
+// Ops that pick or place elements by indices known only at run time.
+#include "Rules.h"
+
+using namespace mlir;
+
+namespace dlc::importer {
+
+static Tensor importGather(Node &node) {
+  Tensor x = node.stored(0);
+  Tensor indices = node.stored(1);
+  int64_t axis = x.axis(node.integer("axis", 0));
+  int64_t extent = x.dim(axis);
+  if (indices.size() != 1 || !node.graph().isKnown(indices))
+    return x.take(axis, fromEnd(indices, extent));
+  int64_t index = node.knownInteger(1);
+  if (index < 0 && index >= -extent)
+    index += extent;
+  return x.at(axis, index).unsqueeze(axis, indices.rank());
+}
+
+static Tensor importGatherElements(Node &node) {
+  Tensor x = node.stored(0);
+  Tensor indices = node.stored(1).withRank(x.rank());
+  int64_t axis = x.axis(node.integer("axis", 0));
+  for (int64_t other : axesBetween(0, x.rank()))
+    if (other != axis)
+      x = x.slice(other, 0, indices.dim(other));
+  return x.takeAlong(axis, fromEnd(indices, x.dim(axis)));
+}
+
+/// The row-major position of each point in `extents`, or -1 if it is outside.
+static Tensor linearize(ArrayRef<Tensor> coordinates, Ints extents,
+                        Graph &graph) {
+  Tensor position = graph.integer(0);
+  Tensor inside = graph.scalar(1, graph.types().getI1Type());
+  for (auto [given, extent] : llvm::zip_equal(coordinates, extents)) {
+    Tensor coordinate = fromEnd(given, extent);
+    position = position * graph.integer(extent) + coordinate;
+    inside = inside & (coordinate >= 0) & (coordinate < graph.integer(extent));
+  }
+  return where(inside, position, -1);
+}
+
+/// The last axis of `indices` holds points in the axes of `x` from `first` on.
+static std::pair<Tensor, Ints> linearizePoints(Tensor x, Tensor indices,
+                                               int64_t first) {
+  int64_t depth = indices.dim(-1);
+  if (first < 0 || first >= indices.rank() || first + depth > x.rank() ||
+      x.shape().take_front(first) != indices.shape().take_front(first))
+    refuse("indices of shape {0} do not fit data of shape {1}",
+           text(indices.shape()), text(x.shape()));
+  SmallVector<Tensor> coordinates;
+  for (int64_t axis = 0; axis < depth; ++axis)
+    coordinates.push_back(indices.at(-1, axis));
+  Ints extents = x.shape().slice(first, depth);
+  return {linearize(coordinates, extents, x.graph())
+              .broadcast(indices.shape().drop_back()),
+          extents};
+}
+
+static Tensor importGatherND(Node &node) {
+  Tensor x = node.stored(0);
+  int64_t batch = node.integer("batch_dims", 0);
+  auto [rows, extents] = linearizePoints(x, node.stored(1), batch);
+  int64_t depth = std::ssize(extents);
+  Ints points = rows.shape().drop_front(batch);
+  return x.regroup(batch, depth, {product(extents)})
+      .takeAlong(batch,
+                 rows.flatten(batch).unsqueeze(-1, x.rank() - batch - depth))
+      .regroup(batch, 1, points);
+}
+
+/// Writes `updates` to `x`, both seen as rows of `width` elements.
+static Tensor scatter(Node &node, Tensor rows, int64_t rowCount,
+                      int64_t width) {
+  StringRef reduction =
+      node.choice("reduction", {"none", "add", "mul", "max", "min"});
+  CombinerAttr combiner;
+  if (std::optional<Combiner> kind = symbolizeCombiner(reduction))
+    combiner = CombinerAttr::get(&node.graph().context(), *kind);
+  Tensor x = combiner ? node.input(0) : node.stored(0);
+  Tensor updates = combiner ? node.input(2) : node.stored(2);
+  return node.graph()
+      .infer<ScatterRowsOp>(x.reshape({1, rowCount, width}),
+                            rows.reshape({1, rows.size()}),
+                            updates.reshape({1, rows.size(), width}), combiner)
+      .reshape(x.shape());
+}
+
+static Tensor importScatterND(Node &node) {
+  Tensor x = node.stored(0);
+  auto [rows, extents] = linearizePoints(x, node.stored(1), 0);
+  return scatter(node, rows, product(extents),
+                 product(x.shape().drop_front(extents.size())));
+}
+
+static Tensor importScatterElements(Node &node) {
+  Tensor x = node.stored(0);
+  Tensor indices = node.stored(1).withRank(x.rank());
+  if (indices.shape() != node.stored(2).shape())
+    refuse("the indices have shape {0} but the updates {1}",
+           text(indices.shape()), text(node.stored(2).shape()));
+  int64_t scattered = x.axis(node.integer("axis", 0));
+  SmallVector<Tensor> coordinates;
+  for (int64_t axis : axesBetween(0, x.rank()))
+    coordinates.push_back(axis == scattered ? indices
+                                            : indices.positions(axis));
+  return scatter(node, linearize(coordinates, x.shape(), node.graph()),
+                 x.size(), 1);
+}
+
+static Tensor importTensorScatter(Node &node) {
+  Tensor cache = node.stored(0);
+  Tensor update = node.stored(1).withRank(cache.rank());
+  Graph &graph = node.graph();
+  int64_t axis = cache.axis(node.integer("axis", -2));
+  Tensor source = cache.positions(axis);
+  if (node.hasInput(2))
+    source = source - node.stored(2).along(0, cache.rank());
+  if (node.choice("mode", {"linear", "circular"}) == "circular")
+    source = fromEnd(source % graph.integer(cache.dim(axis)), cache.dim(axis));
+  return where((source >= 0) & (source < graph.integer(update.dim(axis))),
+               update.takeAlong(axis, source), cache)
+      .broadcast(cache.shape());
+}
+
+static Tensor importOneHot(Node &node) {
+  Tensor indices = node.stored(0).to(node.graph().types().getI64Type());
+  Tensor values = node.stored(2).reshape({2});
+  int64_t depth = product({node.knownInteger(1)});
+  int64_t axis = normalizeAxis(node.integer("axis", -1), indices.rank() + 1);
+  if (node.opset() >= 11)
+    indices = fromEnd(indices, depth);
+  return where(equal(indices.unsqueeze(axis),
+                     node.graph().iota(depth, indices.rank() - axis)),
+               values.at(0, 1), values.at(0, 0));
+}
+
+static Tensor importTrilu(Node &node) {
+  Tensor x = node.stored(0);
+  Tensor diagonal = x.positions(-1) - x.positions(-2);
+  Tensor k = node.hasInput(1) ? node.stored(1).reshape({}) : diagonal.scalar(0);
+  return where(node.flag("upper", true) ? diagonal >= k : diagonal <= k, x, 0);
+}
+
+static Tensor importReverseSequence(Node &node) {
+  Tensor x = node.stored(0);
+  int64_t time = node.integer("time_axis", 0);
+  Tensor length = node.stored(1).along(node.integer("batch_axis", 1), x.rank());
+  Tensor step = x.positions(time);
+  return x.takeAlong(time, where(step < length, length - 1 - step, step));
+}
+
+Rules indexingRules() {
+  return {
+      {"Gather", importGather},
+      {"GatherElements", importGatherElements},
+      {"GatherND", importGatherND},
+      {"OneHot", importOneHot, {1}},
+      {"ReverseSequence", importReverseSequence},
+      {"Scatter", importScatterElements},
+      {"ScatterElements", importScatterElements},
+      {"ScatterND", importScatterND},
+      {"TensorScatter", importTensorScatter},
+      {"Trilu", importTrilu},
+  };
+}
+
+} // namespace dlc::importer

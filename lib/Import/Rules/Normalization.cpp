@@ -1,0 +1,150 @@
+// Ops that scale a tensor by its own or by given statistics.
+#include "Rules.h"
+
+using namespace mlir;
+
+namespace dlc::importer {
+
+static double epsilon(Node &node) { return node.number("epsilon", 1e-5F); }
+
+static Tensor meanSquare(Tensor x, Ints axes) {
+  Tensor sum = (x * x).reduce(Reduction::Sum, axes);
+  int64_t count = x.size() / std::max<int64_t>(sum.size(), 1);
+  return sum / static_cast<double>(count);
+}
+
+namespace {
+
+/// Zero mean and unit variance over `axes`. The variance is that of the centred
+/// values, so a large mean does not cancel it.
+struct Standardized {
+  Standardized(Tensor x, Ints axes, double epsilon)
+      : mean(x.reduce(Reduction::Mean, axes)) {
+    Tensor centred = x - mean;
+    inverseDeviation = 1 / sqrt(meanSquare(centred, axes) + epsilon);
+    result = centred * inverseDeviation;
+  }
+
+  Tensor mean;
+  Tensor inverseDeviation;
+  Tensor result;
+};
+
+} // namespace
+
+static Tensor importBatchNormalization(Node &node) {
+  if (node.flag("training_mode") || node.wantsOutput(1) ||
+      (node.opset() < 7 && !node.flag("is_test")))
+    refuse("training mode is not supported");
+  Tensor x = node.input(0);
+  // A vector is one channel. Without `spatial`, so is each position.
+  Tensor channels =
+      x.rank() == 1 || !node.flag("spatial", true) ? x.flatten(1) : x;
+  auto statistic = [&](int index) {
+    return node.input(index).flatten(0).to(x.element());
+  };
+  std::array given{statistic(1), statistic(2), statistic(3), statistic(4)};
+  return node.graph()
+      .infer<BatchNormOp>(channels, given[0], given[1], given[2], given[3],
+                          APFloat(epsilon(node)))
+      .reshape(x.shape());
+}
+
+/// Inputs 1 and 2 are a scale and a shift for each position of axis 1.
+static Tensor scaleChannels(Node &node, Tensor x) {
+  auto perChannel = [&](int index) {
+    return node.input(index).reshape({x.dim(1)}).along(1, x.rank());
+  };
+  Tensor scaled = x * perChannel(1);
+  return scaled + perChannel(2);
+}
+
+static Tensor importInstanceNormalization(Node &node) {
+  Tensor x = node.input(0);
+  return scaleChannels(
+      node, Standardized(x, axesBetween(2, x.rank()), epsilon(node)).result);
+}
+
+static Tensor importGroupNormalization(Node &node) {
+  Tensor x = node.input(0);
+  int64_t groups = node.count("num_groups");
+  Tensor grouped = x.regroup(1, 1, {groups, x.dim(1) / groups});
+  grouped = Standardized(grouped, axesBetween(2, grouped.rank()), epsilon(node))
+                .result;
+  // Opset 18 scales each group, and opset 21 each channel.
+  if (node.opset() < 21 && node.stored(1).size() == groups)
+    return scaleChannels(node, grouped).reshape(x.shape());
+  return scaleChannels(node, grouped.reshape(x.shape()));
+}
+
+static Shape trailingAxes(Node &node, Tensor x) {
+  return axesBetween(x.axis(node.integer("axis", -1)), x.rank());
+}
+
+static Tensor importLayerNormalization(Node &node) {
+  Tensor x = node.input(0);
+  Standardized standard(x, trailingAxes(node, x), epsilon(node));
+  Type stash = node.type("stash_type", node.graph().types().getF32Type());
+  node.setStoredOutput(1, standard.mean.to(stash));
+  node.setStoredOutput(2, standard.inverseDeviation.to(stash));
+  Tensor y = standard.result * node.input(1);
+  return (node.hasInput(2) ? y + node.input(2) : y).broadcast(x.shape());
+}
+
+/// The result has the type of the scale.
+static Tensor importRMSNormalization(Node &node) {
+  Tensor x = node.stored(0).widened();
+  Tensor scale = node.input(1);
+  Tensor y =
+      x * (1 / sqrt(meanSquare(x, trailingAxes(node, x)) + epsilon(node)));
+  return (y.to(scale.element()) * scale)
+      .broadcast(x.shape())
+      .to(node.stored(1).element());
+}
+
+static Tensor importMeanVarianceNormalization(Node &node) {
+  Tensor x = node.input(0);
+  Shape axes = node.has("axes") ? node.integers("axes") : Shape{0, 2, 3};
+  Tensor centred = x - x.reduce(Reduction::Mean, axes);
+  return centred / (sqrt(meanSquare(centred, axes)) + 1e-9);
+}
+
+static Tensor importLpNormalization(Node &node) {
+  Tensor x = node.input(0);
+  int64_t axis = node.integer("axis", -1);
+  int64_t p = node.integer("p", 2);
+  if (p != 1 && p != 2)
+    refuse("p is {0} but must be 1 or 2", p);
+  Tensor norm = p == 1 ? abs(x).reduce(Reduction::Sum, {axis})
+                       : sqrt((x * x).reduce(Reduction::Sum, {axis}));
+  return x / where(equal(norm, 0), 1, norm);
+}
+
+/// The mean over neighbouring channels is a pooling, with the channels as an
+/// axis of the image.
+static Tensor importLRN(Node &node) {
+  Tensor x = node.input(0);
+  int64_t size = node.count("size");
+  Tensor mean = node.graph().infer<AveragePoolOp>(
+      (x * x).flatten(2).unsqueeze(1), Ints({size, 1}), Ints(), Ints(),
+      Ints({(size - 1) / 2, 0, size / 2, 0}), /*ceil_mode=*/false,
+      /*count_include_pad=*/true);
+  return x / pow(mean.reshape(x.shape()) * node.number("alpha", 1e-4F) +
+                     node.number("bias", 1),
+                 node.number("beta", 0.75F));
+}
+
+Rules normalizationRules() {
+  return {
+      {"BatchNormalization", importBatchNormalization},
+      {"GroupNormalization", importGroupNormalization},
+      {"InstanceNormalization", importInstanceNormalization},
+      {"LRN", importLRN},
+      {"LayerNormalization", importLayerNormalization},
+      {"LpNormalization", importLpNormalization},
+      {"MeanVarianceNormalization", importMeanVarianceNormalization},
+      {"RMSNormalization", importRMSNormalization},
+  };
+}
+
+} // namespace dlc::importer

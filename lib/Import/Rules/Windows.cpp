@@ -1,0 +1,231 @@
+// Convolutions and pooling.
+#include "Rules.h"
+
+using namespace mlir;
+
+namespace dlc::importer {
+
+namespace {
+
+/// The attributes that place a window, with their defaults filled in.
+struct Window {
+  Window(Node &node, Tensor x, Ints extents)
+      : kernel(extents), rank(std::ssize(extents)),
+        autoPad(node.choice("auto_pad",
+                            {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"})) {
+    if (rank < 1 || rank > 3 || x.rank() != rank + 2)
+      refuse("a kernel of shape {0} does not fit an input of shape {1}: both "
+             "need the same one to three spatial axes",
+             text(kernel), text(x.shape()));
+    if (node.has("kernel_shape") && node.integers("kernel_shape") != kernel)
+      refuse("kernel_shape is {0} but the weights have {1}",
+             text(node.integers("kernel_shape")), text(kernel));
+    product(kernel);
+    strides = list(node, "strides", rank, 1, 1 << 20);
+    dilations = list(node, "dilations", rank, 1, 1 << 20);
+    pads = autoPad == "NOTSET" ? list(node, "pads", 2 * rank, 0, kMaxElements)
+                               : Shape(2 * rank, 0);
+  }
+
+  /// An attribute whose entries are all `lowest` by default.
+  static Shape list(Node &node, StringRef name, int64_t count, int64_t lowest,
+                    int64_t highest) {
+    Shape values = node.integers(name);
+    if (values.empty())
+      values.assign(count, lowest);
+    checkCount(name, values.size(), count);
+    if (*llvm::min_element(values) < lowest ||
+        *llvm::max_element(values) > highest)
+      refuse("{0} is {1}, outside the range from {2} to {3}", name,
+             text(values), lowest, highest);
+    return values;
+  }
+
+  bool isSame() const { return autoPad.starts_with("SAME"); }
+  int64_t span(int64_t axis) const {
+    return (kernel[axis] - 1) * dilations[axis] + 1;
+  }
+  /// An odd element goes after the input for SAME_UPPER, and else before it.
+  void splitPadding(int64_t axis, int64_t total) {
+    int64_t half = llvm::divideFloorSigned(total, 2);
+    pads[axis] = autoPad == "SAME_UPPER" ? half : total - half;
+    pads[rank + axis] = total - pads[axis];
+  }
+
+  Shape kernel;
+  int64_t rank;
+  StringRef autoPad;
+  Shape strides;
+  Shape dilations;
+  Shape pads;
+};
+
+} // namespace
+
+static Window slidingWindow(Node &node, Tensor x, Ints kernel) {
+  Window window(node, x, kernel);
+  for (int64_t axis = 0; window.isSame() && axis < window.rank; ++axis) {
+    int64_t extent = x.dim(2 + axis);
+    int64_t stride = window.strides[axis];
+    int64_t lastStart = (llvm::divideCeilSigned(extent, stride) - 1) * stride;
+    window.splitPadding(
+        axis, std::max<int64_t>(lastStart + window.span(axis) - extent, 0));
+  }
+  return window;
+}
+
+static Ints kernelOf(Tensor weights) {
+  return weights.shape().drop_front(std::min<int64_t>(weights.rank(), 2));
+}
+
+template <typename Op>
+static Tensor convolve(Node &node, const Window &window) {
+  Tensor x = node.input(0);
+  Tensor weights = node.input(1);
+  return node.graph().infer<Op>(x, weights, node.optionalInput(2),
+                                Ints(window.strides), Ints(window.dilations),
+                                Ints(window.pads), node.count("group", 1));
+}
+
+static Tensor importConv(Node &node) {
+  return convolve<ConvOp>(
+      node, slidingWindow(node, node.stored(0), kernelOf(node.stored(1))));
+}
+
+static Tensor importConvTranspose(Node &node) {
+  Tensor x = node.stored(0);
+  Window window(node, x, kernelOf(node.stored(1)));
+  Shape extra = Window::list(node, "output_padding", window.rank, 0, 1 << 20);
+  Shape wanted = node.integers("output_shape");
+  if (std::ssize(wanted) == x.rank())
+    wanted.erase(wanted.begin(), wanted.begin() + 2);
+  if (!wanted.empty())
+    checkCount("output_shape", wanted.size(), window.rank);
+  for (int64_t axis = 0; axis < window.rank; ++axis) {
+    int64_t extent = x.dim(2 + axis);
+    int64_t stride = window.strides[axis];
+    if (!wanted.empty() || window.isSame()) {
+      int64_t full = (extent - 1) * stride + window.span(axis) + extra[axis];
+      int64_t excess =
+          full - (wanted.empty() ? extent * stride : product({wanted[axis]}));
+      // A result longer than the full one grows at its end.
+      window.splitPadding(axis, std::max<int64_t>(excess, 0));
+      window.pads[window.rank + axis] += std::min<int64_t>(excess, 0);
+    }
+    window.pads[window.rank + axis] -= extra[axis];
+  }
+  return convolve<ConvTransposeOp>(node, window);
+}
+
+static Window poolWindow(Node &node) {
+  return slidingWindow(node, node.stored(0), node.integers("kernel_shape"));
+}
+
+template <typename Op, typename... Flags>
+static Tensor pool(Node &node, Tensor x, const Window &window, Flags... flags) {
+  bool ceilMode = node.flag("ceil_mode") && window.autoPad == "NOTSET";
+  return node.graph().infer<Op>(x, Ints(window.kernel), Ints(window.strides),
+                                Ints(window.dilations), Ints(window.pads),
+                                ceilMode, flags...);
+}
+
+/// For each window, the element under tap number `tap`, or `fill` in padding.
+static Tensor underTap(Tensor x, const Window &window, Ints pooled, int64_t tap,
+                       double fill) {
+  for (int64_t axis = window.rank - 1; axis >= 0; --axis) {
+    int64_t first = (tap % window.kernel[axis]) * window.dilations[axis];
+    tap /= window.kernel[axis];
+    int64_t stride = window.strides[axis];
+    x = x.pad(2 + axis, window.pads[axis],
+              window.pads[window.rank + axis] + stride, fill)
+            .slice(2 + axis, first, pooled[2 + axis], stride);
+  }
+  return x;
+}
+
+/// The flat index of the first tap that holds each window's maximum.
+static Tensor maxPoolIndices(Node &node, Tensor x, const Window &window,
+                             Tensor largest) {
+  Tensor flat = node.graph().iota(x.size()).reshape(x.shape());
+  if (node.flag("storage_order")) {
+    Shape order = axesBetween(0, x.rank());
+    std::reverse(order.begin() + 2, order.end());
+    flat = flat.reshape(x.transpose(order).shape()).transpose(order);
+  }
+  Tensor best = node.graph().integer(-1);
+  for (int64_t tap = product(window.kernel) - 1; tap >= 0; --tap) {
+    Tensor value = underTap(x, window, largest.shape(), tap, 0);
+    Tensor index = underTap(flat, window, largest.shape(), tap, -1);
+    best = where((equal(value, largest) | unequal(value, value)) & (index >= 0),
+                 index, best);
+  }
+  return best;
+}
+
+static Tensor importMaxPool(Node &node) {
+  Tensor x = node.input(0);
+  Window window = poolWindow(node);
+  Tensor largest = pool<MaxPoolOp>(node, x, window);
+  if (node.wantsOutput(1))
+    node.setOutput(1, maxPoolIndices(node, x, window, largest));
+  return largest;
+}
+
+static Tensor importAveragePool(Node &node) {
+  return pool<AveragePoolOp>(node, node.input(0), poolWindow(node),
+                             node.flag("count_include_pad"));
+}
+
+static Tensor importLpPool(Node &node) {
+  Tensor x = node.input(0);
+  Window window = poolWindow(node);
+  auto p = static_cast<double>(node.count("p", 2));
+  Tensor powers = p == 2 ? x * x : pow(abs(x), p);
+  Ints pooled = pool<MaxPoolOp>(node, x, window).shape();
+  // A sum over each window is a convolution of each channel with ones.
+  Tensor images = powers.regroup(0, 2, {x.dim(0) * x.dim(1), 1});
+  for (int64_t axis = 0; axis < window.rank; ++axis)
+    window.pads[window.rank + axis] += window.strides[axis];
+  Tensor sums = node.graph().infer<ConvOp>(
+      images, x.scalar(1).broadcast(window.kernel).unsqueeze(0, 2), Value(),
+      Ints(window.strides), Ints(window.dilations), Ints(window.pads), 1);
+  for (int64_t axis = 2; axis < x.rank(); ++axis)
+    sums = sums.slice(axis, 0, pooled[axis]);
+  return (p == 2 ? sqrt(sums) : pow(sums, 1 / p)).reshape(pooled);
+}
+
+static Tensor importMaxUnpool(Node &node) {
+  Tensor x = node.stored(0);
+  Window window(node, x, node.integers("kernel_shape"));
+  Shape shape(x.shape());
+  for (int64_t axis = 0; axis < window.rank; ++axis)
+    shape[2 + axis] = (x.dim(2 + axis) - 1) * window.strides[axis] +
+                      window.kernel[axis] - window.pads[axis] -
+                      window.pads[window.rank + axis];
+  Tensor y =
+      node.graph()
+          .infer<ScatterRowsOp>(x.scalar(0).broadcast({1, product(shape), 1}),
+                                node.stored(1).reshape({1, x.size()}),
+                                x.reshape({1, x.size(), 1}), CombinerAttr())
+          .reshape(shape);
+  if (!node.hasInput(2))
+    return y;
+  Shape wanted = node.knownIntegers(2);
+  checkCount("output_shape", wanted.size(), x.rank());
+  for (int64_t axis : axesBetween(0, x.rank()))
+    y = y.pad(axis, 0, product({wanted[axis]}) - shape[axis], 0);
+  return y;
+}
+
+Rules windowRules() {
+  return {
+      {"AveragePool", importAveragePool},
+      {"Conv", importConv},
+      {"ConvTranspose", importConvTranspose},
+      {"LpPool", importLpPool},
+      {"MaxPool", importMaxPool},
+      {"MaxUnpool", importMaxUnpool, {2}},
+  };
+}
+
+} // namespace dlc::importer
