@@ -15,6 +15,15 @@ add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-unused-parameter
                     -Wno-missing-field-initializers)
 
 include(GNUInstallDirs)
+
+option(DLC_RUNTIME_ONLY "Build the runtime alone, which needs no LLVM" OFF)
+add_subdirectory(lib/Runtime)
+add_subdirectory(lib/Execution)
+include(cmake/AArch64.cmake)
+if(DLC_RUNTIME_ONLY)
+  return()
+endif()
+
 include(cmake/CompilerLibrary.cmake)
 
 add_subdirectory(include/dlc/Dialect)
@@ -24,5 +33,10 @@ add_subdirectory(lib/Dialect)
 add_subdirectory(lib/Reference)
 add_subdirectory(lib/Transforms)
 add_subdirectory(lib/Import)
+add_subdirectory(lib/Driver)
 add_subdirectory(tools/dlc-opt)
+add_subdirectory(tools/Common)
+add_subdirectory(tools/dlc-compile)
+add_subdirectory(tools/dlc-run)
+add_subdirectory(python)
 add_subdirectory(test)

@@ -47,6 +47,7 @@ function(dlc_compiler_library name)
   add_library(${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
   target_link_libraries(${name} PUBLIC dlc-mlir ${ARG_LINK})
   target_precompile_headers(${name} REUSE_FROM dlc-pch)
+  set_property(GLOBAL APPEND PROPERTY DLC_COMPILER_LIBRARIES ${name})
 endfunction()
 
 # dlc_compiler_tool(NAME SOURCE... [LINK LIBRARY...])

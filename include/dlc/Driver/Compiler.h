@@ -2,6 +2,7 @@
 #ifndef DLC_DRIVER_COMPILER_H
 #define DLC_DRIVER_COMPILER_H
 
+#include "dlc/Codegen/CompiledModel.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
 #include "llvm/Support/Error.h"
@@ -18,18 +19,33 @@ struct GraphOptions {
   std::map<std::string, int64_t> dims;
   /// `--conv-algorithm=direct`.
   bool directConvolutions = false;
+
+  /// Differs for options that differ. Every field must be in it.
+  std::string cacheKey() const;
 };
+
+/// Told the name of each stage of a compilation as it begins.
+using StageListener = std::function<void(llvm::StringRef)>;
 
 /// A context with every dialect that compiling needs.
 std::unique_ptr<mlir::MLIRContext> createContext();
+
+/// Whether `path` is read as MLIR, in text or bytecode, and not as ONNX.
+bool isMlirFile(llvm::StringRef path);
 
 /// Reads an `.onnx` or `.mlir` file into the dlc dialect.
 llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>>
 loadGraph(mlir::MLIRContext &context, llvm::StringRef path,
           const GraphOptions &options);
 
-/// Runs `--dlc-pin` on `graph`.
-llvm::Error pinGraph(mlir::ModuleOp graph, const GraphOptions &options);
+/// `loadGraph`, and then `--dlc-pin`.
+llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>>
+loadPinnedGraph(mlir::MLIRContext &context, llvm::StringRef path,
+                const GraphOptions &options, const StageListener &onStage);
+
+/// `CompiledModel::build`, with any diagnostic in the error.
+llvm::Expected<CompiledModel> buildModel(llvm::ArrayRef<Variant> variants,
+                                         const BuildOptions &options);
 
 } // namespace dlc
 

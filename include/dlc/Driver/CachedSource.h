@@ -1,0 +1,47 @@
+// A model file, compiled through the cache for whatever will run it.
+#ifndef DLC_DRIVER_CACHEDSOURCE_H
+#define DLC_DRIVER_CACHEDSOURCE_H
+
+#include "dlc/Driver/Cache.h"
+#include "dlc/Driver/Compiler.h"
+#include "dlc/Driver/Signature.h"
+
+namespace dlc {
+
+constexpr llvm::StringLiteral kReferenceTarget = "reference";
+
+struct Artifact {
+  /// For the reference target, the model is a pinned graph.
+  ModelLocation location;
+  /// Set if the cache could not be written, to the folder that was used in its
+  /// place and to the reason. The caller removes the folder.
+  std::string temporaryDirectory, cacheFailure;
+};
+
+class CachedSource {
+public:
+  static llvm::Expected<CachedSource> open(const Cache &cache,
+                                           llvm::StringRef path);
+
+  const Signature &signature() const { return described; }
+  /// Of the file and its external data.
+  const std::string &digest() const { return hash; }
+
+  /// Whether `options` gives a shape to each input that lacks one.
+  bool isBoundBy(const GraphOptions &options) const;
+
+  llvm::Expected<Artifact> compile(GraphOptions options, llvm::StringRef target,
+                                   const StageListener &onStage) const;
+
+private:
+  Cache cache;
+  std::string path, hash;
+  Signature described;
+};
+
+/// Where a compiled shared object is, and who can run it.
+llvm::Expected<ModelLocation> locateSharedObject(llvm::StringRef path);
+
+} // namespace dlc
+
+#endif // DLC_DRIVER_CACHEDSOURCE_H

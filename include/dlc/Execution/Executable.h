@@ -1,0 +1,116 @@
+// One way to call a model, whether this process or a child runs it. The tools
+// and the Python package share it. It uses no LLVM and is not installed.
+#ifndef DLC_EXECUTION_EXECUTABLE_H
+#define DLC_EXECUTION_EXECUTABLE_H
+
+#include "dlc/Runtime/Tensors.h"
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace dlc {
+
+struct [[nodiscard]] Status {
+  dlc_status code = DLC_OK;
+  std::string message;
+
+  bool failed() const { return code != DLC_OK; }
+};
+
+struct TensorDescription {
+  std::string name;
+  /// A dlc_element_type.
+  uint64_t type = 0;
+  std::vector<int64_t> shape;
+
+  uint64_t bytes() const {
+    uint64_t product = runtime::elementType(type).bytes;
+    for (int64_t extent : shape)
+      product *= extent;
+    return product;
+  }
+};
+
+struct VariantDescription {
+  std::vector<int64_t> dims;
+  std::vector<TensorDescription> inputs, outputs;
+  runtime::MemoryNeed memory;
+};
+
+struct ModelDescription {
+  std::string target, manifest;
+  int threads = 1;
+  std::vector<std::string> dimNames;
+  std::vector<VariantDescription> variants;
+};
+
+/// As in dlc_context_options.
+struct RunSettings {
+  int threads = 0;
+  int checked = 0;
+  uint64_t memoryLimit = 0;
+};
+
+struct Call {
+  uint64_t variant = 0;
+  /// The inputs, then the outputs, each of its described size.
+  void *const *buffers = nullptr;
+  uint64_t seed = 0, step = 0, firstSample = 0;
+
+  /// Called after each launch of the manifest, on the calling thread. The first
+  /// `observedBytes[launch]` bytes at `result` can be read.
+  std::function<void(int64_t launch, const void *result)> observe;
+  std::span<const uint64_t> observedBytes;
+  /// Asked about ten times a second. True ends the run with DLC_CANCELLED.
+  std::function<bool()> isInterrupted;
+};
+
+/// Threads may share one, and it goes on working in the child of a fork.
+class Executable {
+public:
+  virtual ~Executable() = default;
+
+  const ModelDescription &describe() const { return description; }
+
+  /// Refuses a variant that needs too much memory. Call it before allocating
+  /// the inputs and outputs.
+  virtual Status prepare(uint64_t variant) = 0;
+  /// Returns when every output is written.
+  virtual Status run(const Call &call) = 0;
+
+protected:
+  ModelDescription description;
+};
+
+/// Where a compiled model is, and who can run it.
+struct ModelLocation {
+  std::string model;
+  /// Empty for the usual place.
+  std::string weights;
+  /// A command that serves the two files, which become its last arguments.
+  /// Empty if this process can run them.
+  std::vector<std::string> server;
+};
+
+class Session;
+
+/// The threads and workspaces that a group of executables shares, such as the
+/// shapes of one model.
+std::shared_ptr<Session> createSession(const RunSettings &settings);
+
+Status openExecutable(const std::shared_ptr<Session> &session,
+                      const ModelLocation &location,
+                      std::unique_ptr<Executable> &executable);
+
+/// The body of a server: answers its parent on standard input until that
+/// closes, and returns the exit status.
+int serveExecutable(
+    const std::function<Status(const RunSettings &,
+                               std::unique_ptr<Executable> &)> &open);
+
+} // namespace dlc
+
+#endif // DLC_EXECUTION_EXECUTABLE_H

@@ -1,0 +1,60 @@
+// Element types and sizes, for C++ code around the runtime. Not installed.
+#ifndef DLC_RUNTIME_TENSORS_H
+#define DLC_RUNTIME_TENSORS_H
+
+#include "dlc/Runtime/format.h"
+
+namespace dlc::runtime {
+
+struct ElementType {
+  dlc_element_type code;
+  /// As NumPy spells it.
+  const char *name;
+  /// 'f', 'i', 'u' or 'b' as in NumPy, which stores bfloat16 as 'V'.
+  char kind;
+  unsigned bytes;
+};
+
+inline constexpr ElementType kElementTypes[] = {
+    {DLC_F32, "float32", 'f', 4}, {DLC_F64, "float64", 'f', 8},
+    {DLC_F16, "float16", 'f', 2}, {DLC_BF16, "bfloat16", 'V', 2},
+    {DLC_I8, "int8", 'i', 1},     {DLC_I16, "int16", 'i', 2},
+    {DLC_I32, "int32", 'i', 4},   {DLC_I64, "int64", 'i', 8},
+    {DLC_U8, "uint8", 'u', 1},    {DLC_U16, "uint16", 'u', 2},
+    {DLC_U32, "uint32", 'u', 4},  {DLC_U64, "uint64", 'u', 8},
+    {DLC_BOOL, "bool", 'b', 1}};
+
+inline const ElementType &elementType(uint64_t code) {
+  static constexpr ElementType unknown = {{}, "unknown", '?', 1};
+  for (const ElementType &type : kElementTypes)
+    if (type.code == code)
+      return type;
+  return unknown;
+}
+
+/// The bytes of one run, as `dlc-compile --memory-report` counts them.
+struct MemoryNeed {
+  uint64_t inputs = 0, outputs = 0, weights = 0, code = 0, workspace = 0,
+           stack = 0;
+
+  uint64_t total() const {
+    return inputs + outputs + weights + code + workspace + stack;
+  }
+};
+
+inline MemoryNeed memoryNeed(const dlc_model_info &model,
+                             const dlc_variant_info &variant, int threads) {
+  MemoryNeed need;
+  for (uint64_t i = 0; i < model.input_count + model.output_count; ++i)
+    (i < model.input_count ? need.inputs : need.outputs) +=
+        variant.tensors[i].bytes;
+  need.weights = model.weights_header.bytes;
+  need.code = model.code_bytes;
+  need.workspace = variant.shared_bytes + threads * variant.thread_bytes;
+  need.stack = threads * model.stack_bytes;
+  return need;
+}
+
+} // namespace dlc::runtime
+
+#endif // DLC_RUNTIME_TENSORS_H

@@ -1,0 +1,199 @@
+#include "dlc/Driver/CachedSource.h"
+
+#include "Servers.h"
+#include "dlc/Support/Error.h"
+#include "dlc/Support/Files.h"
+#include "mlir/Bytecode/BytecodeWriter.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
+
+using namespace llvm;
+
+namespace dlc {
+namespace {
+
+Expected<std::string> hashFile(StringRef path) {
+  auto file = readFile(path);
+  if (!file)
+    return file.takeError();
+  return contentHash((*file)->getBuffer());
+}
+
+template <typename T>
+std::optional<T> recall(const Cache &cache, StringRef key) {
+  std::optional<json::Value> record = cache.readRecord(key);
+  json::Path::Root root;
+  T value;
+  if (!record || !fromJSON(*record, value, root))
+    return std::nullopt;
+  return value;
+}
+
+/// The names of an entry's payloads: the model, and then any weights.
+using Payloads = std::vector<std::string>;
+
+Expected<Payloads> storeGraph(const Cache &cache, mlir::ModuleOp graph) {
+  auto name = cache.store("mlirbc", [&](StringRef path) {
+    return writeFile(path, [&](raw_ostream &out) {
+      // It fails only when asked for an older version of the bytecode.
+      std::ignore = mlir::writeBytecodeToFile(graph, out);
+    });
+  });
+  if (!name)
+    return name.takeError();
+  return Payloads{*name};
+}
+
+/// All the shapes of a model whose packed weights agree share one file.
+Expected<std::string> storeWeights(const Cache &cache, CompiledModel &model) {
+  const dlc_weights_header &header = model.weightsHeader();
+  std::string key = formatv("weights {0} {1}", header.hash[0], header.hash[1]);
+  if (auto known = recall<std::string>(cache, key);
+      known && cache.holds(*known))
+    return *known;
+  auto name = cache.store(
+      "weights", [&](StringRef path) { return model.writeWeights(path); });
+  if (!name)
+    return name;
+  if (Error error = cache.writeRecord(key, *name))
+    return error;
+  return name;
+}
+
+Expected<Payloads> storeModel(const Cache &cache, CompiledModel &model) {
+  auto code = cache.store(
+      "so", [&](StringRef path) { return model.writeSharedObject(path); });
+  if (!code)
+    return code.takeError();
+  if (!model.hasSeparateWeights())
+    return Payloads{*code};
+  auto weights = storeWeights(cache, model);
+  if (!weights)
+    return weights.takeError();
+  return Payloads{*code, *weights};
+}
+
+void locate(const Cache &cache, const Payloads &payloads, Artifact &artifact) {
+  artifact.location.model = cache.path(payloads.front());
+  if (payloads.size() > 1)
+    artifact.location.weights = cache.path(payloads.back());
+}
+
+/// A cache that is full or read-only costs time, and nothing else.
+Error storeSomewhere(const Cache &cache, StringRef key,
+                     function_ref<Expected<Payloads>(const Cache &)> store,
+                     Artifact &artifact) {
+  Expected<Payloads> payloads = store(cache);
+  if (payloads) {
+    consumeError(cache.writeRecord(key, *payloads));
+    cache.trim();
+    locate(cache, *payloads, artifact);
+    return Error::success();
+  }
+  artifact.cacheFailure = toString(payloads.takeError());
+  Expected<Cache> temporary = cache.makeTemporary();
+  if (!temporary)
+    return temporary.takeError();
+  Expected<Payloads> retried = store(*temporary);
+  if (!retried) {
+    std::ignore = sys::fs::remove_directories(temporary->directory());
+    return retried.takeError();
+  }
+  artifact.temporaryDirectory = temporary->directory();
+  locate(*temporary, *retried, artifact);
+  return Error::success();
+}
+
+} // namespace
+
+Expected<CachedSource> CachedSource::open(const Cache &cache, StringRef path) {
+  Expected<std::string> fileHash = hashFile(path);
+  if (!fileHash)
+    return fileHash.takeError();
+  CachedSource source;
+  source.cache = cache;
+  source.path = path;
+
+  std::string key = formatv("signature {0} {1}", *fileHash, isMlirFile(path));
+  if (auto known = recall<Signature>(cache, key)) {
+    source.described = std::move(*known);
+  } else {
+    if (Error error = Signature::read(path).moveInto(source.described))
+      return error;
+    consumeError(cache.writeRecord(key, source.described));
+  }
+
+  for (const std::string &file : source.described.externalFiles) {
+    SmallString<128> external = sys::path::parent_path(path);
+    sys::path::append(external, file);
+    Expected<std::string> externalHash = hashFile(external);
+    if (!externalHash)
+      return userError("{0}: {1}", path, toString(externalHash.takeError()));
+    key += *externalHash;
+  }
+  source.hash = contentHash(key);
+  return source;
+}
+
+bool CachedSource::isBoundBy(const GraphOptions &options) const {
+  return !options.dims.empty() ||
+         all_of(described.inputs, [&](const InputSignature &input) {
+           return input.shape || input.hasDefault ||
+                  options.shapes.contains(input.name);
+         });
+}
+
+Expected<Artifact> CachedSource::compile(GraphOptions options,
+                                         StringRef targetName,
+                                         const StageListener &onStage) const {
+  // A shape that only repeats the file's must not make a second entry.
+  for (const InputSignature &input : described.inputs)
+    if (auto given = options.shapes.find(input.name);
+        given != options.shapes.end() && input.shape && !input.hasDefault &&
+        equal(given->second, *input.shape))
+      options.shapes.erase(given);
+
+  Artifact artifact;
+  std::optional<Target> target;
+  std::string key = formatv("model {0} {1} on ", hash, options.cacheKey());
+  if (targetName == kReferenceTarget) {
+    artifact.location.server = referenceServer();
+    key += kReferenceTarget;
+  } else {
+    if (Error error = Target::lookup(targetName).moveInto(target))
+      return error;
+    if (Error error = serverFor(target->arch == Target::Arch::AArch64)
+                          .moveInto(artifact.location.server))
+      return error;
+    key += formatv("{0} {1} {2} {3} {4}", target->name, target->cpu,
+                   target->features, target->vectorBytes, target->scalable);
+  }
+  if (auto known = recall<Payloads>(cache, key);
+      known && all_of(*known, [&](auto &name) { return cache.holds(name); })) {
+    locate(cache, *known, artifact);
+    return artifact;
+  }
+
+  std::unique_ptr<mlir::MLIRContext> context = createContext();
+  auto graph = loadPinnedGraph(*context, path, options, onStage);
+  if (!graph)
+    return graph.takeError();
+  std::optional<CompiledModel> model;
+  if (target) {
+    onStage("generating kernels");
+    auto built = buildModel(Variant{{}, **graph},
+                            {.target = *target, .separateWeights = true});
+    if (!built)
+      return userError("{0}: {1}", path, toString(built.takeError()));
+    model.emplace(std::move(*built));
+    onStage("generating machine code");
+  }
+  auto store = [&](const Cache &into) {
+    return model ? storeModel(into, *model) : storeGraph(into, **graph);
+  };
+  if (Error error = storeSomewhere(cache, key, store, artifact))
+    return error;
+  return artifact;
+}
+
+} // namespace dlc

@@ -1,0 +1,140 @@
+#include "dlc/Driver/Compiler.h"
+
+#include "Diagnostics.h"
+#if __has_include("dlc/Codegen/Passes.h")
+#include "dlc/Codegen/Passes.h"
+#endif
+#include "dlc/Dialect/Dialect.h"
+#include "dlc/Driver/Signature.h"
+#include "dlc/Import/Onnx.h"
+#include "dlc/Support/Error.h"
+#include "dlc/Transforms/Passes.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Parser/Parser.h"
+#include "mlir/Pass/PassManager.h"
+#include "llvm/Support/SourceMgr.h"
+
+using namespace mlir;
+using llvm::Error;
+using llvm::Expected;
+
+namespace dlc {
+
+std::string GraphOptions::cacheKey() const {
+  // Lengths keep a name from passing for anything else.
+  std::string key = llvm::formatv("direct {0}", directConvolutions);
+  for (const auto &[name, shape] : shapes)
+    key += llvm::formatv(" shape {0} {1} {2}", name.size(), name,
+                         formatShape(shape));
+  for (const auto &[name, size] : dims)
+    key += llvm::formatv(" dim {0} {1} {2}", name.size(), name, size);
+  return key;
+}
+
+std::unique_ptr<MLIRContext> createContext() {
+  DialectRegistry registry;
+  registry.insert<DlcDialect, func::FuncDialect>();
+#if __has_include("dlc/Codegen/Passes.h")
+  registerCodegenDialects(registry);
+#endif
+  auto context = std::make_unique<MLIRContext>(registry);
+  context->loadDialect<DlcDialect, func::FuncDialect>();
+  context->printOpOnDiagnostic(false);
+  return context;
+}
+
+bool isMlirFile(StringRef path) {
+  return path.ends_with(".mlir") || path.ends_with(".mlirbc");
+}
+
+static Error checkEntry(ModuleOp graph, StringRef path) {
+  auto entry = graph.lookupSymbol<func::FuncOp>("main");
+  if (!entry || !entry.getBody().hasOneBlock())
+    return userError("{0} has no function @main with one block", path);
+  for (TypeRange types : {entry.getArgumentTypes(), entry.getResultTypes()})
+    for (Type type : types) {
+      auto tensor = dyn_cast<RankedTensorType>(type);
+      if (!tensor || !tensor.hasStaticShape() || !isWithinLimits(type) ||
+          !describeTensor("", type).type)
+        return userError("{0}: @main uses {1}, but it may take and return only "
+                         "tensors of a static shape and a supported type",
+                         path, type);
+    }
+  return Error::success();
+}
+
+/// An MLIR graph has static shapes, which options can only confirm.
+static Error checkBindings(ModuleOp graph, StringRef path,
+                           const GraphOptions &options) {
+  if (!options.dims.empty())
+    return userError("{0} has no symbolic dimension '{1}'", path,
+                     options.dims.begin()->first);
+  std::vector<TensorDescription> inputs = describeGraph(graph).inputs;
+  for (const auto &[name, shape] : options.shapes) {
+    auto input = llvm::find_if(
+        inputs, [&](const auto &candidate) { return candidate.name == name; });
+    if (input == inputs.end())
+      return userError("{0} has no input '{1}'", path, name);
+    if (!llvm::equal(input->shape, shape))
+      return userError("{0}: input '{1}' has shape {2}, but was given {3}",
+                       path, name, formatShape(input->shape),
+                       formatShape(shape));
+  }
+  return Error::success();
+}
+
+Expected<OwningOpRef<ModuleOp>> loadGraph(MLIRContext &context, StringRef path,
+                                          const GraphOptions &options) {
+  if (!isMlirFile(path))
+    return importOnnx(context, path, {options.shapes, options.dims});
+
+  // MLIR's lexer needs the null at the end, which `readFile` does not promise.
+  auto buffer = llvm::MemoryBuffer::getFile(path);
+  if (!buffer)
+    return userError("cannot read {0}: {1}", path, buffer.getError().message());
+  // Bytecode's constants point into the file, which they keep alive.
+  auto sources = std::make_shared<llvm::SourceMgr>();
+  sources->AddNewSourceBuffer(std::move(*buffer), {});
+  FirstError firstError(context);
+  auto graph = parseSourceFile<ModuleOp>(sources, &context);
+  if (!graph)
+    return firstError.take(path);
+  if (Error error = checkEntry(*graph, path))
+    return error;
+  if (Error error = checkBindings(*graph, path, options))
+    return error;
+  return graph;
+}
+
+static Error pin(ModuleOp graph, StringRef path, const GraphOptions &options) {
+  FirstError firstError(*graph.getContext());
+  PassManager passes(graph.getContext());
+  buildPinPipeline(passes, {.directConvolutions = options.directConvolutions});
+  return failed(passes.run(graph)) ? firstError.take(path) : Error::success();
+}
+
+Expected<OwningOpRef<ModuleOp>> loadPinnedGraph(MLIRContext &context,
+                                                StringRef path,
+                                                const GraphOptions &options,
+                                                const StageListener &onStage) {
+  onStage("reading");
+  auto graph = loadGraph(context, path, options);
+  if (!graph)
+    return graph;
+  onStage("pinning the arithmetic");
+  if (Error error = pin(**graph, path, options))
+    return error;
+  return graph;
+}
+
+Expected<CompiledModel> buildModel(ArrayRef<Variant> variants,
+                                   const BuildOptions &options) {
+  FirstError firstError(*ModuleOp(variants.front().graph).getContext());
+  auto model = CompiledModel::build(variants, options);
+  if (model || !firstError.isSet())
+    return model;
+  llvm::consumeError(model.takeError());
+  return firstError.take("");
+}
+
+} // namespace dlc

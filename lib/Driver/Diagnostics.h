@@ -1,0 +1,30 @@
+// Turns MLIR's diagnostics into the one message that a user sees.
+#ifndef DLC_DRIVER_DIAGNOSTICS_H
+#define DLC_DRIVER_DIAGNOSTICS_H
+
+#include "mlir/IR/Diagnostics.h"
+#include "llvm/Support/Error.h"
+
+namespace dlc {
+
+/// The ONNX node's name, or else the place in a file, or else nothing.
+std::string sourceName(mlir::Location location);
+
+/// Keeps the first error emitted in its lifetime: the rest follow from it.
+class FirstError {
+public:
+  explicit FirstError(mlir::MLIRContext &context);
+
+  bool isSet() const { return !message.empty(); }
+  /// `file` is named unless the diagnostic points into a file itself.
+  llvm::Error take(llvm::StringRef file);
+
+private:
+  std::string message;
+  bool namesFile = false;
+  mlir::ScopedDiagnosticHandler handler;
+};
+
+} // namespace dlc
+
+#endif // DLC_DRIVER_DIAGNOSTICS_H

@@ -1,0 +1,108 @@
+// An executable that the runtime library loads into this process.
+#include "Session.h"
+
+#include <ctime>
+
+namespace dlc {
+namespace {
+
+int64_t coarseMilliseconds() {
+  timespec now;
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
+}
+
+/// Passes launches on to a call's two callbacks.
+struct Watcher {
+  const Call &call;
+  int64_t lastAsked = coarseMilliseconds();
+
+  static int afterLaunch(void *self, int64_t launch, const void *result) {
+    auto &[call, lastAsked] = *static_cast<Watcher *>(self);
+    if (call.observe)
+      call.observe(launch, result);
+    if (!call.isInterrupted ||
+        coarseMilliseconds() - lastAsked < kInterruptMilliseconds)
+      return false;
+    lastAsked = coarseMilliseconds();
+    return call.isInterrupted();
+  }
+};
+
+class InProcess : public Executable {
+public:
+  InProcess(std::shared_ptr<Session> owner, dlc_model *model)
+      : session(std::move(owner)), model(model, dlc_model_destroy),
+        info(*dlc_model_describe(model)) {
+    description = {info.target,
+                   info.manifest,
+                   session->settings.threads,
+                   {info.dim_names, info.dim_names + info.dim_count}};
+    for (const auto &variant : std::span(info.variants, info.variant_count)) {
+      VariantDescription &described = description.variants.emplace_back();
+      described.dims.assign(variant.dims, variant.dims + info.dim_count);
+      described.memory =
+          runtime::memoryNeed(info, variant, description.threads);
+      for (const dlc_tensor_info &tensor : tensors(variant))
+        (described.inputs.size() < info.input_count ? described.inputs
+                                                    : described.outputs)
+            .push_back({tensor.name,
+                        tensor.type,
+                        {tensor.shape, tensor.shape + tensor.rank}});
+    }
+  }
+
+  Status prepare(uint64_t variant) override {
+    return session->withContext([&](dlc_context *context) {
+      return dlc_model_prepare(model.get(), context, variant);
+    });
+  }
+
+  Status run(const Call &call) override {
+    std::vector<dlc_buffer> buffers;
+    buffers.reserve(info.input_count + info.output_count);
+    for (const dlc_tensor_info &tensor : tensors(info.variants[call.variant]))
+      buffers.push_back({call.buffers[buffers.size()], tensor.type, tensor.rank,
+                         tensor.shape});
+    Watcher watcher{call};
+    return session->withContext([&](dlc_context *context) {
+      dlc_run_options &options = *dlc_context_run_options(context);
+      options.seed = call.seed;
+      options.step = call.step;
+      options.first_sample = call.firstSample;
+      options.observer =
+          call.observe || call.isInterrupted ? Watcher::afterLaunch : nullptr;
+      options.observer_self = &watcher;
+      return dlc_model_run(model.get(), context, buffers.data(),
+                           buffers.data() + info.input_count);
+    });
+  }
+
+private:
+  std::span<const dlc_tensor_info>
+  tensors(const dlc_variant_info &variant) const {
+    return {variant.tensors, info.input_count + info.output_count};
+  }
+
+  std::shared_ptr<Session> session;
+  std::unique_ptr<dlc_model, void (*)(dlc_model *)> model;
+  const dlc_model_info &info;
+};
+
+} // namespace
+
+Status openInProcess(const std::shared_ptr<Session> &session,
+                     const ModelLocation &location,
+                     std::unique_ptr<Executable> &executable) {
+  dlc_model *model = nullptr;
+  Status status = session->withContext([&](dlc_context *context) {
+    return dlc_model_load(
+        context, location.model.c_str(),
+        location.weights.empty() ? nullptr : location.weights.c_str(), &model);
+  });
+  if (!status.failed())
+    executable = std::make_unique<InProcess>(session, model);
+  return status;
+}
+
+} // namespace dlc

@@ -1,0 +1,72 @@
+// The child's side of a served executable.
+#include "Channel.h"
+
+#include <csignal>
+#include <unistd.h>
+
+namespace dlc {
+
+static void serveRun(Channel &channel, Executable &executable,
+                     const Request &request) {
+  const VariantDescription &variant =
+      executable.describe().variants[request.variant];
+  auto observedBytes = channel.receive<std::vector<uint64_t>>();
+  std::vector<std::vector<char>> tensors;
+  std::vector<void *> buffers;
+  for (const auto *group : {&variant.inputs, &variant.outputs})
+    for (const TensorDescription &tensor : *group)
+      buffers.push_back(tensors.emplace_back(tensor.bytes()).data());
+  std::span all(tensors);
+  for (auto &input : all.first(variant.inputs.size()))
+    channel.receiveBytes(input.data(), input.size());
+  if (channel.state())
+    return;
+
+  Call call{request.variant, buffers.data(), request.seed, request.step,
+            request.firstSample};
+  if (request.kind == Request::ObservedRun)
+    call.observe = [&](int64_t launch, const void *result) {
+      uint64_t bytes =
+          launch < std::ssize(observedBytes) ? observedBytes[launch] : 0;
+      channel.send(launch);
+      channel.send(bytes);
+      channel.sendBytes(result, bytes);
+    };
+  Status status = executable.run(call);
+  channel.send(kEndOfLaunches);
+  channel.send(status);
+  if (!status.failed())
+    for (auto &output : all.last(variant.outputs.size()))
+      channel.sendBytes(output.data(), output.size());
+}
+
+int serveExecutable(
+    const std::function<Status(const RunSettings &,
+                               std::unique_ptr<Executable> &)> &open) {
+  // Ctrl-C reaches the whole process group. An idle server must outlive it,
+  // since an interactive parent does; a busy one ends with it.
+  signal(SIGINT, SIG_IGN);
+  Channel channel(STDIN_FILENO);
+  auto settings = channel.receive<RunSettings>();
+  if (channel.state())
+    return 1;
+  std::unique_ptr<Executable> executable;
+  Status status = open(settings, executable);
+  channel.send(status);
+  if (status.failed())
+    return 1;
+  channel.send(executable->describe());
+  for (;;) {
+    auto request = channel.receive<Request>();
+    if (channel.state())
+      return 0;
+    signal(SIGINT, SIG_DFL);
+    if (request.kind == Request::Prepare)
+      channel.send(executable->prepare(request.variant));
+    else
+      serveRun(channel, *executable, request);
+    signal(SIGINT, SIG_IGN);
+  }
+}
+
+} // namespace dlc

@@ -1,0 +1,44 @@
+#include "Session.h"
+
+namespace dlc {
+
+Session::Session(const RunSettings &given)
+    : settings{given.threads ? given.threads : dlc_default_threads(),
+               given.checked, given.memoryLimit} {}
+
+Session::~Session() {
+  for (auto &slot : idle)
+    dlc_context_destroy(slot);
+}
+
+dlc_status Session::take(dlc_context *&context) {
+  for (auto &slot : idle)
+    if (slot.load(std::memory_order_relaxed) &&
+        (context = slot.exchange(nullptr)))
+      return DLC_OK;
+  dlc_context_options options{sizeof options, nullptr, settings.threads,
+                              settings.checked, settings.memoryLimit};
+  return dlc_context_create(&options, &context);
+}
+
+void Session::giveBack(dlc_context *context) {
+  for (auto &slot : idle)
+    if (dlc_context *empty = nullptr;
+        slot.compare_exchange_strong(empty, context))
+      return;
+  dlc_context_destroy(context);
+}
+
+std::shared_ptr<Session> createSession(const RunSettings &settings) {
+  return std::make_shared<Session>(settings);
+}
+
+Status openExecutable(const std::shared_ptr<Session> &session,
+                      const ModelLocation &location,
+                      std::unique_ptr<Executable> &executable) {
+  return location.server.empty()
+             ? openInProcess(session, location, executable)
+             : openInChild(session->settings, location, executable);
+}
+
+} // namespace dlc

@@ -1,0 +1,18 @@
+// A run under conditions that make faults in generated code show.
+#ifndef DLC_RUNTIME_CHECKEDRUN_H
+#define DLC_RUNTIME_CHECKEDRUN_H
+
+#include "Context.h"
+#include "Model.h"
+
+namespace dlc::runtime {
+
+/// Runs `variant` on guarded copies of `context.addresses`, with a poisoned
+/// workspace and shuffled tasks. A stray access ends the process with SIGSEGV,
+/// or, if it writes just below a buffer, the run with DLC_SYSTEM_ERROR.
+dlc_status runChecked(const dlc_model &model, const dlc_variant_info &variant,
+                      dlc_context &context);
+
+} // namespace dlc::runtime
+
+#endif // DLC_RUNTIME_CHECKEDRUN_H

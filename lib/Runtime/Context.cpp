@@ -1,0 +1,45 @@
+#include "Context.h"
+
+#include <algorithm>
+
+using namespace dlc::runtime;
+
+dlc_status dlc_context_create(const dlc_context_options *given,
+                              dlc_context **context) {
+  // A caller built with an older header passes a shorter struct.
+  dlc_context_options options{};
+  if (given)
+    memcpy(&options, given, std::min(given->size, sizeof options));
+  if (!context || (given && given->size < sizeof given->size) ||
+      (options.pool &&
+       (options.pool->threads < 1 || !options.pool->parallel_for)))
+    return DLC_BAD_ARGUMENT;
+
+  auto *created = create<dlc_context>();
+  if (!created)
+    return DLC_OUT_OF_MEMORY;
+  if (!options.pool) {
+    if (dlc_status status =
+            dlc_pool_create(options.threads, &created->ownPool)) {
+      destroy(created);
+      return status;
+    }
+  }
+  created->pool = options.pool ? options.pool : created->ownPool;
+  created->runOptions.size = sizeof(dlc_run_options);
+  created->runOptions.pool = created->pool;
+  created->checked = options.checked;
+  created->limits = MemoryLimits::read(options.memory_limit);
+  *context = created;
+  return DLC_OK;
+}
+
+void dlc_context_destroy(dlc_context *context) { destroy(context); }
+
+dlc_run_options *dlc_context_run_options(dlc_context *context) {
+  return context ? &context->runOptions : nullptr;
+}
+
+const char *dlc_context_error(const dlc_context *context) {
+  return context ? context->error.text() : "the context is null";
+}

@@ -1,0 +1,24 @@
+#ifndef DLC_RUNTIME_CONTEXT_H
+#define DLC_RUNTIME_CONTEXT_H
+
+#include "Heap.h"
+#include "Mapping.h"
+#include "dlc/Runtime/Machine.h"
+#include "dlc/Runtime/runtime.h"
+
+struct dlc_context {
+  ~dlc_context() { dlc_pool_destroy(ownPool); }
+
+  dlc_run_options runOptions{};
+  const dlc_thread_pool *pool = nullptr;
+  dlc_thread_pool *ownPool = nullptr;
+  bool checked = false;
+  /// Makes each shuffled order differ from the one before.
+  uint64_t shuffles = 0;
+  dlc::runtime::MemoryLimits limits;
+  dlc::runtime::Mapping workspace;
+  dlc::runtime::Array<void *> addresses;
+  dlc::runtime::Message error;
+};
+
+#endif // DLC_RUNTIME_CONTEXT_H

@@ -1,0 +1,192 @@
+// Loads a compiled shared object and its weights.
+#include "Model.h"
+
+#include "Context.h"
+
+#include <cerrno>
+#include <cinttypes>
+#include <climits>
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <link.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+using namespace dlc::runtime;
+
+namespace {
+
+#ifdef __x86_64__
+constexpr int kHostMachine = EM_X86_64;
+#else
+constexpr int kHostMachine = EM_AARCH64;
+#endif
+
+struct File {
+  explicit File(const char *path) : path(path) {}
+  File(const File &) = delete;
+  ~File() {
+    if (descriptor >= 0)
+      close(descriptor);
+  }
+
+  dlc_status open(Message &error) {
+    // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+    descriptor = ::open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0 || fstat(descriptor, &status))
+      return error.fail(DLC_BAD_FILE, "cannot read %s: %s", path,
+                        strerror(errno));
+    return DLC_OK;
+  }
+  bool holds(uint64_t offset, uint64_t bytes) const {
+    uint64_t size = status.st_size;
+    return offset <= size && bytes <= size - offset;
+  }
+  template <typename T> bool read(uint64_t offset, T &value) const {
+    return pread(descriptor, &value, sizeof value, offset) == sizeof value;
+  }
+
+  const char *path;
+  int descriptor = -1;
+  struct stat status{};
+};
+
+/// dlopen would die of SIGBUS on a file that is cut short, and would run the
+/// constructors of a library that is no model.
+dlc_status findEntry(const File &file, uint64_t &entry, Message &error) {
+  auto refuse = [&](const char *reason) {
+    return error.fail(DLC_BAD_FILE, "%s %s", file.path, reason);
+  };
+  Elf64_Ehdr header;
+  if (!file.read(0, header) || memcmp(header.e_ident, ELFMAG, SELFMAG) ||
+      header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_type != ET_DYN)
+    return refuse("is not a compiled dlc model");
+  if (!file.holds(header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr)))
+    return refuse("is cut short");
+  struct {
+    uint64_t magic, version;
+  } start{};
+  entry = header.e_entry;
+  for (unsigned i = 0; i < header.e_phnum; ++i) {
+    Elf64_Phdr segment;
+    if (!file.read(header.e_phoff + i * sizeof segment, segment) ||
+        !file.holds(segment.p_offset, segment.p_filesz))
+      return refuse("is cut short");
+    uint64_t within = entry - segment.p_vaddr;
+    if (segment.p_type == PT_LOAD && within < segment.p_filesz &&
+        segment.p_filesz - within >= sizeof(dlc_model_info))
+      file.read(segment.p_offset + within, start);
+  }
+  if (start.magic != DLC_MODEL_MAGIC)
+    return refuse("is not a compiled dlc model");
+  if (start.version != DLC_FORMAT_VERSION)
+    return error.fail(DLC_BAD_FILE,
+                      "%s has format version %" PRIu64
+                      ", but this runtime reads version %d",
+                      file.path, start.version, DLC_FORMAT_VERSION);
+  if (header.e_machine != kHostMachine)
+    return error.fail(DLC_UNSUPPORTED_CPU, "%s was compiled for %s", file.path,
+                      header.e_machine == EM_AARCH64 ? "AArch64" : "x86-64");
+  return DLC_OK;
+}
+
+/// Opens the very file that was checked. dlopen answers a name that it has seen
+/// with the library it loaded then, so the name spells out the file's identity,
+/// one bit in each "./" or "/".
+void *openLibrary(const File &file) {
+  // A debugger would take /proc/self for itself.
+  char process[32] = "self";
+  if (ssize_t length = readlink("/proc/self", process, sizeof process - 1);
+      length > 0)
+    process[length] = '\0';
+  Message name;
+  name.append("/proc/%s/fd/", process);
+  for (uint64_t word : {file.status.st_dev, file.status.st_ino})
+    for (int bit = 0; bit < 64; ++bit)
+      name.append("%s", word >> bit & 1 ? "./" : "/");
+  name.append("%d", file.descriptor);
+  return dlopen(name.text(), RTLD_NOW | RTLD_LOCAL);
+}
+
+dlc_status mapWeights(dlc_model &model, const char *modelPath, const char *path,
+                      Message &error) {
+  char beside[PATH_MAX + 16];
+  if (!path) {
+    const char *dot = strrchr(modelPath, '.');
+    size_t stem =
+        dot && !strchr(dot, '/') ? dot - modelPath : strlen(modelPath);
+    snprintf(beside, sizeof beside, "%.*s.weights", static_cast<int>(stem),
+             modelPath);
+    path = beside;
+  }
+  File file(path);
+  if (dlc_status status = file.open(error))
+    return status;
+  dlc_weights_header header;
+  if (!file.read(0, header) ||
+      memcmp(&header, &model.info->weights_header, sizeof header))
+    return error.fail(DLC_BAD_FILE, "%s does not hold the weights of %s", path,
+                      modelPath);
+  if (!file.holds(DLC_WEIGHTS_OFFSET, header.bytes))
+    return error.fail(DLC_BAD_FILE, "%s is cut short", path);
+  if (!model.weightsFile.mapFile(file.descriptor,
+                                 DLC_WEIGHTS_OFFSET + header.bytes))
+    return error.fail(DLC_SYSTEM_ERROR, "cannot map %s: %s", path,
+                      strerror(errno));
+  model.weights = model.weightsFile.data() + DLC_WEIGHTS_OFFSET;
+  return DLC_OK;
+}
+
+dlc_status load(dlc_model &model, const char *path, const char *weightsPath,
+                Message &error) {
+  File file(path);
+  uint64_t entry = 0;
+  if (dlc_status status = file.open(error))
+    return status;
+  if (dlc_status status = findEntry(file, entry, error))
+    return status;
+  link_map *map = nullptr;
+  model.library = openLibrary(file);
+  if (!model.library || dlinfo(model.library, RTLD_DI_LINKMAP, &map)) {
+    const char *reason = dlerror(), *afterName = strstr(reason, ": ");
+    return error.fail(DLC_BAD_FILE, "cannot load %s: %s", path,
+                      afterName ? afterName + 2 : reason);
+  }
+  model.info = reinterpret_cast<const dlc_model_info *>(map->l_addr + entry);
+  if (!model.info->supported())
+    return error.fail(DLC_UNSUPPORTED_CPU,
+                      "this CPU cannot run code for %s, which needs %s",
+                      model.info->target, model.info->requirement);
+  model.weights = model.info->weights;
+  return model.weights ? DLC_OK : mapWeights(model, path, weightsPath, error);
+}
+
+} // namespace
+
+dlc_model::~dlc_model() {
+  if (library)
+    dlclose(library);
+}
+
+dlc_status dlc_model_load(dlc_context *context, const char *path,
+                          const char *weightsPath, dlc_model **model) {
+  if (!context)
+    return DLC_BAD_ARGUMENT;
+  if (!path || !model)
+    return context->error.fail(DLC_BAD_ARGUMENT, "an argument is null");
+  auto *created = create<dlc_model>();
+  if (!created)
+    return context->error.fail(DLC_OUT_OF_MEMORY, "not enough memory");
+  if (dlc_status status = load(*created, path, weightsPath, context->error)) {
+    destroy(created);
+    return status;
+  }
+  *model = created;
+  return DLC_OK;
+}
+
+void dlc_model_destroy(dlc_model *model) { destroy(model); }
+
+const dlc_model_info *dlc_model_describe(const dlc_model *model) {
+  return model ? model->info : nullptr;
+}

@@ -1,0 +1,50 @@
+"""Turns what a caller feeds into the dense arrays that compiled code reads."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._errors import Error
+
+Array = NDArray[Any]
+
+
+def dtype_named(name: str) -> np.dtype[Any]:
+    if name == "bfloat16":
+        try:
+            import ml_dtypes
+        except ImportError:
+            raise Error("bfloat16 tensors need `pip install ml_dtypes`") from None
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(name)
+
+
+def _to_numpy(value: Any, dtype: np.dtype[Any]) -> Array:
+    if isinstance(value, np.ndarray | np.generic):
+        return np.asarray(value)
+    if hasattr(value, "__dlpack__"):
+        return np.from_dlpack(value)
+    array = np.asarray(value)
+    # Python's numbers have no width of their own, so they take the input's.
+    is_python = isinstance(value, list | tuple | int | float)
+    if is_python and (
+        array.dtype.kind in ("biuf" if dtype.kind in "fV" else "biu") or not array.size
+    ):
+        return np.asarray(value, dtype)
+    return array
+
+
+def as_input(name: str, value: Any, dtype: np.dtype[Any]) -> Array:
+    """`value` itself if it is dense and aligned, or else a copy. No type is converted."""
+    if type(value) is np.ndarray and value.dtype == dtype:
+        flags = value.flags
+        if flags.c_contiguous and flags.aligned:
+            return value
+    try:
+        array = _to_numpy(value, dtype)
+    except (BufferError, OverflowError, RuntimeError, TypeError, ValueError) as error:
+        raise Error(f"input '{name}' cannot be read as an array: {error}") from error
+    if array.dtype.newbyteorder("=") != dtype and array.dtype != dtype:
+        raise Error(f"input '{name}' is {array.dtype.name}, but the model takes {dtype.name}")
+    return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"])

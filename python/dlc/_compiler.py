@@ -1,0 +1,114 @@
+"""Calls the compiler. It is a program, so that its LLVM and protobuf never meet another's."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import weakref
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from ._errors import Error
+
+TOOLS = Path(__file__).parent / "bin"
+
+
+class Serializable(Protocol):
+    """What `onnx.ModelProto` offers, without the need to import it."""
+
+    def SerializeToString(self) -> bytes: ...
+
+
+@dataclass(frozen=True)
+class InMemory:
+    """A model that is in no file. `file_name` gives its format, and names it in errors."""
+
+    data: bytes
+    file_name: str
+
+
+Source = str | os.PathLike[str] | bytes | Serializable | InMemory
+
+
+def hold(source: Source) -> Path | InMemory:
+    """The source in a form that a later change of folder or of the object leaves alone."""
+    if isinstance(source, InMemory):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return Path(source).absolute()
+    if isinstance(source, bytes):
+        return InMemory(source, "model.onnx")
+    if not hasattr(source, "SerializeToString"):
+        raise Error(f"a model must be a path or an onnx.ModelProto, not {type(source).__name__}")
+    try:
+        return InMemory(source.SerializeToString(), "model.onnx")
+    except Exception as error:
+        raise Error(
+            f"the model cannot be serialized ({error}); above 2 GiB, save it with "
+            "external data and pass the path"
+        ) from error
+
+
+@contextlib.contextmanager
+def _as_file(source: Path | InMemory) -> Iterator[Path]:
+    if isinstance(source, Path):
+        yield source
+        return
+    with tempfile.TemporaryDirectory(prefix="dlc-") as folder:
+        path = Path(folder, source.file_name)
+        path.write_bytes(source.data)
+        yield path
+
+
+def _call(arguments: Sequence[str | Path]) -> dict[str, Any]:
+    # Standard error stays the caller's, for progress on a terminal.
+    with subprocess.Popen(
+        [TOOLS / "dlc-compile", "--for-package", *arguments],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+    ) as compiler:
+        try:
+            output, _ = compiler.communicate()
+        except BaseException:
+            # Unlike a kill, this lets it remove its unfinished files.
+            compiler.terminate()
+            compiler.wait()
+            raise
+    if (status := compiler.returncode) != 0:
+        ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        raise Error(f"dlc-compile failed: {ending}")
+    answer: dict[str, Any] = json.loads(output)
+    return answer
+
+
+def _remove_if_owner(folder: bytes, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+class Compilation:
+    """The compiler's answer: the signature, and the compiled files if the shapes are bound."""
+
+    def __init__(self, source: Path | InMemory, flags: Sequence[str]) -> None:
+        try:
+            with _as_file(source) as path:
+                answer = _call([*flags, "--", path])
+        except (OSError, ValueError) as error:
+            raise Error(f"cannot run the compiler: {error}") from error
+        if "error" in answer:
+            message: str = answer["error"]
+            raise Error(message if path is source else message.replace(f"{path.parent}/", ""))
+        self.digest: str = answer["digest"]
+        self.inputs: list[dict[str, Any]] = answer["signature"]["inputs"]
+        self.outputs: list[str] = answer["signature"]["outputs"]
+        self.is_compiled = "paths" in answer
+        if self.is_compiled:
+            paths = bytes.fromhex(answer["paths"]).split(b"\0")
+            temporary, self.model, self.weights, *self.server = paths
+            if temporary:
+                weakref.finalize(self, _remove_if_owner, temporary, os.getpid())

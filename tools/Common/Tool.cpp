@@ -1,0 +1,139 @@
+#include "Tool.h"
+
+#include "Progress.h"
+#include "dlc/Runtime/runtime.h"
+#include "dlc/Support/Error.h"
+#include "llvm/Config/llvm-config.h"
+#include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/PrettyStackTrace.h"
+
+using namespace llvm;
+
+namespace dlc {
+
+void ModelFlags::addTo(Flags &flags) {
+  flags.add("--target=T",
+            "host (the default), reference, x86-64-v3,\n"
+            "x86-64-v4, aarch64-neon or aarch64-sve",
+            target);
+  flags.add("--shape NAME=1x3x224x224", "the shape of an input",
+            [this](StringRef text) -> Error {
+              auto binding = splitBinding(text);
+              if (!binding)
+                return binding.takeError();
+              return parseSizes(binding->second, 'x')
+                  .moveInto(graph.shapes[binding->first]);
+            });
+  flags.add("--dim NAME=1,8,32",
+            "sizes of a symbolic dimension; an object\n"
+            "holds a variant for each, a run takes one",
+            [this](StringRef text) -> Error {
+              auto binding = splitBinding(text);
+              if (!binding)
+                return binding.takeError();
+              if (is_contained(make_first_range(dimLists), binding->first))
+                return userError("that dimension has its sizes already");
+              auto sizes = parseSizes(binding->second, ',');
+              if (!sizes)
+                return sizes.takeError();
+              sort(*sizes);
+              sizes->erase(unique(*sizes), sizes->end());
+              dimLists.emplace_back(binding->first, *sizes);
+              return sizes->empty() ? userError("expected a size")
+                                    : Error::success();
+            });
+  flags.add("--conv-algorithm=A", "auto (the default), or direct: no Winograd",
+            [this](StringRef algorithm) -> Error {
+              graph.directConvolutions = algorithm == "direct";
+              if (algorithm != "direct" && algorithm != "auto")
+                return userError("expected auto or direct");
+              return Error::success();
+            });
+  flags.add("--threads=N", "by default, one for each usable CPU", threads, 1,
+            DLC_MAX_THREADS);
+  flags.add("--memory-limit=SIZE", "refuse a run that needs more, as in 512M",
+            [this](StringRef text) -> Error {
+              memoryLimit = parseByteSize(text).value_or(0);
+              return memoryLimit ? Error::success()
+                                 : userError("expected a size like 512M or 2G");
+            });
+}
+
+Error ModelFlags::bindSingleDims(StringRef use) {
+  for (const auto &[name, sizes] : dimLists) {
+    if (sizes.size() > 1)
+      return userError("--dim {0} lists {1} sizes, but {2} takes one", name,
+                       sizes.size(), use);
+    graph.dims[name] = sizes.front();
+  }
+  return Error::success();
+}
+
+int Tool::main(int argc, char **argv,
+               function_ref<Error(ArrayRef<std::string>)> body) {
+  InitLLVM crashReports(argc, argv);
+  setBugReportMsg("This is a fault in dlc. Please report it with the model and "
+                  "the lines below.\n");
+  bool wantsHelp = false, wantsVersion = false;
+  flags.add("--help", "print this text", wantsHelp);
+  flags.add("-h", "", wantsHelp);
+  flags.add("--version", "print the version", wantsVersion);
+
+  auto run = [&]() -> Error {
+    auto arguments = flags.parse(ArrayRef(argv + 1, argv + argc));
+    if (!arguments)
+      return arguments.takeError();
+    if (wantsHelp) {
+      outs() << usage << "\n\nOptions:\n";
+      flags.printHelp(outs());
+      outs() << "\nExamples:\n" << examples;
+    } else if (wantsVersion) {
+      outs() << name << " " DLC_VERSION " (build "
+             << StringRef(kCompilerBuild).take_front(12)
+             << ", LLVM " LLVM_VERSION_STRING ")\n";
+    } else if (Error error = body(*arguments)) {
+      return error;
+    }
+    outs().flush();
+    if (outs().has_error())
+      return userError("cannot write to standard output: {0}",
+                       outs().error().message());
+    return Error::success();
+  };
+  Error error = run();
+  outs().flush();
+  outs().clear_error();
+  if (!error)
+    return 0;
+  errs() << name << ": error: " << toString(std::move(error)) << '\n';
+  return 1;
+}
+
+Expected<std::string> onlyModel(ArrayRef<std::string> arguments) {
+  if (arguments.empty())
+    return userError("no model was given; --help shows the usage");
+  if (arguments.size() > 1)
+    return userError("expected one model, but got {0} and {1}", arguments[0],
+                     arguments[1]);
+  return arguments.front();
+}
+
+Expected<CachedSource> openSource(StringRef path) {
+  Expected<Cache> cache = Cache::open(kCompilerBuild);
+  if (!cache)
+    return cache.takeError();
+  return CachedSource::open(*cache, path);
+}
+
+Expected<Artifact> compileSource(const CachedSource &source,
+                                 const GraphOptions &options,
+                                 StringRef target) {
+  Expected<Artifact> artifact =
+      source.compile(options, target, Progress().listener());
+  if (artifact && !artifact->cacheFailure.empty())
+    errs() << "dlc: warning: the compiled model is not cached: "
+           << artifact->cacheFailure << '\n';
+  return artifact;
+}
+
+} // namespace dlc

@@ -1,0 +1,1 @@
+dlc_compiler_tool(dlc-compile dlc-compile.cpp LINK DlcTool)

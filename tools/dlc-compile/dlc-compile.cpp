@@ -1,0 +1,276 @@
+// Compiles a model to a file.
+#include "Progress.h"
+#include "Tool.h"
+#include "dlc/Runtime/Machine.h"
+#include "dlc/Runtime/runtime.h"
+#include "dlc/Support/Error.h"
+#include "dlc/Support/Files.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSwitch.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
+
+using namespace dlc;
+using namespace llvm;
+
+namespace {
+
+constexpr size_t kMaxVariants = 256;
+
+struct Options : ModelFlags {
+  std::string output, emit, prefix, report;
+  bool separateWeights = false, clearsCache = false, servesPackage = false;
+};
+
+bool isIdentifierChar(char c) { return isAlnum(c) || c == '_'; }
+
+std::string prefixFor(StringRef output) {
+  std::string stem = output == "-" ? "" : sys::path::stem(output).str();
+  std::replace_if(stem.begin(), stem.end(), std::not_fn(isIdentifierChar), '_');
+  if (stem.empty())
+    return "model";
+  // The runtime's own names begin with dlc_.
+  bool isTaken = StringRef(stem + "_").starts_with_insensitive("dlc_");
+  return isAlpha(stem[0]) && !isTaken ? stem : "model_" + stem;
+}
+
+void addFlags(Flags &flags, Options &options) {
+  flags.add("-o FILE", "the output; - is standard output", options.output);
+  flags.add("--emit=KIND",
+            "so or obj, each with a C header beside it;\n"
+            "mlir, pinned, llvm or asm. By default obj for\n"
+            "FILE.o, llvm for .ll, asm for .s, mlir for\n"
+            ".mlir, and so for the rest",
+            [&](StringRef kind) -> Error {
+              options.emit = kind;
+              if (!is_contained({"so", "obj", "mlir", "pinned", "llvm", "asm"},
+                                options.emit))
+                return userError("expected so, obj, mlir, pinned, llvm or asm");
+              return Error::success();
+            });
+  flags.add("--name=PREFIX", "begins every C name; by default FILE's stem",
+            [&](StringRef name) -> Error {
+              options.prefix = name;
+              if (prefixFor(name) != name)
+                return userError("expected a C identifier that begins with a "
+                                 "letter, and not with dlc_");
+              return Error::success();
+            });
+  options.addTo(flags);
+  flags.add(
+      "--separate-weights",
+      "put the weights in a .weights file, as\nhappens anyway above 1 GiB",
+      options.separateWeights);
+  flags.add("--memory-report[=json]", "print the bytes that a run needs",
+            [&](StringRef format) -> Error {
+              options.report = format.empty() ? "table" : format;
+              if (options.report != "table" && options.report != "json")
+                return userError("expected json or table");
+              return Error::success();
+            });
+  flags.add("--clear-cache", "empty the cache of dlc-run and Python",
+            options.clearsCache);
+  flags.add("--for-package", "", options.servesPackage);
+}
+
+Error clearCache() {
+  Expected<Cache> cache = Cache::open(kCompilerBuild);
+  if (!cache)
+    return cache.takeError();
+  Expected<uint64_t> freed = cache->clear();
+  if (!freed)
+    return freed.takeError();
+  outs() << formatv("removed {0} bytes from {1}\n", *freed, cache->directory());
+  return Error::success();
+}
+
+/// The model's signature and, if its shapes are bound, its place in the cache.
+Expected<json::Object> compileForPackage(StringRef path, Options &options) {
+  if (Error error = options.bindSingleDims("a run"))
+    return error;
+  Expected<CachedSource> source = openSource(path);
+  if (!source)
+    return source.takeError();
+  json::Object answer{{"signature", source->signature()},
+                      {"digest", source->digest()}};
+  if (!source->isBoundBy(options.graph)) {
+    if (options.target != kReferenceTarget)
+      if (Error error = Target::lookup(options.target).takeError())
+        return error;
+    return answer;
+  }
+  auto artifact = compileSource(*source, options.graph, options.target);
+  if (!artifact)
+    return artifact.takeError();
+  // A path need not be UTF-8, which JSON must be.
+  std::vector<std::string> paths = {artifact->temporaryDirectory,
+                                    artifact->location.model,
+                                    artifact->location.weights};
+  append_range(paths, artifact->location.server);
+  answer["paths"] = toHex(join(paths, StringRef("\0", 1)));
+  return answer;
+}
+
+/// Errors go into the answer too, which leaves standard error to the progress.
+Error answerPackage(StringRef path, Options &options) {
+  Expected<json::Object> answer = compileForPackage(path, options);
+  outs() << json::Value(
+      answer ? std::move(*answer)
+             : json::Object{
+                   {"error", json::fixUTF8(toString(answer.takeError()))}});
+  return Error::success();
+}
+
+Error emitGraph(StringRef path, Options &options) {
+  if (!options.report.empty())
+    return userError("--emit={0} has no memory report", options.emit);
+  if (Error error = options.bindSingleDims("--emit=" + options.emit))
+    return error;
+  std::unique_ptr<mlir::MLIRContext> context = createContext();
+  auto graph = options.emit == "mlir"
+                   ? loadGraph(*context, path, options.graph)
+                   : loadPinnedGraph(*context, path, options.graph,
+                                     Progress().listener());
+  if (!graph)
+    return graph.takeError();
+  return writeFile(options.output, [&](raw_ostream &out) {
+    // The locations hold the names of the source's nodes.
+    (*graph)->print(out, mlir::OpPrintingFlags().enableDebugInfo());
+  });
+}
+
+/// Every combination of the sizes that `--dim` lists, as yet without graphs.
+Expected<std::vector<Variant>> listVariants(const Options &options) {
+  std::vector<Variant> variants(1);
+  for (const auto &[name, sizes] : options.dimLists) {
+    if (variants.size() * sizes.size() > kMaxVariants)
+      return userError("--dim asks for more than {0} variants", kMaxVariants);
+    for (const Variant &shorter : std::exchange(variants, {}))
+      for (int64_t size : sizes)
+        variants.emplace_back(shorter).dims.push_back(size);
+  }
+  return variants;
+}
+
+Error writeFiles(CompiledModel &model, const Options &options) {
+  if (options.emit == "llvm")
+    return model.writeLLVM(options.output);
+  if (options.emit == "asm")
+    return model.writeAssembly(options.output);
+  if (Error error = options.emit == "obj"
+                        ? model.writeObject(options.output)
+                        : model.writeSharedObject(options.output))
+    return error;
+  // Nothing can lie beside a pipe or a device.
+  if (options.output == "-" || !sys::fs::is_regular_file(options.output))
+    return Error::success();
+  SmallString<128> beside(options.output);
+  sys::path::replace_extension(beside, "weights");
+  if (model.hasSeparateWeights())
+    if (Error error = model.writeWeights(beside))
+      return error;
+  sys::path::replace_extension(beside, "h");
+  return model.writeHeader(beside);
+}
+
+Error emitCode(StringRef path, Options &options) {
+  if (options.target == kReferenceTarget)
+    return userError("the reference target has no machine code: it interprets "
+                     "what --emit=pinned writes");
+  BuildOptions build;
+  if (Error error = Target::lookup(options.target).moveInto(build.target))
+    return error;
+  build.prefix =
+      options.prefix.empty() ? prefixFor(options.output) : options.prefix;
+  append_range(build.dimNames, make_first_range(options.dimLists));
+  build.separateWeights = options.separateWeights;
+  auto variants = listVariants(options);
+  if (!variants)
+    return variants.takeError();
+
+  Progress progress;
+  std::unique_ptr<mlir::MLIRContext> context = createContext();
+  std::vector<mlir::OwningOpRef<mlir::ModuleOp>> graphs;
+  for (Variant &variant : *variants) {
+    for (auto [name, size] : zip_equal(build.dimNames, variant.dims))
+      options.graph.dims[name] = size;
+    if (Error error =
+            loadPinnedGraph(*context, path, options.graph, progress.listener())
+                .moveInto(graphs.emplace_back()))
+      return error;
+    variant.graph = *graphs.back();
+  }
+  progress.enter("generating kernels");
+  Expected<CompiledModel> model = buildModel(*variants, build);
+  if (!model)
+    return userError("{0}: {1}", path, toString(model.takeError()));
+  progress.enter("generating machine code");
+
+  MemoryReport report;
+  int threads = options.threads ? options.threads : dlc_default_threads();
+  if (options.memoryLimit || !options.report.empty())
+    if (Error error = model->memoryReport(threads).moveInto(report))
+      return error;
+  // This machine's own memory says nothing of the one that will run the file.
+  if (runtime::Message refusal;
+      options.memoryLimit &&
+      runtime::MemoryLimits{options.memoryLimit}.admit(report.total(), refusal))
+    return userError("{0}: {1}", path, refusal.text());
+  if (!options.output.empty())
+    if (Error error = writeFiles(*model, options))
+      return error;
+  progress.finish();
+  if (options.report == "json")
+    report.printJson(outs());
+  else if (options.report == "table")
+    report.printTable(outs());
+  return Error::success();
+}
+
+Error compile(ArrayRef<std::string> arguments, Options &options) {
+  if (options.clearsCache)
+    return arguments.empty() ? clearCache()
+                             : userError("--clear-cache takes no model");
+  Expected<std::string> path = onlyModel(arguments);
+  if (!path)
+    return path.takeError();
+  if (options.servesPackage)
+    return answerPackage(*path, options);
+  if (options.output.empty() && options.report.empty())
+    return userError("no output was given: add -o FILE or --memory-report");
+  if (sys::fs::equivalent(*path, options.output))
+    return userError("the output would replace the model {0}", *path);
+  StringRef extension = sys::path::extension(options.output);
+  if (extension == ".h" || extension == ".weights")
+    return userError("{0} is the name of a file that is written beside the "
+                     "output; give -o the name of the object",
+                     options.output);
+  if (options.emit.empty())
+    options.emit = StringSwitch<StringRef>(extension)
+                       .Case(".o", "obj")
+                       .Case(".ll", "llvm")
+                       .Case(".s", "asm")
+                       .Case(".mlir", "mlir")
+                       .Default("so");
+  return options.emit == "mlir" || options.emit == "pinned"
+             ? emitGraph(*path, options)
+             : emitCode(*path, options);
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+  Tool tool{"dlc-compile",
+            "Usage: dlc-compile MODEL -o FILE [options]\n\n"
+            "Compiles an .onnx or .mlir model ahead of time.",
+            "  dlc-compile net.onnx -o net.o      an object and net.h, for C\n"
+            "  dlc-compile net.onnx -o net.so --dim batch=1,8\n"
+            "  dlc-compile net.onnx -o net.o --target=aarch64-sve\n"
+            "  dlc-compile net.onnx --memory-report --threads=4\n"
+            "  dlc-compile net.onnx --emit=pinned -o net.mlir\n"};
+  Options options;
+  addFlags(tool.flags, options);
+  return tool.main(argc, argv, [&](ArrayRef<std::string> arguments) {
+    return compile(arguments, options);
+  });
+}

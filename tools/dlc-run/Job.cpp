@@ -1,0 +1,214 @@
+#include "Job.h"
+
+#include "dlc/Driver/ReferenceExecutable.h"
+#include "dlc/Support/Error.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FileSystem.h"
+
+using namespace llvm;
+
+namespace dlc {
+namespace {
+
+template <typename Range> auto *findNamed(Range &range, StringRef name) {
+  auto found = find_if(range, [&](auto &item) { return item.name == name; });
+  return found == range.end() ? nullptr : &*found;
+}
+
+/// Finds what it can before the time is spent on compiling.
+Error checkFeeds(const Signature &signature, const JobOptions &options) {
+  for (const std::string &name : make_first_range(options.graph.shapes)) {
+    if (findNamed(signature.inputs, name))
+      continue;
+    std::vector<std::string> known;
+    for (const InputSignature &input : signature.inputs)
+      if (!input.hasDefault)
+        known.push_back("'" + input.name + "'");
+    return userError("{0} has no input '{1}'; it takes {2}", options.model,
+                     name, known.empty() ? "none" : join(known, ", "));
+  }
+  for (const InputSignature &input : signature.inputs) {
+    const Tensor *feed = findNamed(options.feeds, input.name);
+    auto given = options.graph.shapes.find(input.name);
+    bool hasShape = given != options.graph.shapes.end();
+    if (!feed && !options.randomInputs && (!input.hasDefault || hasShape))
+      return userError("input '{0}' has no value: give --input {0}=FILE.npy, "
+                       "--inputs FILE.npz or --random-inputs",
+                       input.name);
+    if (feed && feed->type != input.type)
+      return userError("input '{0}' is {1}, but {2} takes {3}", input.name,
+                       runtime::elementType(feed->type).name, options.model,
+                       runtime::elementType(input.type).name);
+    if (hasShape && input.shape && !equal(given->second, *input.shape))
+      return userError("input '{0}' has shape {1}, but {2} takes {3}",
+                       input.name, formatShape(given->second), options.model,
+                       formatShape(*input.shape));
+  }
+  return Error::success();
+}
+
+Error bindFeedShapes(JobOptions &options) {
+  for (const Tensor &feed : options.feeds) {
+    if (findNamed(options.feeds, feed.name) != &feed)
+      return userError("input '{0}' is given twice", feed.name);
+    auto [entry, isNew] = options.graph.shapes.try_emplace(
+        feed.name, feed.shape.begin(), feed.shape.end());
+    if (!equal(entry->second, feed.shape))
+      return userError("input '{0}' has shape {1}, but --shape says {2}",
+                       feed.name, formatShape(feed.shape),
+                       formatShape(entry->second));
+  }
+  return Error::success();
+}
+
+/// The first variant of a shared object that has the sizes asked for.
+Expected<uint64_t> chooseVariant(const ModelDescription &model,
+                                 const JobOptions &options) {
+  for (const std::string &name : make_first_range(options.graph.dims))
+    if (!is_contained(model.dimNames, name))
+      return userError("{0} has no dimension '{1}'", options.model, name);
+  std::string firstMisfit;
+  std::vector<std::string> compiled;
+  for (auto [index, variant] : enumerate(model.variants)) {
+    std::string misfit = toString(checkFeeds(Signature::of(variant), options));
+    std::vector<std::string> sizes;
+    for (auto [name, size] : zip_equal(model.dimNames, variant.dims)) {
+      sizes.push_back(name + "=" + itostr(size));
+      if (auto wanted = options.graph.dims.find(name);
+          wanted != options.graph.dims.end() && wanted->second != size)
+        misfit =
+            formatv("{0} lacks {1}={2}", options.model, name, wanted->second);
+    }
+    if (misfit.empty())
+      return index;
+    if (firstMisfit.empty())
+      firstMisfit = misfit;
+    compiled.push_back(join(sizes, " "));
+  }
+  if (model.dimNames.empty())
+    return userError("{0}", firstMisfit);
+  return userError("{0}; it was compiled for {1}", firstMisfit,
+                   join(compiled, ", "));
+}
+
+/// From the first element of a strided tensor to the end of its last.
+uint64_t spanBytes(const Launch &launch) {
+  if (!launch.result.bytes())
+    return 0;
+  uint64_t last = 0;
+  for (auto [extent, stride] : zip_equal(launch.result.shape, launch.strides))
+    last += (extent - 1) * stride;
+  return (last + 1) * runtime::elementType(launch.result.type).bytes;
+}
+
+} // namespace
+
+bool JobOptions::isSharedObject() const {
+  return StringRef(model).ends_with(".so");
+}
+
+Expected<Job> Job::open(JobOptions options) {
+  Job job;
+  job.model = options.model;
+  job.seed = options.seed;
+  job.step = options.step;
+  if (Error error = bindFeedShapes(options))
+    return error;
+  if (Error error = job.load(options))
+    return error;
+  if (Error error = job.allocate(options))
+    return error;
+  return job;
+}
+
+Error Job::load(const JobOptions &options) {
+  Artifact artifact;
+  if (options.isSharedObject()) {
+    if (Error error = locateSharedObject(model).moveInto(artifact.location))
+      return error;
+  } else {
+    Expected<CachedSource> source = openSource(model);
+    if (!source)
+      return source.takeError();
+    if (Error error = checkFeeds(source->signature(), options))
+      return error;
+    if (Error error = compileSource(*source, options.graph, options.target)
+                          .moveInto(artifact))
+      return error;
+  }
+  if (!artifact.temporaryDirectory.empty())
+    temporaryFiles.reset(static_cast<void *>(nullptr),
+                         [folder = artifact.temporaryDirectory](void *) {
+                           std::ignore = sys::fs::remove_directories(folder);
+                         });
+
+  RunSettings settings{static_cast<int>(options.threads), options.checked,
+                       options.memoryLimit};
+  bool isReference = isMlirFile(artifact.location.model);
+  isInProcess = isReference || artifact.location.server.empty();
+  Status status =
+      isReference ? openReference(artifact.location.model, settings, executable)
+                  : openExecutable(createSession(settings), artifact.location,
+                                   executable);
+  if (status.failed())
+    return userError("{0}", status.message);
+  if (options.isSharedObject())
+    return chooseVariant(description(), options).moveInto(variant);
+  return Error::success();
+}
+
+Error Job::allocate(const JobOptions &options) {
+  if (Status status = executable->prepare(variant); status.failed())
+    return userError("{0}: {1}", model, status.message);
+  for (const TensorDescription &input :
+       description().variants[variant].inputs) {
+    if (const Tensor *feed = findNamed(options.feeds, input.name))
+      inputs.push_back(*feed);
+    else
+      inputs.emplace_back(input).fillRandomly(seed);
+  }
+  for (const TensorDescription &output :
+       description().variants[variant].outputs)
+    outputs.emplace_back(output);
+  return Error::success();
+}
+
+Error Job::run(Call call) {
+  SmallVector<void *> buffers;
+  for (const Tensor &tensor : concat<const Tensor>(inputs, outputs))
+    buffers.push_back(tensor.data());
+  call.variant = variant;
+  call.buffers = buffers.data();
+  call.seed = seed;
+  call.step = step;
+  if (Status status = executable->run(call); status.failed())
+    return userError("{0}: {1}", model, status.message);
+  return Error::success();
+}
+
+Error Job::run() { return run(Call{}); }
+
+Error Job::runAndListen(const LaunchListener &afterLaunch) {
+  return run(
+      {.observe = [&](int64_t launch, const void *) { afterLaunch(launch); }});
+}
+
+Error Job::runAndObserve(const ValueListener &onValue) {
+  Expected<std::vector<Launch>> all = launches();
+  if (!all)
+    return all.takeError();
+  std::vector<uint64_t> bytes;
+  for (const Launch &launch : *all)
+    bytes.push_back(launch.op < 0 ? 0 : spanBytes(launch));
+  auto observe = [&](int64_t index, const void *result) {
+    if (const Launch &launch = (*all)[index]; launch.op >= 0)
+      onValue(launch.op, Tensor(launch.result, result, launch.strides));
+  };
+  return run({.observe = observe, .observedBytes = bytes});
+}
+
+Expected<std::vector<Launch>> Job::launches() const {
+  return readLaunches(description().manifest, variant);
+}
+
+} // namespace dlc

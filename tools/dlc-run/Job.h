@@ -1,0 +1,54 @@
+// A model that is ready to run, with its inputs and room for its outputs.
+#ifndef DLC_RUN_JOB_H
+#define DLC_RUN_JOB_H
+
+#include "Tensor.h"
+#include "Tool.h"
+#include "dlc/Driver/Manifest.h"
+
+namespace dlc {
+
+struct JobOptions : ModelFlags {
+  std::string model;
+  std::vector<Tensor> feeds;
+  bool randomInputs = false, checked = false;
+  uint64_t seed = 0, step = 0;
+
+  bool isSharedObject() const;
+};
+
+class Job {
+public:
+  /// Compiles the model if the cache lacks it.
+  static llvm::Expected<Job> open(JobOptions options);
+
+  llvm::Error run();
+
+  using LaunchListener = std::function<void(size_t launch)>;
+  llvm::Error runAndListen(const LaunchListener &afterLaunch);
+
+  /// Passes on the value of each pinned op that a launch completes.
+  using ValueListener = std::function<void(int64_t op, const Tensor &)>;
+  llvm::Error runAndObserve(const ValueListener &onValue);
+
+  llvm::Expected<std::vector<Launch>> launches() const;
+  const ModelDescription &description() const { return executable->describe(); }
+  bool runsInProcess() const { return isInProcess; }
+
+  std::vector<Tensor> inputs, outputs;
+
+private:
+  llvm::Error load(const JobOptions &options);
+  llvm::Error allocate(const JobOptions &options);
+  llvm::Error run(Call call);
+
+  std::string model;
+  std::shared_ptr<void> temporaryFiles;
+  std::unique_ptr<Executable> executable;
+  bool isInProcess = true;
+  uint64_t variant = 0, seed = 0, step = 0;
+};
+
+} // namespace dlc
+
+#endif // DLC_RUN_JOB_H

@@ -1,0 +1,20 @@
+// NumPy's .npy and .npz files.
+#ifndef DLC_RUN_NPY_H
+#define DLC_RUN_NPY_H
+
+#include "Tensor.h"
+#include "llvm/Support/Error.h"
+
+namespace dlc {
+
+/// Either byte order and either axis order is read.
+llvm::Expected<Tensor> readNpy(llvm::StringRef path, llvm::StringRef name);
+llvm::Expected<std::vector<Tensor>> readNpz(llvm::StringRef path);
+
+/// Both replace `path` atomically.
+llvm::Error writeNpy(llvm::StringRef path, const Tensor &tensor);
+llvm::Error writeNpz(llvm::StringRef path, llvm::ArrayRef<Tensor> tensors);
+
+} // namespace dlc
+
+#endif // DLC_RUN_NPY_H

@@ -1,0 +1,129 @@
+#include "Tensor.h"
+
+#include "llvm/ADT/APFloat.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Format.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/SHA256.h"
+#include "llvm/Support/xxhash.h"
+
+#include <random>
+
+using namespace llvm;
+
+namespace dlc {
+namespace {
+
+const fltSemantics *floatFormat(uint64_t type) {
+  return type == DLC_F32    ? &APFloat::IEEEsingle()
+         : type == DLC_F64  ? &APFloat::IEEEdouble()
+         : type == DLC_F16  ? &APFloat::IEEEhalf()
+         : type == DLC_BF16 ? &APFloat::BFloat()
+                            : nullptr;
+}
+
+uint64_t loadBits(const char *element, size_t bytes) {
+  uint64_t bits = 0;
+  memcpy(&bits, element, bytes);
+  return bits;
+}
+
+/// Returns the end of what it wrote.
+char *gather(char *out, const char *in, ArrayRef<int64_t> shape,
+             ArrayRef<int64_t> strides, size_t width) {
+  if (shape.empty())
+    return std::copy_n(in, width, out);
+  if (shape.size() == 1 && strides[0] == 1)
+    return std::copy_n(in, shape[0] * width, out);
+  for (int64_t i = 0; i < shape[0]; ++i)
+    out = gather(out, in + i * strides[0] * static_cast<int64_t>(width),
+                 shape.drop_front(), strides.drop_front(), width);
+  return out;
+}
+
+} // namespace
+
+Tensor::Tensor(TensorDescription description)
+    : TensorDescription(std::move(description)),
+      storage(WritableMemoryBuffer::getNewUninitMemBuffer(
+          bytes(), "", Align(DLC_WORKSPACE_ALIGNMENT))) {
+  if (!storage)
+    reportFatalUsageError("not enough memory for '" + Twine(name) + "'");
+}
+
+Tensor::Tensor(TensorDescription description, const void *source,
+               ArrayRef<int64_t> strides)
+    : Tensor(std::move(description)) {
+  if (bytes())
+    gather(data(), static_cast<const char *>(source), shape, strides,
+           elementBytes());
+}
+
+double Tensor::at(size_t index) const {
+  size_t width = elementBytes();
+  uint64_t bits = loadBits(data() + index * width, width);
+  if (type == DLC_F32)
+    return bit_cast<float>(static_cast<uint32_t>(bits));
+  if (type == DLC_F64)
+    return bit_cast<double>(bits);
+  if (const fltSemantics *narrow = floatFormat(type))
+    return APFloat(*narrow, APInt(16, bits)).convertToDouble();
+  if (runtime::elementType(type).kind == 'i')
+    return static_cast<double>(SignExtend64(bits, 8 * width));
+  return static_cast<double>(bits);
+}
+
+std::string Tensor::format(size_t index) const {
+  if (floatFormat(type))
+    return formatv("{0}", llvm::format("%.7g", at(index)));
+  size_t width = elementBytes();
+  uint64_t bits = loadBits(data() + index * width, width);
+  if (type == DLC_BOOL)
+    return bits ? "true" : "false";
+  return runtime::elementType(type).kind == 'i'
+             ? itostr(SignExtend64(bits, 8 * width))
+             : utostr(bits);
+}
+
+std::string Tensor::digest() const {
+  SHA256 hash;
+  size_t hashed = 0;
+  if (const fltSemantics *floats = floatFormat(type)) {
+    size_t width = elementBytes();
+    uint64_t infinity =
+        APFloat::getInf(*floats).bitcastToAPInt().getZExtValue();
+    uint64_t nan = APFloat::getQNaN(*floats).bitcastToAPInt().getZExtValue();
+    auto magnitude = maskTrailingOnes<uint64_t>(8 * width - 1);
+    for (size_t offset = 0, end = bytes(); offset < end; offset += width) {
+      if ((loadBits(data() + offset, width) & magnitude) <= infinity)
+        continue;
+      hash.update(StringRef(data() + hashed, offset - hashed));
+      hash.update(StringRef(reinterpret_cast<const char *>(&nan), width));
+      hashed = offset + width;
+    }
+  }
+  hash.update(StringRef(data() + hashed, bytes() - hashed));
+  return toHex(hash.final(), /*LowerCase=*/true);
+}
+
+void Tensor::fillRandomly(uint64_t seed) {
+  // The standard fixes this engine's output, but not that of a distribution.
+  std::mt19937_64 engine(seed ^ xxh3_64bits(name));
+  size_t width = elementBytes();
+  const fltSemantics *floats = floatFormat(type);
+  for (size_t i = 0, count = size(); i < count; ++i) {
+    uint64_t word = engine(), bits = word & 1;
+    float uniform = static_cast<float>(word >> 40) * 0x1p-23F - 1;
+    if (type == DLC_F32) {
+      bits = bit_cast<uint32_t>(uniform);
+    } else if (floats) {
+      APFloat value(uniform);
+      bool inexact = false;
+      value.convert(*floats, APFloat::rmTowardZero, &inexact);
+      bits = value.bitcastToAPInt().getZExtValue();
+    }
+    memcpy(data() + i * width, &bits, width);
+  }
+}
+
+} // namespace dlc
