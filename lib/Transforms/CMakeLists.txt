@@ -1,9 +1,11 @@
 dlc_compiler_library(DlcTransforms
   CheckPinned.cpp
+  Erf.cpp
   Evaluate.cpp
   Exponentials.cpp
   FoldBatchNorm.cpp
   FoldConstants.cpp
+  HalfFloats.cpp
   LowerContractions.cpp
   LowerElementwise.cpp
   LowerMovement.cpp
@@ -12,5 +14,8 @@ dlc_compiler_library(DlcTransforms
   MapBuilder.cpp
   Order.cpp
   Pipeline.cpp
+  Power.cpp
+  Remainder.cpp
   Scalar.cpp
+  Trigonometry.cpp
   LINK DlcDialect DlcReference)

@@ -1,5 +1,6 @@
 // Each elementwise op as one `dlc.map`.
 #include "Exponentials.h"
+#include "Functions.h"
 #include "Lowering.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -54,11 +55,13 @@ static Scalar saturate(Scalar x, Type to) {
 
 static bool isHalf(Type type) { return type.isF16() || type.isBF16(); }
 
-static std::optional<Scalar> castTo(Scalar x, Type to) {
+static Scalar castTo(Scalar x, Type to) {
   if (x.type() == to)
     return x;
-  if (isHalf(x.type()) || isHalf(to))
-    return std::nullopt;
+  if (isHalf(x.type()))
+    x = widenHalf(x);
+  if (isHalf(to))
+    return roundToHalf(x, to);
   if (to.isInteger(1))
     return x != 0;
   return x.isFloat() && !to.isFloat() ? saturate(x, to) : x.convert(to);
@@ -86,7 +89,7 @@ static std::optional<Scalar> compute(Operation *op, ArrayRef<Scalar> in) {
       .Case([&](ReluOp) { return maximum(x, 0); })
       .Case([&](FloorOp) { return x.apply<math::FloorOp>(); })
       .Case([&](CeilOp) { return x.apply<math::CeilOp>(); })
-      .Case([&](RoundOp) { return x.apply<math::RoundEvenOp>(); })
+      .Case([&](RoundOp) { return roundEven(x); })
       .Case([&](SqrtOp) { return sqrt(x); })
       .Case([&](ExpOp) { return exp(x); })
       .Case([&](Expm1Op) { return expm1(x); })
@@ -94,6 +97,12 @@ static std::optional<Scalar> compute(Operation *op, ArrayRef<Scalar> in) {
       .Case([&](Log1pOp) { return log1p(x); })
       .Case([&](TanhOp) { return tanh(x); })
       .Case([&](SigmoidOp) { return sigmoid(x); })
+      .Case([&](ErfOp) { return erf(x); })
+      .Case([&](SinOp) { return sin(x); })
+      .Case([&](CosOp) { return cos(x); })
+      .Case([&](AtanOp) { return atan(x); })
+      .Case([&](PowOp) { return pow(x, y); })
+      .Case([&](RemainderOp) { return remainder(x, y); })
       .Case([&](FmaOp) { return fma(in[0], in[1], in[2]); })
       .Case([&](SelectOp) { return select(in[0], in[1], in[2]); })
       .Case([&](CompareOp is) { return compare(is.getPredicate(), x, y); })

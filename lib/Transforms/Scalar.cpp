@@ -164,6 +164,8 @@ Scalar dlc::abs(Scalar a) {
 
 Scalar dlc::sqrt(Scalar a) { return a.apply<math::SqrtOp>(); }
 
+Scalar dlc::roundEven(Scalar a) { return a.apply<math::RoundEvenOp>(); }
+
 Scalar dlc::copySign(Scalar magnitude, Scalar sign) {
   return typed(magnitude, sign).apply<math::CopySignOp>(sign);
 }

@@ -89,6 +89,7 @@ Scalar maximum(Scalar a, Scalar b);
 Scalar minimum(Scalar a, Scalar b);
 Scalar abs(Scalar a);
 Scalar sqrt(Scalar a);
+Scalar roundEven(Scalar a);
 Scalar copySign(Scalar magnitude, Scalar sign);
 Scalar fma(Scalar a, Scalar b, Scalar addend);
 Scalar isFinite(Scalar a);
