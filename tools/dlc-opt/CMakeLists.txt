@@ -1,1 +1,1 @@
-dlc_compiler_tool(dlc-opt dlc-opt.cpp LINK DlcDialect DlcTransforms)
+dlc_compiler_tool(dlc-opt dlc-opt.cpp LINK DlcCodegen DlcDialect DlcTransforms)

@@ -1,0 +1,35 @@
+// The dlck dialect, and the attributes that its passes leave for each other.
+#ifndef DLC_CODEGEN_KERNELOPS_H
+#define DLC_CODEGEN_KERNELOPS_H
+
+#include "dlc/Dialect/PinnedOps.h"
+
+#include "dlc/Codegen/KernelDialect.h.inc"
+#define GET_ATTRDEF_CLASSES
+#include "dlc/Codegen/KernelAttrs.h.inc"
+#define GET_OP_CLASSES
+#include "dlc/Codegen/KernelOps.h.inc"
+
+namespace dlc::kernel {
+
+/// On an op with a tensor result: its axes from outermost to innermost in
+/// memory. Without it the result is row-major.
+constexpr llvm::StringLiteral kLayoutAttr = "dlck.layout";
+/// The position of the pinned op whose value a nest or launch computes.
+constexpr llvm::StringLiteral kPinnedOpAttr = "dlck.pinned_op";
+/// On the planned entry: how many of its buffers are inputs.
+constexpr llvm::StringLiteral kInputCountAttr = "dlck.input_count";
+/// On a kernel's module. Kernels with equal digests are equal.
+constexpr llvm::StringLiteral kDigestAttr = "dlck.digest";
+constexpr llvm::StringLiteral kFlopsAttr = "dlck.flops";
+constexpr llvm::StringLiteral kTasksAttr = "dlck.tasks";
+constexpr llvm::StringLiteral kScratchAttr = "dlck.scratch_bytes";
+
+/// The entry keeps a launch's arguments in an array of this size.
+constexpr size_t kMaxKernelArguments = 64;
+/// Buffers start on a cache line.
+constexpr int64_t kBufferAlignment = 64;
+
+} // namespace dlc::kernel
+
+#endif // DLC_CODEGEN_KERNELOPS_H

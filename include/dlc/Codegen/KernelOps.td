@@ -1,0 +1,143 @@
+// What code generation works on. This dialect is not a stored format: it may
+// change in any release.
+#ifndef DLC_KERNEL_OPS_TD
+#define DLC_KERNEL_OPS_TD
+
+include "dlc/Dialect/PinnedOps.td"
+
+def Dlck_Dialect : Dialect {
+  let name = "dlck";
+  let cppNamespace = "::dlc::kernel";
+  let summary = "Loop nests on their way to machine code";
+  let dependentDialects = ["::dlc::DlcDialect"];
+  let useDefaultAttributePrinterParser = 1;
+}
+
+class Dlck_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Dlck_Dialect, mnemonic, traits>;
+
+def Dlck_TilesAttr : AttrDef<Dlck_Dialect, "Tiles"> {
+  let mnemonic = "tiles";
+  let summary = "How a CPU runs a nest";
+  let description = [{
+    The vector loop gives the columns, and the `row_loops` innermost of the
+    loops that can share a load give the rows. A register tile has `rows` rows
+    of `vectors` vectors. A unit is `row_block` rows by `column_block` columns
+    at one point of the other loops, and a task is `task_units` units. Within a
+    unit, `rows_outer` finishes a row of tiles before the next; otherwise a
+    block of terms is applied to a whole column of tiles. The innermost loop of
+    a chain is unrolled `unroll` times.
+  }];
+  let parameters = (ins "int64_t":$rows, "int64_t":$vectors,
+                        "int64_t":$row_loops, "int64_t":$row_block,
+                        "int64_t":$column_block, "int64_t":$task_units,
+                        "bool":$rows_outer, "int64_t":$unroll);
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+def Dlck_NestOp : Dlck_Op<"nest", [
+    IsolatedFromAbove, AttrSizedOperandSegments,
+    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "A map, a reduction or a contraction, with what is fused to it";
+  let description = [{
+    Without `over` loops this is `dlc.map`. With them, the `term` region turns
+    one element of each of `terms` into a value for `combiner`, or into two
+    whose product is added, in the given `order`. The result is the first
+    argument of the body, ahead of the `inputs`.
+
+    `reads` has an entry for each term and then each input: an index map, or
+    `unit` for a table. A term out of bounds reads the combiner's identity.
+
+    Two attributes make a nest stop short of the whole sum. With `per_lane`, its
+    last loop picks a lane of the order. With `part_blocks`, its first loop
+    picks a run of that many boxes.
+
+    On tensors it has a result. On buffers it writes to `dest`.
+  }];
+  let arguments = (ins
+      Variadic<AnyShaped>:$terms, Variadic<AnyShaped>:$inputs,
+      Optional<AnyMemRef>:$dest, DenseI64ArrayAttr:$loops,
+      DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$tile,
+      DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$over,
+      ArrayAttr:$reads, AffineMapAttr:$writes,
+      DefaultValuedAttr<Dlc_Combiner, "::dlc::Combiner::Add">:$combiner,
+      UnitAttr:$is_unsigned, OptionalAttr<Dlc_OrderAttr>:$order,
+      UnitAttr:$per_lane, OptionalAttr<I64Attr>:$part_blocks,
+      OptionalAttr<I64Attr>:$vector_loop, OptionalAttr<Dlck_TilesAttr>:$tiles);
+  let results = (outs Optional<AnyRankedTensor>:$result);
+  let regions = (region MaxSizedRegion<1>:$term, SizedRegion<1>:$body);
+  let assemblyFormat = [{
+    (`terms` `(` $terms^ `:` type($terms) `)`)?
+    (`inputs` `(` $inputs^ `:` type($inputs) `)`)?
+    (`dest` `(` $dest^ `:` type($dest) `)`)?
+    `loops` $loops (`tile` $tile^)? (`over` $over^)?
+    `reads` $reads `writes` $writes attr-dict-with-keyword
+    (`term` $term^)? `body` $body (`->` type($result)^)?
+  }];
+  let extraClassDeclaration = [{
+    bool isReduction() { return !getOver().empty(); }
+    bool isContraction() {
+      return isReduction() && getTerm().front().back().getNumOperands() == 2;
+    }
+    /// The tensor or buffer that the nest fills.
+    ::mlir::Value getOutput() {
+      return getDest() ? ::mlir::Value(getDest()) : getResult();
+    }
+  }];
+  let hasVerifier = 1;
+}
+
+def Dlck_IotaOp : Dlck_Op<"iota", [Pure]> {
+  let summary = "A vector whose elements are their own indices";
+  let description = [{
+    It is never stored. Reading it is how a body learns its position, so that
+    fusion treats positions like any other input.
+  }];
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = "attr-dict `:` type($result)";
+}
+
+def Dlck_ScatterOp : Dlck_Op<"scatter"> {
+  let summary = "`dlc.scatter_rows` in place on `dest`";
+  let description = [{ All three buffers are row-major. }];
+  let arguments = (ins AnyMemRef:$rows, AnyMemRef:$updates, AnyMemRef:$dest,
+                       OptionalAttr<Dlc_Combiner>:$combiner);
+  let assemblyFormat = "($combiner^)? operands attr-dict `:` type(operands)";
+}
+
+def Dlck_WeightsOp : Dlck_Op<"weights", [Pure]> {
+  let summary = "A constant in the model's weights";
+  let description = [{ Equal constants share their bytes. }];
+  let arguments = (ins ElementsAttr:$value);
+  let results = (outs AnyMemRef:$result);
+  let assemblyFormat = "attr-dict $value `->` type($result)";
+}
+
+def Dlck_RunArgumentsOp : Dlck_Op<"run_arguments", [Pure]> {
+  let summary = "The seed, the step and the first sample's index";
+  let description = [{ They are three 64-bit integers in this order. }];
+  let results = (outs AnyMemRef:$result);
+  let assemblyFormat = "attr-dict `:` type($result)";
+}
+
+def Dlck_ViewOp : Dlck_Op<"view", [Pure]> {
+  let summary = "A tensor's place in a buffer";
+  let description = [{ The first element is `offset` bytes into `base`. }];
+  let arguments = (ins AnyMemRef:$base, I64Attr:$offset);
+  let results = (outs AnyMemRef:$result);
+  let assemblyFormat = [{
+    $base `at` $offset attr-dict `:` type($base) `->` type($result)
+  }];
+}
+
+def Dlck_LaunchOp : Dlck_Op<"launch"> {
+  let summary = "Runs every task of a kernel and waits for them";
+  let description = [{
+    `kernel` names a module that holds one function. The last argument is the
+    buffer it writes.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<AnyMemRef>:$args);
+  let assemblyFormat = "$kernel `(` $args `)` attr-dict `:` type($args)";
+}
+
+#endif // DLC_KERNEL_OPS_TD

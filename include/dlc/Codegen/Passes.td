@@ -1,0 +1,110 @@
+// No pass here may change a bit of any result.
+#ifndef DLC_CODEGEN_PASSES_TD
+#define DLC_CODEGEN_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+class CodegenPass<string name, string anchor = "::mlir::func::FuncOp">
+    : Pass<name, anchor> {
+  let dependentDialects = ["::dlc::kernel::DlckDialect"];
+}
+
+class CpuPass<string name, string anchor = "::mlir::func::FuncOp">
+    : CodegenPass<name, anchor> {
+  let options = [Option<"targetName", "target", "std::string", "\"host\"",
+                        "The CPU to generate code for">];
+}
+
+def FormNests : CodegenPass<"dlc-form-nests"> {
+  let summary = "Turn pinned ops into loop nests";
+  let description = [{
+    Needs a pinned graph. Leaves nests, constants, concatenations, scatters, and
+    the reshapes that merge axes, which no linear index map can express. Nothing
+    computes an empty tensor afterwards.
+  }];
+}
+
+def FuseNests : CodegenPass<"dlc-fuse-nests"> {
+  let summary = "Fuse nests so that fewer tensors are stored";
+  let description = [{
+    Folds copies into the index maps of their readers, joins maps, and moves
+    maps into the epilogue of the nest before them or the term of the reduction
+    after them.
+  }];
+}
+
+def SplitSums : CodegenPass<"dlc-split-sums"> {
+  let summary = "Expose the parallelism inside a pinned order";
+  let description = [{
+    Computes the lanes of an order, and the subtrees of a long sum with few
+    results, as results of their own, and joins them in a second nest. Vectors
+    and threads then always run across results. Runs after fusion.
+  }];
+}
+
+def AssignLayouts : CpuPass<"dlc-assign-layouts"> {
+  let summary = "Choose each nest's vector loop and each tensor's axis order";
+  let description = [{
+    A result is laid out with its vector loop innermost, and maps follow their
+    inputs, which puts channels innermost across a convolutional network.
+  }];
+}
+
+def PackOperands : CpuPass<"dlc-pack-operands"> {
+  let summary = "Copy operands into the order in which a kernel reads them";
+  let description = [{
+    Needs layouts. The copies are nests; `dlc-fold-copies` does those of
+    constants at compile time.
+  }];
+}
+
+def FoldCopies : CodegenPass<"dlc-fold-copies"> {
+  let summary = "Do the copies of constants at compile time";
+  let description = [{ Only packing copies, not those the graph asks for. }];
+}
+
+def PlanMemory : CodegenPass<"dlc-plan-memory"> {
+  let summary = "Give every tensor a place in one workspace";
+  let description = [{
+    Needs layouts. Leaves a function of buffers: the inputs, the outputs, then
+    the workspace. Tensors whose lifetimes do not overlap share bytes, an
+    epilogue overwrites an input that dies in it, and the parts of a
+    concatenation are computed where they belong.
+  }];
+}
+
+def OutlineKernels : CodegenPass<"dlc-outline-kernels", "::mlir::ModuleOp"> {
+  let summary = "Move each distinct nest into a module of its own";
+  let description = [{
+    Needs buffers. Leaves launches. Equal nests share a kernel, and the passes
+    that follow run on the kernels in parallel.
+  }];
+}
+
+def ChooseTiles : CpuPass<"dlc-choose-tiles", "::mlir::ModuleOp"> {
+  let summary = "Choose register tiles, cache blocks and tasks";
+  let description = [{
+    Needs buffers, since the choice depends on strides. Records it in each
+    nest's `tiles` attribute.
+  }];
+}
+
+def VectorizeKernels : CpuPass<"dlc-vectorize-kernels", "::mlir::ModuleOp"> {
+  let summary = "Generate the loops and vector code of each kernel";
+  let description = [{
+    Needs outlined kernels with tiles. Leaves functions of an argument array, a
+    task number and a thread's scratch memory.
+  }];
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect",
+                           "::mlir::scf::SCFDialect",
+                           "::mlir::vector::VectorDialect"];
+}
+
+def LowerKernels : Pass<"dlc-lower-kernels", "::mlir::ModuleOp"> {
+  let summary = "Lower vectorized kernels to the LLVM dialect";
+  let description = [{ A fused multiply-add stays one. }];
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect",
+                           "::mlir::cf::ControlFlowDialect"];
+}
+
+#endif // DLC_CODEGEN_PASSES_TD

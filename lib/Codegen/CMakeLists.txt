@@ -1,0 +1,60 @@
+find_package(LLD REQUIRED CONFIG HINTS ${LLVM_LIBRARY_DIR}/cmake/lld GLOBAL)
+find_program(DLC_CLANG NAMES clang-${LLVM_VERSION_MAJOR}
+             HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+
+dlc_compiler_library(DlcCodegen
+  Pipeline.cpp
+  Common/Allocator.cpp
+  Common/FoldCopies.cpp
+  Common/FormNests.cpp
+  Common/FuseNests.cpp
+  Common/KernelOps.cpp
+  Common/Layout.cpp
+  Common/Nest.cpp
+  Common/OutlineKernels.cpp
+  Common/Placement.cpp
+  Common/PlanMemory.cpp
+  Common/SplitSums.cpp
+  Common/Target.cpp
+  CPU/AssignLayouts.cpp
+  CPU/ChooseTiles.cpp
+  CPU/KernelBuilder.cpp
+  CPU/LoopModel.cpp
+  CPU/LowerKernels.cpp
+  CPU/Operands.cpp
+  CPU/PackOperands.cpp
+  CPU/TileEmitter.cpp
+  CPU/VectorMemory.cpp
+  CPU/VectorizeKernels.cpp
+  Emit/Backend.cpp
+  Emit/CHeader.cpp
+  Emit/CompiledModel.cpp
+  Emit/Embedded.cpp
+  Emit/EntryModule.cpp
+  Emit/Linker.cpp
+  Emit/MemoryReport.cpp
+  Emit/ModelPlan.cpp
+  LINK DlcDialect DlcSupport lldELF lldCommon)
+target_include_directories(DlcCodegen PRIVATE .)
+
+set(run_header ${PROJECT_SOURCE_DIR}/include/dlc/Runtime/run.h)
+set(embedded ${run_header})
+foreach(arch x86_64 aarch64)
+  set(bitcode ${CMAKE_CURRENT_BINARY_DIR}/entry-${arch}.bc)
+  add_custom_command(OUTPUT ${bitcode}
+    COMMAND ${DLC_CLANG} --target=${arch}-unknown-linux-gnu -std=c17 -O2 -Wall
+            -Wextra -fPIC -ffreestanding -nostdlibinc -fno-stack-protector
+            -fasynchronous-unwind-tables
+            $<$<STREQUAL:${arch},aarch64>:-mno-outline-atomics>
+            -I${PROJECT_SOURCE_DIR}/include -emit-llvm -c
+            ${CMAKE_CURRENT_SOURCE_DIR}/Emit/entry.c -o ${bitcode}
+    DEPENDS Emit/entry.c ${run_header}
+            ${PROJECT_SOURCE_DIR}/include/dlc/Runtime/format.h
+    COMMAND_EXPAND_LISTS VERBATIM)
+  list(APPEND embedded ${bitcode})
+endforeach()
+target_sources(DlcCodegen PRIVATE ${embedded})
+set_source_files_properties(Emit/Embedded.cpp PROPERTIES
+  OBJECT_DEPENDS "${embedded}" SKIP_PRECOMPILE_HEADERS ON
+  COMPILE_DEFINITIONS
+  "DLC_ENTRY_DIR=\"${CMAKE_CURRENT_BINARY_DIR}\";DLC_RUN_HEADER=\"${run_header}\"")

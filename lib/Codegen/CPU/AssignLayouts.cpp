@@ -1,0 +1,153 @@
+#include "CPU/Operands.h"
+#include "CPU/Vectors.h"
+#include "Common/Layout.h"
+#include "dlc/Codegen/Passes.h"
+
+namespace dlc {
+#define GEN_PASS_DEF_ASSIGNLAYOUTS
+#include "dlc/Codegen/Passes.h.inc"
+} // namespace dlc
+
+using namespace mlir;
+using namespace dlc;
+using namespace dlc::kernel;
+
+namespace {
+
+/// Estimates the instructions per result of a nest whose vectors run along one
+/// of its loops.
+class VectorCost {
+public:
+  VectorCost(NestOp op, const Target &target)
+      : op(op), nest(Nest::of(op)), lanes(VectorLanes(target, op).least) {}
+
+  double along(size_t loop) {
+    double store = isStoreContiguous(loop) ? 1 : double(lanes);
+    double cost = double(countArithmetic(op.getBody())) +
+                  store * double(product(nest.tile));
+    for (const Access &input : nest.inputs)
+      cost += load(input, /*isTerm=*/false, loop);
+    if (op.isReduction())
+      cost += double(product(nest.over)) * term(loop);
+    int64_t extent = runLength(loop);
+    return cost * double(ceilDiv(extent, lanes)) / double(extent);
+  }
+
+private:
+  double term(size_t loop) {
+    double cost = 1 + double(countArithmetic(op.getTerm()));
+    for (const Access &access : nest.terms)
+      cost += load(access, /*isTerm=*/true, loop);
+    // Vectors along the weights' own loop put channels innermost, which is
+    // what the layers that follow want.
+    if (op.isContraction() && !nest.terms.empty() &&
+        !nest.terms.back().dependsOn(loop))
+      cost *= 2;
+    return cost;
+  }
+
+  double load(Access access, bool isTerm, size_t loop) {
+    // A register tile shares a broadcast, or a panel's vector, among its rows.
+    constexpr double kShared = 0.25;
+    if (isTerm)
+      access.map = access.map.after(dealLanes(op));
+    if (access.isTable || access.isPosition() || !access.dependsOn(loop))
+      return kShared;
+    Preparation preparation = choosePreparation(op, nest, access, isTerm, loop);
+    if (preparation == Preparation::Pack)
+      return kShared;
+    double cost = preparation == Preparation::Transpose  ? 1.5
+                  : strideAlong(access, loop) == 1 ? 1
+                                                   : double(lanes);
+    return needsMask(access, isTerm, loop) ? cost + 2 : cost;
+  }
+
+  bool needsMask(const Access &access, bool isTerm, size_t loop) {
+    Extents extents = isTerm ? nest.loopsAndOver() : nest.loops;
+    return !op.getPerLane() &&
+           llvm::any_of(llvm::enumerate(access.map.axes), [&](auto axis) {
+             return axis.value().steps[loop] != 0 &&
+                    !axis.value().staysBelow(
+                        shapedType(access.source).getDimSize(axis.index()),
+                        extents);
+           });
+  }
+
+  bool isStoreContiguous(size_t loop) {
+    if (!needsRowMajor(op.getResult()))
+      return axisWalkedBy(nest.writes, loop).has_value();
+    return strideAlong({op.getResult(), nest.writes}, loop) == 1;
+  }
+
+  /// A map's vectors run on into the loops that continue `loop` in memory.
+  int64_t runLength(size_t loop) {
+    int64_t length = nest.loops[loop];
+    for (size_t outer = loop; !op.isReduction() && outer-- > 0;) {
+      if (nest.loops[outer] != 1 &&
+          llvm::any_of(nest.inputs, [&](const Access &input) {
+            return !input.isTable && strideAlong(input, outer) !=
+                                         length * strideAlong(input, loop);
+          }))
+        break;
+      length *= nest.loops[outer];
+    }
+    return length;
+  }
+
+  NestOp op;
+  Nest nest;
+  int64_t lanes;
+};
+
+void assign(NestOp op, const Target &target) {
+  VectorCost cost(op, target);
+  std::optional<size_t> best;
+  double bestCost = 0;
+  for (auto [loop, extent] : llvm::enumerate(op.getLoops())) {
+    if (extent == 1 || (loop == 0 && op.getPartBlocks()))
+      continue;
+    // A tie goes to the inner loop.
+    if (double estimate = cost.along(loop); !best || estimate <= bestCost) {
+      best = loop;
+      bestCost = estimate;
+    }
+  }
+  if (!best)
+    return;
+  op.setVectorLoop(best);
+  std::optional<size_t> axis =
+      axisWalkedBy(LinearMap::from(op.getWrites()), *best);
+  if (!axis || needsRowMajor(op.getResult()))
+    return;
+  Extents layout = layoutOf(op.getResult());
+  llvm::erase(layout, int64_t(*axis));
+  layout.push_back(int64_t(*axis));
+  setLayout(op, layout);
+}
+
+/// The largest part is the one that should not need a copy.
+void assign(ConcatOp op) {
+  if (needsRowMajor(op))
+    return;
+  Value largest = *llvm::max_element(op.getInputs(), [](Value a, Value b) {
+    return shapedType(a).getNumElements() < shapedType(b).getNumElements();
+  });
+  setLayout(op, layoutOf(largest));
+}
+
+struct AssignLayouts : dlc::impl::AssignLayoutsBase<AssignLayouts> {
+  using Base::Base;
+  void runOnOperation() override {
+    std::optional<Target> target = findTarget(targetName, getOperation());
+    if (!target)
+      return signalPassFailure();
+    for (Operation &op : getOperation().getOps()) {
+      if (auto nest = dyn_cast<NestOp>(op))
+        assign(nest, *target);
+      else if (auto concat = dyn_cast<ConcatOp>(op))
+        assign(concat);
+    }
+  }
+};
+
+} // namespace

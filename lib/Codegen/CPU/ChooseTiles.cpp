@@ -1,0 +1,188 @@
+#include "CPU/LoopModel.h"
+#include "CPU/Vectors.h"
+#include "dlc/Codegen/Passes.h"
+
+namespace dlc {
+#define GEN_PASS_DEF_CHOOSETILES
+#include "dlc/Codegen/Passes.h.inc"
+} // namespace dlc
+
+using namespace mlir;
+using namespace dlc;
+using namespace dlc::kernel;
+
+namespace {
+
+/// Two pipes with a latency of four cycles need this many independent chains.
+constexpr int64_t kChainsToFillPipes = 8;
+/// Each row may need an address register.
+constexpr int64_t kMaxRows = 8;
+/// Bounds the partial sums that a thread keeps.
+constexpr int64_t kMaxRowBlock = 192;
+/// In vector instructions: a task outweighs the cost of claiming it, yet the
+/// threads of a run finish close together.
+constexpr int64_t kMinTaskWork = int64_t{1} << 13;
+constexpr int64_t kMaxTaskWork = int64_t{1} << 19;
+constexpr int64_t kTasksPerKernel = 64;
+
+/// The size, a multiple of `step`, that cuts `count` into even blocks of about
+/// `limit` at most.
+int64_t evenBlock(int64_t count, int64_t limit, int64_t step) {
+  int64_t steps = ceilDiv(count, step);
+  int64_t blocks = ceilDiv(steps, std::max<int64_t>(limit / step, 1));
+  return ceilDiv(steps, blocks) * step;
+}
+
+class TileChooser {
+public:
+  TileChooser(NestOp op, const Target &target)
+      : op(op), model(op), target(target), lanes(target, op),
+        columnVectors(ceilDiv(model.columns(), lanes.least)),
+        rowLoops(std::ssize(model.rowCandidates)) {}
+
+  TilesAttr choose() {
+    if (!op.isReduction())
+      tileMap();
+    else if (isOuterProduct())
+      tileOuterProduct();
+    else
+      tileStreams();
+    chooseBlocks();
+    int64_t unitWork = vectorWork() * std::min(rowBlock, rowCount()) *
+                       ceilDiv(std::min(columnBlock, model.columns()), lanes.least);
+    return TilesAttr::get(op.getContext(), rows, vectors, rowLoops, rowBlock,
+                          columnBlock,
+                          std::max<int64_t>(taskWork() / unitWork, 1), rowsOuter,
+                          /*unroll=*/op.isReduction() ? unroll() : 1);
+  }
+
+private:
+  int64_t rowCount() const { return model.pointsOf(model.rowLoops(rowLoops)); }
+  int64_t termCount() const {
+    return std::min(product(model.over()),
+                    model.blocksPerResult() * product(model.block));
+  }
+  int64_t termBytes() {
+    return elementBytes(op.getBody().getArgument(0).getType());
+  }
+
+  /// The instructions that one vector of results takes.
+  int64_t vectorWork() {
+    int64_t work = countArithmetic(op.getBody()) +
+                   2 * std::ssize(model.inputs) + 2 * std::ssize(model.stores);
+    if (op.isReduction())
+      work += termCount() * (countArithmetic(op.getTerm()) + 1);
+    return std::min(work, kMaxTaskWork);
+  }
+
+  int64_t taskWork() {
+    int64_t results = product(ArrayRef(model.extents).take_front(model.parallelCount));
+    return std::clamp(ceilDiv(results, lanes.least * kTasksPerKernel) * vectorWork(),
+                      kMinTaskWork, kMaxTaskWork);
+  }
+
+  /// Whether a tile is broadcasts of one operand times vectors of the other.
+  bool isOuterProduct() {
+    return op.isContraction() &&
+           llvm::any_of(model.terms, [&](const Stream &term) {
+             return !term.dependsOn(model.vectorLoop);
+           });
+  }
+
+  void tileMap() {
+    int64_t size = countArithmetic(op.getBody()) + std::ssize(model.inputs);
+    vectors = std::min<int64_t>(size <= 8 ? 4 : size <= 64 ? 2 : 1, columnVectors);
+  }
+
+  /// The tile height, up to `limit`, that takes the fewest cycles over all the
+  /// rows, given that the last tile may be too low to fill the pipes.
+  int64_t bestRows(int64_t limit) const {
+    auto cycles = [&](int64_t height) {
+      return height == 0 ? 0
+                         : std::max({height * vectors, height + vectors,
+                                     kChainsToFillPipes + 1});
+    };
+    int64_t count = rowCount(), best = std::clamp<int64_t>(limit, 1, count);
+    auto total = [&](int64_t height) {
+      return count / height * cycles(height) + cycles(count % height);
+    };
+    // A lower tile loads more, so it must win by a margin.
+    for (int64_t height = best - 1; height > 0; --height)
+      if (total(height) * 50 < total(best) * 49)
+        best = height;
+    return best;
+  }
+
+  void tileOuterProduct() {
+    vectors = std::min<int64_t>(target.tileVectors, columnVectors);
+    for (const Stream &term : model.terms)
+      if (term.panel != 0 && !target.scalable)
+        vectors = term.panel / lanes.least;
+    // Besides the sums, the registers hold one row's vectors and a broadcast.
+    rows = bestRows(
+        std::min((target.vectorRegisters - vectors - 1) / vectors, kMaxRows));
+    while (rows * vectors * 2 <= kChainsToFillPipes && vectors < columnVectors)
+      vectors *= 2;
+    // Small weights stay in cache anyway, and then it is better to read and
+    // write whole rows.
+    rowsOuter = model.blocksPerResult() == 1 &&
+                model.columns() * termCount() * termBytes() <= target.l2Bytes / 4;
+  }
+
+  /// Depthwise convolutions, pooling and reductions load a vector for each sum.
+  void tileStreams() {
+    // Within one line of a map, neighbouring windows share their loads.
+    bool hasWindow = model.over().size() > 1 || op.isContraction();
+    if (hasWindow)
+      rowLoops = std::min<int64_t>(rowLoops, 1);
+    vectors = std::min(columnVectors,
+                       hasWindow && rowCount() > 1 ? 2 : kChainsToFillPipes / 2);
+    rows = bestRows(kChainsToFillPipes / vectors);
+  }
+
+  void chooseBlocks() {
+    int64_t width = vectors * lanes.most;
+    if (!rowsOuter) {
+      // The rows' operands stay in L2 while every panel passes over them.
+      int64_t rowBytes = model.over().back() * termBytes();
+      columnBlock = width;
+      rowBlock = evenBlock(
+          rowCount(), std::clamp(target.l2Bytes / 2 / rowBytes, 4 * rows, kMaxRowBlock),
+          rows);
+      return;
+    }
+    int64_t vectorsPerTask = std::max<int64_t>(taskWork() / vectorWork(), 1);
+    columnBlock =
+        evenBlock(model.columns(), vectorsPerTask / rows * lanes.least, width);
+    rowBlock = evenBlock(rowCount(),
+                         vectorsPerTask / ceilDiv(columnBlock, lanes.least), rows);
+  }
+
+  int64_t unroll() {
+    return countArithmetic(op.getTerm()) * rows * vectors > 32 ? 1 : 4;
+  }
+
+  NestOp op;
+  LoopModel model;
+  const Target &target;
+  VectorLanes lanes;
+  int64_t columnVectors;
+
+  int64_t rowLoops, rows = 1, vectors = 1, rowBlock = 1, columnBlock = 1;
+  bool rowsOuter = true;
+};
+
+struct ChooseTiles : dlc::impl::ChooseTilesBase<ChooseTiles> {
+  using Base::Base;
+  void runOnOperation() override {
+    std::optional<Target> target = findTarget(targetName, getOperation());
+    if (!target)
+      return signalPassFailure();
+    getOperation().walk([&](NestOp op) {
+      if (op.getDest())
+        op.setTilesAttr(TileChooser(op, *target).choose());
+    });
+  }
+};
+
+} // namespace

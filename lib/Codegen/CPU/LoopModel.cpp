@@ -1,0 +1,196 @@
+#include "CPU/LoopModel.h"
+
+#include "Common/Layout.h"
+
+using namespace mlir;
+using namespace dlc;
+using namespace dlc::kernel;
+
+bool Stream::dependsOn(size_t loop) const {
+  return offset.steps[loop] != 0 || llvm::any_of(bounds, [&](const Bound &bound) {
+           return bound.index.steps[loop] != 0;
+         });
+}
+
+/// `access` ranges over `extents`, which `loops` gives in the model's terms.
+static Stream makeStream(const Access &access, ArrayRef<int64_t> extents,
+                         const LinearMap &loops) {
+  ShapedType type = shapedType(access.source);
+  Stream stream{.source = access.source,
+                .element = scalarType(type.getElementType()),
+                .offset = LinearIndex::constant(loops.loopCount, 0),
+                .isTable = access.isTable,
+                .isPosition = access.isPosition(),
+                .panel = access.panel};
+  if (access.isTable)
+    return stream;
+  Extents strides = stridesOf(access.source);
+  LinearMap map = access.map.after(loops);
+  stream.offset = map.flatten(strides);
+  if (access.panel != 0) {
+    stream.panelStride = strides[access.panelAxis];
+    return stream;
+  }
+  for (auto [axis, size] : llvm::enumerate(type.getShape()))
+    if (!stream.isPosition && !access.map.axes[axis].staysBelow(size, extents))
+      stream.bounds.push_back({map.axes[axis], size});
+  return stream;
+}
+
+LoopModel::LoopModel(NestOp op) {
+  Nest nest = Nest::of(op);
+  extents = nest.loopsAndOver();
+  parallelCount = nest.loops.size();
+  LinearMap parallel = LinearMap::identity(extents.size());
+  parallel.axes.truncate(parallelCount);
+  for (const Access &term : nest.terms)
+    terms.push_back(makeStream(term, extents, dealLanes(op)));
+  for (const Access &input : nest.inputs)
+    inputs.push_back(makeStream(input, nest.loops, parallel));
+  for (int64_t yield : llvm::seq(product(nest.tile)))
+    stores.push_back(
+        makeStream({op.getDest(), nest.writesOf(yield)}, nest.loops, parallel));
+
+  if (OrderAttr order = op.getOrderAttr()) {
+    int64_t length = extents.back(), lanes = order.getLanes();
+    if (length > lanes && length % lanes != 0)
+      lastLanes = {LinearIndex::loop(extents.size(), parallelCount - 1),
+                   length % lanes};
+    extents.back() = ceilDiv(length, lanes);
+    for (auto [size, extent] :
+         llvm::zip_equal(order.getBlock().asArrayRef(), over()))
+      block.push_back(std::min(size, extent));
+    fanIn = order.getFanIn();
+    partBlocks = int64_t(op.getPartBlocks().value_or(0));
+  }
+
+  // A single result still needs a loop for its vector of one lane.
+  vectorLoop = op.getVectorLoop().value_or(parallelCount);
+  if (vectorLoop == parallelCount) {
+    forEachIndex([&](LinearIndex &index) {
+      index.steps.insert(index.steps.begin() + vectorLoop, 0);
+    });
+    extents.insert(extents.begin() + parallelCount++, 1);
+  }
+  sortByStore();
+  collapse();
+  findRowCandidates();
+}
+
+void LoopModel::forEachIndex(function_ref<void(LinearIndex &)> visit) {
+  for (Stream &stream : llvm::concat<Stream>(terms, inputs, stores)) {
+    visit(stream.offset);
+    for (Bound &bound : stream.bounds)
+      visit(bound.index);
+  }
+  if (lastLanes)
+    visit(lastLanes->index);
+}
+
+void LoopModel::sortByStore() {
+  auto order = llvm::to_vector_of<size_t>(llvm::seq(extents.size()));
+  ArrayRef<int64_t> steps(stores.front().offset.steps);
+  std::stable_sort(order.begin() + (partBlocks != 0),
+                   order.begin() + parallelCount,
+                   [&](size_t a, size_t b) { return steps[a] > steps[b]; });
+  auto permute = [&](SmallVectorImpl<int64_t> &values) {
+    values = llvm::map_to_vector(order, [&](size_t i) { return values[i]; });
+  };
+  forEachIndex([&](LinearIndex &index) { permute(index.steps); });
+  permute(extents);
+  vectorLoop = llvm::find(order, vectorLoop) - order.begin();
+}
+
+void LoopModel::erase(size_t loop) {
+  forEachIndex(
+      [&](LinearIndex &index) { index.steps.erase(index.steps.begin() + loop); });
+  extents.erase(extents.begin() + loop);
+  if (loop < parallelCount)
+    --parallelCount;
+  else
+    block.erase(block.begin() + (loop - parallelCount));
+  if (loop < vectorLoop)
+    --vectorLoop;
+}
+
+/// Whether `outer` and the loop after it can be one loop.
+bool LoopModel::continuesInto(size_t outer) {
+  size_t inner = outer + 1;
+  bool isLast = inner + 1 == extents.size();
+  if (inner == parallelCount || outer == vectorLoop ||
+      (outer == 0 && partBlocks != 0) || (isLast && lastLanes))
+    return false;
+  if (inner > parallelCount && block[inner - parallelCount] != extents[inner])
+    return false;
+  if (inner == vectorLoop &&
+      llvm::any_of(terms, [](const Stream &term) { return term.panel != 0; }))
+    return false;
+  bool continues = true;
+  forEachIndex([&](LinearIndex &index) {
+    continues &= index.steps[outer] == index.steps[inner] * extents[inner];
+  });
+  return continues;
+}
+
+void LoopModel::collapse() {
+  for (size_t loop = extents.size(); loop-- > 0;)
+    if (extents[loop] == 1 && loop != vectorLoop &&
+        (loop < parallelCount || block.size() > 1))
+      erase(loop);
+  for (size_t outer = extents.size() - 1; outer-- > 0;) {
+    if (!continuesInto(outer))
+      continue;
+    extents[outer + 1] *= extents[outer];
+    if (outer >= parallelCount)
+      block[outer + 1 - parallelCount] *= block[outer - parallelCount];
+    erase(outer);
+  }
+}
+
+void LoopModel::findRowCandidates() {
+  SmallVector<size_t> all;
+  for (size_t loop = partBlocks != 0; loop < parallelCount; ++loop)
+    if (loop != vectorLoop)
+      all.push_back(loop);
+  for (const Stream &term : terms) {
+    auto sharing = llvm::filter_to_vector(
+        all, [&](size_t loop) { return !term.dependsOn(loop); });
+    if (term.dependsOn(vectorLoop) &&
+        pointsOf(sharing) > pointsOf(rowCandidates))
+      rowCandidates = sharing;
+  }
+  if (rowCandidates.empty())
+    rowCandidates = all;
+}
+
+Extents LoopModel::blockCounts() const {
+  Extents counts;
+  for (auto [extent, size] : llvm::zip_equal(over(), block))
+    counts.push_back(ceilDiv(extent, size));
+  return counts;
+}
+
+int64_t LoopModel::blocksPerResult() const {
+  return partBlocks != 0 ? partBlocks : product(blockCounts());
+}
+
+int64_t LoopModel::treeLevels() const {
+  int64_t levels = 0;
+  for (int64_t left = blocksPerResult(); left > 1; left = ceilDiv(left, fanIn))
+    ++levels;
+  return levels;
+}
+
+SmallVector<size_t> LoopModel::outerLoops(int64_t rowLoopCount) const {
+  return llvm::filter_to_vector(llvm::seq(parallelCount), [&](size_t loop) {
+    return loop != vectorLoop &&
+           !llvm::is_contained(rowLoops(rowLoopCount), loop);
+  });
+}
+
+int64_t LoopModel::pointsOf(ArrayRef<size_t> loops) const {
+  int64_t points = 1;
+  for (size_t loop : loops)
+    points *= extents[loop];
+  return points;
+}

@@ -1,0 +1,158 @@
+#include "CPU/Operands.h"
+#include "CPU/Vectors.h"
+#include "Common/Layout.h"
+#include "dlc/Codegen/Passes.h"
+
+namespace dlc {
+#define GEN_PASS_DEF_PACKOPERANDS
+#include "dlc/Codegen/Passes.h.inc"
+} // namespace dlc
+
+using namespace mlir;
+using namespace dlc;
+using namespace dlc::kernel;
+
+namespace {
+
+/// With fewer terms than this per tap, testing each tap for padding costs more
+/// than a padded copy of the input.
+constexpr int64_t kMinTermsPerTap = 16;
+constexpr int64_t kMaxPaddedBytes = int64_t{1} << 23;
+
+/// Depends on nothing but the target and the columns, so that all the shapes
+/// of a model share one copy of the weights.
+int64_t panelWidth(const Target &target, VectorLanes lanes, int64_t columns) {
+  if (target.scalable)
+    return lanes.most;
+  int64_t vectors = ceilDiv(columns, lanes.least);
+  // One tile a vector wider beats a whole tile and a sliver.
+  if (vectors > target.tileVectors + 1)
+    vectors = target.tileVectors;
+  return vectors * lanes.least;
+}
+
+class Packer {
+public:
+  Packer(NestOp op, const Target &target)
+      : op(op), nest(Nest::of(op)), target(target), builder(op),
+        vectorLoop(op.getVectorLoopAttr().getInt()) {}
+
+  void run() {
+    for (Access &term : nest.terms) {
+      prepare(term, /*isTerm=*/true);
+      if (op.isContraction() && !op.getPerLane() && term.panel == 0 &&
+          !term.dependsOn(vectorLoop) && nest.over.back() < kMinTermsPerTap)
+        pad(term);
+    }
+    for (Access &input : nest.inputs)
+      prepare(input, /*isTerm=*/false);
+    nest.storeIn(op);
+  }
+
+private:
+  void prepare(Access &access, bool isTerm) {
+    Preparation preparation =
+        choosePreparation(op, nest, access, isTerm, vectorLoop);
+    if (preparation == Preparation::Pack)
+      pack(access);
+    else if (preparation == Preparation::Transpose)
+      transpose(access);
+  }
+
+  Value copy(Value source, const LinearMap &map, ArrayRef<int64_t> shape) {
+    NestOp copy = createCopy(builder, op.getLoc(), source, map, shape);
+    copy.setVectorLoop(shape.size() - 1);
+    return copy.getResult();
+  }
+
+  /// The packed axes are the term's other loops, the panel, the loops of the
+  /// sum, and the column within the panel.
+  void pack(Access &term) {
+    Extents extents = nest.loopsAndOver(), shape;
+    size_t loopCount = extents.size();
+    int64_t width =
+        panelWidth(target, VectorLanes(target, op), extents[vectorLoop]);
+    Access packed{.map = {loopCount, {}}, .panel = width};
+    auto addAxis = [&](int64_t size, LinearIndex index) {
+      shape.push_back(size);
+      packed.map.axes.push_back(std::move(index));
+    };
+    for (size_t loop = 0; loop < loopCount; ++loop) {
+      if (loop == nest.loops.size()) {
+        packed.panelAxis = shape.size();
+        addAxis(ceilDiv(extents[vectorLoop], width),
+                LinearIndex::constant(loopCount, 0));
+      }
+      if (loop != vectorLoop && term.dependsOn(loop))
+        addAxis(extents[loop], LinearIndex::loop(loopCount, loop));
+    }
+    addAxis(width, LinearIndex::loop(loopCount, vectorLoop));
+
+    LinearMap loopsOfPacked{shape.size(), {}};
+    loopsOfPacked.axes.assign(loopCount, LinearIndex::constant(shape.size(), 0));
+    for (auto [axis, index] : llvm::enumerate(packed.map.axes))
+      for (auto [loop, step] : llvm::enumerate(index.steps))
+        loopsOfPacked.axes[loop].steps[axis] = step;
+    loopsOfPacked.axes[vectorLoop].steps[packed.panelAxis] = width;
+    packed.source = copy(term.source, term.map.after(loopsOfPacked), shape);
+    term = packed;
+  }
+
+  void transpose(Access &access) {
+    Extents shape(shapedType(access.source).getShape());
+    LinearMap original = LinearMap::identity(shape.size());
+    size_t axis = axisWalkedBy(access.map, vectorLoop).value_or(0);
+    auto moveToBack = [&](auto &list) {
+      std::rotate(list.begin() + axis, list.begin() + axis + 1, list.end());
+    };
+    moveToBack(shape);
+    moveToBack(access.map.axes);
+    for (LinearIndex &index : original.axes)
+      moveToBack(index.steps);
+    access.source = copy(access.source, original, shape);
+  }
+
+  void pad(Access &term) {
+    Extents extents = nest.loopsAndOver();
+    ShapedType type = shapedType(term.source);
+    if (term.map.staysInside(type.getShape(), extents))
+      return;
+    Extents shape;
+    LinearMap original = LinearMap::identity(type.getRank());
+    for (auto [index, source] : llvm::zip_equal(term.map.axes, original.axes)) {
+      source.offset = index.lowest(extents);
+      shape.push_back(index.highest(extents) - source.offset + 1);
+    }
+    if (!isWithinLimits(shape) ||
+        tensorBytes(type.clone(shape)) > kMaxPaddedBytes)
+      return;
+    for (auto [index, source] : llvm::zip_equal(term.map.axes, original.axes))
+      index.offset -= source.offset;
+    NestOp padded =
+        createCopy(builder, op.getLoc(), term.source, original, shape);
+    Extents layout = layoutOf(term.source);
+    setLayout(padded, layout);
+    padded.setVectorLoop(layout.back());
+    term.source = padded.getResult();
+  }
+
+  NestOp op;
+  Nest nest;
+  const Target &target;
+  OpBuilder builder;
+  size_t vectorLoop;
+};
+
+struct PackOperands : dlc::impl::PackOperandsBase<PackOperands> {
+  using Base::Base;
+  void runOnOperation() override {
+    std::optional<Target> target = findTarget(targetName, getOperation());
+    if (!target)
+      return signalPassFailure();
+    for (NestOp op : getOperation().getOps<NestOp>())
+      if (op.getVectorLoop())
+        Packer(op, *target).run();
+  }
+};
+
+} // namespace

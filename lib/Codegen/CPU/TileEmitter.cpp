@@ -1,0 +1,314 @@
+#include "CPU/TileEmitter.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+using namespace dlc;
+using namespace dlc::kernel;
+using arith::CmpIPredicate;
+
+/// Inner loops of a chain are written out while they stay below this many
+/// instructions, whatever the size of the tensors.
+constexpr int64_t kMaxUnrolledOps = 256;
+/// A longer epilogue is not repeated for each row of a tile.
+constexpr int64_t kMaxRepeatedEpilogue = 10;
+
+TileEmitter::TileEmitter(KernelBuilder &builder, NestOp op,
+                         const LoopModel &model)
+    : b(builder), op(op), model(model), tiles(op.getTilesAttr()),
+      memory(builder, model.extents, model.vectorLoop),
+      tilesInFlight(tiles.getRowsOuter() ? 1
+                                         : tiles.getRowBlock() / tiles.getRows()) {
+  if (op.isReduction())
+    identity = identityOf(op.getCombiner(), op.getBody().getArgument(0).getType(),
+                          op.getIsUnsigned());
+}
+
+void TileEmitter::emit(const Tile &tile, const BlockPosition &block) {
+  if (!op.isReduction())
+    return finish(tile, {});
+  Values sums = sumBlock(tile, block.first + block.number);
+  if (model.treeLevels() == 0)
+    return finish(tile, sums);
+  joinBlock(tile, block, sums);
+}
+
+Values TileEmitter::sumBlock(const Tile &tile, const Index &block) {
+  Chain chain{tile};
+  for (int64_t row = 0; row < tile.rows; ++row)
+    chain.rowPoints.push_back(tile.pointOfRow(row));
+  for (auto [box, size, extent] :
+       llvm::zip_equal(b.delinearize(block, model.blockCounts()), model.block,
+                       model.over())) {
+    chain.start.push_back(box * size);
+    chain.length.push_back(extent % size == 0
+                               ? Index(size)
+                               : b.minimum(size, Index(extent) - box * size));
+  }
+  chain.position.resize(model.block.size());
+  return emitLoop(chain, 0,
+                  Values(tile.rows * tile.columns.size(), b.splat(identity)));
+}
+
+bool TileEmitter::isUnrolled(const Chain &chain, size_t loop) const {
+  NestOp nest = op;
+  int64_t ops = tiles.getRows() * tiles.getVectors() *
+                (countArithmetic(nest.getTerm()) + 1);
+  // A strided or masked load is several instructions for each lane.
+  for (const Stream &term : model.terms)
+    if (uint64_t(term.offset.steps[model.vectorLoop]) > 1 ||
+        llvm::any_of(term.bounds, [&](const Bound &bound) {
+          return bound.index.steps[model.vectorLoop] != 0;
+        }))
+      ops *= b.lanes.least;
+  for (const Index &length : ArrayRef(chain.length).drop_front(loop)) {
+    ops *= std::min(length.constant, kMaxUnrolledOps + 1);
+    if (!length.isConstant() || ops > kMaxUnrolledOps)
+      return false;
+  }
+  return !model.lastLanes;
+}
+
+Values TileEmitter::emitLoop(Chain &chain, size_t loop, Values sums) {
+  if (loop == chain.length.size())
+    return emitStep(chain, sums);
+  auto body = [&](Index position, Values carried) {
+    chain.position[loop] = std::move(position);
+    return emitLoop(chain, loop + 1, std::move(carried));
+  };
+  if (isUnrolled(chain, loop)) {
+    for (int64_t position = 0; position < chain.length[loop].constant; ++position)
+      sums = body(position, sums);
+    return sums;
+  }
+  if (loop + 1 == chain.length.size())
+    return emitInnermost(chain, sums);
+  return b.loop(chain.length[loop], 1, sums, body);
+}
+
+Values TileEmitter::emitInnermost(Chain &chain, Values sums) {
+  int64_t size = model.block.back(), steps = model.over().back();
+  Index length = chain.length.back();
+  if (model.lastLanes)
+    length = b.minimum(size, Index(--steps) - chain.start.back());
+  auto run = [&](const Index &from, const Index &count, int64_t unroll) {
+    sums = b.loop(count, unroll, sums, [&](const Index &first, Values carried) {
+      for (int64_t copy = 0; copy < unroll; ++copy) {
+        chain.position.back() = from + first + copy;
+        if (copy == 0 && unroll > 1)
+          prefetchNextBlock(chain);
+        carried = emitStep(chain, carried);
+      }
+      return carried;
+    });
+  };
+  int64_t unroll = tiles.getUnroll();
+  bool isEven = (size % unroll == 0 || size >= steps) && steps % unroll == 0;
+  Index rest = isEven ? Index() : b.remainder(length, unroll);
+  run(0, length - rest, unroll);
+  run(length - rest, rest, 1);
+  if (!model.lastLanes)
+    return sums;
+  chain.position.back() = length;
+  return b.choose(
+      b.compare(CmpIPredicate::slt, length, size),
+      [&] { return emitStep(chain, sums, /*isRagged=*/true); },
+      [&] { return sums; });
+}
+
+Point TileEmitter::pointOf(const Chain &chain, size_t row) const {
+  Point point = chain.rowPoints[row];
+  for (auto [loop, start] : llvm::enumerate(chain.start))
+    point[model.parallelCount + loop] = start + chain.position[loop];
+  return point;
+}
+
+Values TileEmitter::emitStep(const Chain &chain, Values sums, bool isRagged) {
+  std::vector<Stream> terms = model.terms;
+  std::optional<Bound> limit = isRagged ? model.lastLanes : std::nullopt;
+  if (limit)
+    for (Stream &term : terms)
+      term.bounds.push_back(*limit);
+  Value *sum = sums.begin();
+  for (int64_t row = 0; row < chain.tile.rows; ++row) {
+    Point point = pointOf(chain, row);
+    for (const Columns &columns : chain.tile.columns) {
+      Values loads = llvm::map_to_vector(terms, [&](const Stream &term) {
+        TypedAttr fill = term.element == identity.getType()
+                             ? identity
+                             : b.getZeroAttr(term.element);
+        return memory.load(term, point, columns, fill, /*isConstant=*/true);
+      });
+      Values term = vectorize(op.getTerm(), loads, columns);
+      Value next = term.size() == 2
+                       ? math::FmaOp::create(b, term[0], term[1], *sum)
+                       : combine(b, b.getLoc(), op.getCombiner(),
+                                 op.getIsUnsigned(), *sum, term[0]);
+      if (limit)
+        next = arith::SelectOp::create(b, memory.maskOf(*limit, point, columns),
+                                       next, *sum);
+      *sum++ = next;
+    }
+  }
+  return sums;
+}
+
+/// A panel's next block follows this one in memory. The tiles that share this
+/// block each fetch a slice of the next, which spreads the traffic evenly.
+void TileEmitter::prefetchNextBlock(const Chain &chain) {
+  for (const Stream &term : model.terms) {
+    if (term.panel == 0 || tiles.getRowsOuter() ||
+        tiles.getVectors() * b.lanes.least > term.panel)
+      continue;
+    Point point = pointOf(chain, 0);
+    point[model.vectorLoop] = chain.tile.columns.front().first;
+    Index stepsDone;
+    for (auto [loop, position] : llvm::enumerate(chain.position))
+      stepsDone +=
+          position * (term.offset.steps[model.parallelCount + loop] / term.panel);
+    int64_t blockSteps = product(model.block);
+    int64_t rate = ceilDiv(term.panel, tilesInFlight);
+    Index next = memory.offsetOf(term, point) +
+                 (Index(blockSteps) - stepsDone) * term.panel +
+                 (chain.tile.number * blockSteps + stepsDone) * rate;
+    int64_t line = kBufferAlignment / elementBytes(term.element);
+    for (int64_t done = 0; done < tiles.getUnroll() * rate; done += line)
+      LLVM::Prefetch::create(
+          b, b.advance(b.addressOf(term.source), term.element, next + done),
+          /*rw=*/0, /*hint=*/2, /*cache=*/1);
+  }
+}
+
+/// Scratch memory holds, for each level of the tree, the sum of the group that
+/// is still open there.
+Value TileEmitter::slot(const Tile &tile, const Index &level,
+                        const Index &vector) {
+  int64_t tileVectors = tiles.getRows() * tiles.getVectors();
+  int64_t levels = std::max<int64_t>(model.treeLevels(), 1);
+  Type element = identity.getType();
+  scratchUsed = levels * tilesInFlight * tileVectors * b.lanes.most *
+                elementBytes(element);
+  return b.advance(
+      b.scratch, element,
+      ((level * tilesInFlight + tile.number) * tileVectors + vector) *
+          b.lanes.most);
+}
+
+Values TileEmitter::loadSlots(const Tile &tile, const Index &level,
+                              const Index &first, int64_t count) {
+  Values sums;
+  for (int64_t vector = 0; vector < count; ++vector)
+    sums.push_back(memory.loadScratch(slot(tile, level, first + vector),
+                                      tile.columns[vector % tile.columns.size()],
+                                      identity));
+  return sums;
+}
+
+void TileEmitter::storeSlots(const Tile &tile, const Index &level,
+                             const Values &sums) {
+  for (auto [vector, sum] : llvm::enumerate(sums))
+    memory.storeScratch(slot(tile, level, int64_t(vector)),
+                        tile.columns[vector % tile.columns.size()], sum);
+}
+
+/// Works like counting in base fan_in: a box joins the open group of each level
+/// that it closes, and the result is left open on the next one.
+void TileEmitter::joinBlock(const Tile &tile, const BlockPosition &block,
+                            Values sums) {
+  int64_t top = model.treeLevels() - 1;
+  Value isLast = b.compare(CmpIPredicate::eq, block.number + 1, block.count);
+  Index lastLevel;
+  for (int64_t level = 1, span = model.fanIn; level <= top;
+       ++level, span *= model.fanIn) {
+    Value closes =
+        b.compare(CmpIPredicate::eq, b.remainder(block.number + 1, span), 0);
+    lastLevel += b.pure<arith::ExtUIOp>(b.getI64Type(),
+                                        b.pure<arith::OrIOp>(closes, isLast));
+  }
+  sums.push_back(b.value(block.number));
+  sums = b.loop(lastLevel + 1, 1, sums, [&](const Index &level, Values carried) {
+    Index number = carried.pop_back_val();
+    auto joinOpenGroup = [&] {
+      Values joined = loadSlots(tile, level, 0, std::ssize(carried));
+      for (auto [earlier, later] : llvm::zip_equal(joined, carried))
+        earlier = combine(b, b.getLoc(), op.getCombiner(), op.getIsUnsigned(),
+                          earlier, later);
+      return joined;
+    };
+    Index digit = top == 0 ? number : b.remainder(number, model.fanIn);
+    Values next = b.choose(b.compare(CmpIPredicate::ne, digit, 0), joinOpenGroup,
+                           [&] { return carried; });
+    next.push_back(b.value(b.quotient(number, model.fanIn)));
+    return next;
+  });
+  sums.pop_back();
+  b.choose(
+      isLast, [&] { return finish(tile, sums), Values(); },
+      [&] { return storeSlots(tile, lastLevel, sums), Values(); });
+}
+
+void TileEmitter::finish(const Tile &tile, const Values &sums) {
+  size_t width = sums.size() / tile.rows;
+  if (op.isReduction() && tile.rows > 1 &&
+      countArithmetic(op.getBody()) > kMaxRepeatedEpilogue) {
+    storeSlots(tile, 0, sums);
+    return b.loop(tile.rows, 1, [&](const Index &row) {
+      finishRow(tile.pointOfRow(row), tile.columns,
+                loadSlots(tile, 0, row * int64_t(width), int64_t(width)));
+    });
+  }
+  for (int64_t row = 0; row < tile.rows; ++row)
+    finishRow(tile.pointOfRow(row), tile.columns,
+              ArrayRef(sums).slice(row * width, width));
+}
+
+void TileEmitter::finishRow(const Point &point, ArrayRef<Columns> allColumns,
+                            ArrayRef<Value> sums) {
+  for (auto [vector, columns] : llvm::enumerate(allColumns)) {
+    Values arguments;
+    // Only a product that underflows can leave a sum at -0.
+    if (op.isContraction())
+      arguments.push_back(
+          arith::AddFOp::create(b, sums[vector], b.splat(identity)));
+    else if (op.isReduction())
+      arguments.push_back(sums[vector]);
+    for (const Stream &input : model.inputs) {
+      // An input that is updated in place moves with the result.
+      bool isConstant = input.offset != model.stores.front().offset &&
+                        model.stores.size() == 1;
+      arguments.push_back(input.isTable
+                              ? input.source
+                              : memory.load(input, point, columns,
+                                            b.getZeroAttr(input.element),
+                                            isConstant));
+    }
+    for (auto [store, value] : llvm::zip_equal(
+             model.stores, vectorize(op.getBody(), arguments, columns)))
+      memory.store(store, point, columns, value);
+  }
+}
+
+Values TileEmitter::vectorize(Region &region, ValueRange arguments,
+                              const Columns &columns) {
+  IRMapping vectors;
+  vectors.map(region.getArguments(), arguments);
+  auto lookUp = [&](ValueRange scalars) {
+    return llvm::map_to_vector<6>(
+        scalars, [&](Value scalar) { return vectors.lookup(scalar); });
+  };
+  for (Operation &scalar : region.front().without_terminator()) {
+    if (auto constant = dyn_cast<arith::ConstantOp>(scalar)) {
+      vectors.map(constant.getResult(), b.splat(constant.getValue()));
+    } else if (auto read = dyn_cast<ReadOp>(scalar)) {
+      vectors.map(read.getResult(),
+                  memory.lookUp(vectors.lookup(read->getOperand(0)),
+                                lookUp(read.getIndices()), columns));
+    } else {
+      for (Value result : b.clone(scalar, vectors)->getResults())
+        result.setType(b.vectorOf(result.getType()));
+    }
+  }
+  return lookUp(region.front().getTerminator()->getOperands());
+}

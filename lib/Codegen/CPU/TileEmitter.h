@@ -1,0 +1,79 @@
+// The register tile: the one piece of code behind every gemm, convolution,
+// reduction and map.
+#ifndef DLC_CODEGEN_CPU_TILEEMITTER_H
+#define DLC_CODEGEN_CPU_TILEEMITTER_H
+
+#include "CPU/VectorMemory.h"
+
+namespace dlc::kernel {
+
+struct Tile {
+  /// The point of the row that is so many below the tile's first.
+  std::function<Point(const Index &)> pointOfRow;
+  int64_t rows = 0;
+  llvm::ArrayRef<Columns> columns;
+  /// Its place in a column of tiles that share each block of terms; else 0.
+  Index number;
+};
+
+/// Which of a result's boxes is being summed.
+struct BlockPosition {
+  Index number;
+  /// Of the boxes that the result joins: the first one's number, and how many.
+  Index first, count;
+};
+
+class TileEmitter {
+public:
+  TileEmitter(KernelBuilder &builder, NestOp op, const LoopModel &model);
+
+  /// Adds one box to the tile's sums, and after the last one stores the tile.
+  /// For a map, just that.
+  void emit(const Tile &tile, const BlockPosition &block);
+
+  int64_t scratchBytes() const { return scratchUsed; }
+
+private:
+  /// The loops of one chain, as they are being built.
+  struct Chain {
+    const Tile &tile;
+    std::vector<Point> rowPoints;
+    /// For each loop of the sum: the box's start and length, and the position
+    /// within it.
+    Point start, length, position;
+  };
+
+  Values sumBlock(const Tile &tile, const Index &block);
+  Values emitLoop(Chain &chain, size_t loop, Values sums);
+  Values emitInnermost(Chain &chain, Values sums);
+  Values emitStep(const Chain &chain, Values sums, bool isRagged = false);
+  Point pointOf(const Chain &chain, size_t row) const;
+  void prefetchNextBlock(const Chain &chain);
+  bool isUnrolled(const Chain &chain, size_t loop) const;
+
+  void joinBlock(const Tile &tile, const BlockPosition &block, Values sums);
+  mlir::Value slot(const Tile &tile, const Index &level, const Index &vector);
+  Values loadSlots(const Tile &tile, const Index &level, const Index &first,
+                   int64_t count);
+  void storeSlots(const Tile &tile, const Index &level, const Values &sums);
+
+  void finish(const Tile &tile, const Values &sums);
+  void finishRow(const Point &point, llvm::ArrayRef<Columns> columns,
+                 llvm::ArrayRef<mlir::Value> sums);
+  Values vectorize(mlir::Region &region, mlir::ValueRange arguments,
+                   const Columns &columns);
+
+  KernelBuilder &b;
+  NestOp op;
+  const LoopModel &model;
+  TilesAttr tiles;
+  VectorMemory memory;
+  mlir::TypedAttr identity;
+  /// The tiles whose partial sums are alive at once.
+  int64_t tilesInFlight;
+  int64_t scratchUsed = 0;
+};
+
+} // namespace dlc::kernel
+
+#endif // DLC_CODEGEN_CPU_TILEEMITTER_H

@@ -1,0 +1,306 @@
+#include "CPU/VectorMemory.h"
+
+#include "Common/Layout.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+using namespace dlc;
+using namespace dlc::kernel;
+
+/// The longest run of elements that a padded tap reads from a fill buffer.
+constexpr int64_t kMaxFillElements = 4096;
+
+static Index evaluate(const LinearIndex &index, const Point &point) {
+  Index sum = index.offset;
+  for (auto [step, position] : llvm::zip_equal(index.steps, point))
+    sum += position * step;
+  return sum;
+}
+
+Index VectorMemory::offsetOf(const Stream &stream, const Point &point) {
+  Index offset = evaluate(stream.offset, point);
+  if (stream.panel == 0)
+    return offset;
+  // Whole panels can be counted apart from the rest. A kernel of fixed vectors
+  // mostly has nothing else, and needs no division.
+  Index panels, rest = point[vectorLoop];
+  for (auto [value, factor] : point[vectorLoop].terms) {
+    if (factor % stream.panel != 0)
+      continue;
+    panels += Index(value) * (factor / stream.panel);
+    rest = rest - Index(value) * factor;
+  }
+  panels += b.quotient(rest, stream.panel);
+  return offset - point[vectorLoop] + panels * stream.panelStride +
+         b.remainder(rest, stream.panel);
+}
+
+Value VectorMemory::holds(const Bound &bound, const Point &point, int64_t lane) {
+  return b.compare(arith::CmpIPredicate::ult,
+                   evaluate(bound.index, point) +
+                       lane * bound.index.steps[vectorLoop],
+                   bound.size);
+}
+
+Value VectorMemory::laneValues(const Index &first, int64_t step) {
+  Value steps = b.pure<arith::MulIOp>(b.laneNumbers(),
+                                      b.splat(b.getI64IntegerAttr(step)));
+  Value start = b.pure<vector::BroadcastOp>(steps.getType(), b.value(first));
+  return b.pure<arith::AddIOp>(start, steps);
+}
+
+Value VectorMemory::maskOf(const Bound &bound, Point point,
+                           const Columns &columns) {
+  point[vectorLoop] = columns.first;
+  Value indices =
+      laneValues(evaluate(bound.index, point), bound.index.steps[vectorLoop]);
+  return b.pure<arith::CmpIOp>(arith::CmpIPredicate::ult, indices,
+                               b.splat(b.getI64IntegerAttr(bound.size)));
+}
+
+VectorMemory::Guards VectorMemory::guardsOf(const Stream &stream,
+                                            const Point &point) {
+  Guards guards;
+  for (const Bound &bound : stream.bounds) {
+    if (bound.index.steps[vectorLoop] == 0)
+      guards.allLanes = b.both(guards.allLanes, holds(bound, point));
+    else
+      guards.perLane.push_back(bound);
+  }
+  return guards;
+}
+
+Value VectorMemory::tailMask(const Columns &columns) {
+  if (columns.mask)
+    return columns.mask;
+  SmallVector<bool> isUsed(b.lanes.least, false);
+  std::fill_n(isUsed.begin(), columns.count, true);
+  return b.constant(
+      DenseElementsAttr::get(b.vectorOf(b.getI1Type()), ArrayRef(isUsed)));
+}
+
+Value VectorMemory::fullMask(const Guards &guards, const Point &point,
+                             const Columns &columns) {
+  Value mask = tailMask(columns);
+  if (guards.allLanes)
+    mask = b.both(mask,
+                  b.pure<vector::BroadcastOp>(mask.getType(), guards.allLanes));
+  for (const Bound &bound : guards.perLane)
+    mask = b.both(mask, maskOf(bound, point, columns));
+  return mask;
+}
+
+/// Bounds are linear, so then they hold for all the lanes in between.
+Value VectorMemory::firstAndLastHold(const Guards &guards, const Point &point,
+                                     const Columns &columns) {
+  Value all = guards.allLanes;
+  for (const Bound &bound : guards.perLane)
+    for (int64_t lane : {int64_t{0}, columns.count - 1})
+      all = b.both(all, holds(bound, point, lane));
+  return all;
+}
+
+TypedAttr VectorMemory::stored(TypedAttr scalar) {
+  return scalar.getType().isInteger(1) ? b.getI8IntegerAttr(0) : scalar;
+}
+
+Value VectorMemory::fromStored(Value vector, Type element) {
+  if (!element.isInteger(1))
+    return vector;
+  return arith::CmpIOp::create(b, arith::CmpIPredicate::ne, vector,
+                               b.splat(b.getI8IntegerAttr(0)));
+}
+
+Value VectorMemory::fillBuffer(TypedAttr fill, int64_t count) {
+  auto size = int64_t(llvm::PowerOf2Ceil(count));
+  auto value = DenseElementsAttr::get(
+      RankedTensorType::get({size}, fill.getType()), ArrayRef<Attribute>(fill));
+  auto globals = b.module().getOps<LLVM::GlobalOp>();
+  auto found = llvm::find_if(globals, [&](LLVM::GlobalOp global) {
+    return global.getValueOrNull() == value;
+  });
+  if (found != globals.end())
+    return b.pure<LLVM::AddressOfOp>(*found);
+  std::string name = "fill." + std::to_string(llvm::range_size(globals));
+  auto atTop = OpBuilder::atBlockBegin(b.module().getBody());
+  return b.pure<LLVM::AddressOfOp>(LLVM::GlobalOp::create(
+      atTop, b.getLoc(), LLVM::LLVMArrayType::get(fill.getType(), size),
+      /*isConstant=*/true, LLVM::Linkage::Private, name, value,
+      kBufferAlignment));
+}
+
+/// A padded tap reads a buffer of `fill` in place of the tensor. The inner
+/// loops walk either one, so the choice is made once, outside them.
+Value VectorMemory::addressOrFill(const Stream &stream, const Point &point,
+                                  Value isInside, TypedAttr fill) {
+  // A tile's vectors may start past the last column.
+  int64_t span = kMaxScalableBytes;
+  Index inner;
+  for (size_t loop = extents.size(); loop-- > 0;) {
+    int64_t step = stream.offset.steps[loop];
+    bool isInner = loop == vectorLoop || loop + 1 == extents.size();
+    if (!isInner || step <= 0 || step * extents[loop] > kMaxFillElements - span ||
+        llvm::any_of(stream.bounds, [&](const Bound &bound) {
+          return bound.index.steps[loop] != 0;
+        }))
+      continue;
+    span += step * extents[loop];
+    inner += point[loop] * step;
+  }
+  Value tensor = b.advance(b.addressOf(stream.source), stream.element,
+                           offsetOf(stream, point) - inner);
+  Value chosen =
+      b.pure<arith::SelectOp>(isInside, tensor, fillBuffer(fill, span));
+  return b.advance(chosen, stream.element, inner);
+}
+
+Value VectorMemory::laneAddresses(Value address, Type element, Value offsets) {
+  return b.pure<LLVM::GEPOp>(b.vectorOf(address.getType()), element, address,
+                             ValueRange{offsets});
+}
+
+Value VectorMemory::read(Value address, int64_t step, const Columns &columns,
+                         TypedAttr fill, bool isConstant) {
+  Type element = fill.getType();
+  VectorType type = b.vectorOf(element);
+  auto alignment = uint32_t(elementBytes(element));
+  auto loadAt = [&](Type what, int64_t offset) -> Value {
+    auto load = LLVM::LoadOp::create(b, what, b.advance(address, element, offset),
+                                     alignment);
+    load.setInvariant(isConstant);
+    return load;
+  };
+  if (step == 0)
+    return vector::BroadcastOp::create(b, type, loadAt(element, 0));
+  if (step == 1 && columns.count == b.lanes.least)
+    return loadAt(type, 0);
+  if (step == 1)
+    return LLVM::MaskedLoadOp::create(b, type, address, tailMask(columns),
+                                      b.splat(fill), alignment);
+  if (columns.mask)
+    return LLVM::masked_gather::create(
+        b, type, laneAddresses(address, element, laneValues(0, step)),
+        columns.mask, ValueRange{b.splat(fill)}, alignment);
+  Value vector = b.splat(fill);
+  for (int64_t lane = 0; lane < columns.count; ++lane)
+    vector = vector::InsertOp::create(b, loadAt(element, lane * step), vector, lane);
+  return vector;
+}
+
+Value VectorMemory::load(const Stream &stream, Point point,
+                         const Columns &columns, TypedAttr fill,
+                         bool isConstant) {
+  point[vectorLoop] = columns.first;
+  int64_t step = stream.offset.steps[vectorLoop];
+  if (stream.isPosition)
+    return laneValues(evaluate(stream.offset, point), step);
+  fill = stored(fill);
+  Guards guards = guardsOf(stream, point);
+  bool usesFill = guards.allLanes && guards.perLane.empty() &&
+                  (step == 0 || step == 1);
+  Value address = usesFill ? addressOrFill(stream, point, guards.allLanes, fill)
+                           : b.advance(b.addressOf(stream.source), stream.element,
+                                       offsetOf(stream, point));
+  auto plainRead = [&] {
+    // Panels are padded to whole vectors.
+    return Values{read(address, step, stream.panel ? widened(columns) : columns,
+                       fill, isConstant)};
+  };
+  if (usesFill || stream.bounds.empty()) {
+    Value &known = loaded[{b.getInsertionBlock(), address,
+                           step == 0 ? Value() : columns.mask,
+                           step == 0 ? 0 : columns.count, step, stream.element}];
+    if (!known)
+      known = fromStored(plainRead().front(), stream.element);
+    return known;
+  }
+
+  auto maskedRead = [&] {
+    Columns masked{columns.first, 0, fullMask(guards, point, columns)};
+    if (step != 0)
+      return Values{read(address, step, masked, fill, isConstant)};
+    return Values{LLVM::masked_gather::create(
+        b, b.vectorOf(fill.getType()),
+        laneAddresses(address, fill.getType(), laneValues(0, 0)), masked.mask,
+        ValueRange{b.splat(fill)}, uint32_t(elementBytes(fill.getType())))};
+  };
+  Values vector = b.target.hasMasks
+                      ? maskedRead()
+                      : b.choose(firstAndLastHold(guards, point, columns),
+                                 plainRead, maskedRead);
+  return fromStored(vector.front(), stream.element);
+}
+
+void VectorMemory::write(Value address, int64_t step, const Columns &columns,
+                         Value vector) {
+  Type element = getElementTypeOrSelf(vector);
+  auto alignment = uint32_t(elementBytes(element));
+  bool isWhole = columns.count == b.lanes.least;
+  if (step == 1 && (columns.mask || (b.target.hasMasks && !isWhole))) {
+    LLVM::MaskedStoreOp::create(b, vector, address, tailMask(columns), alignment);
+  } else if (step == 1) {
+    // A masked store takes dozens of cycles on AMD's AVX2 cores.
+    if (!isWhole)
+      vector = vector::ShuffleOp::create(
+          b, vector, vector, llvm::to_vector(llvm::seq(columns.count)));
+    LLVM::StoreOp::create(b, vector, address, alignment);
+  } else if (columns.mask) {
+    LLVM::masked_scatter::create(
+        b, vector, laneAddresses(address, element, laneValues(0, step)),
+        columns.mask, alignment);
+  } else {
+    for (int64_t lane = 0; lane < columns.count; ++lane) {
+      Value scalar = vector::ExtractOp::create(b, vector, lane);
+      LLVM::StoreOp::create(b, scalar, b.advance(address, element, lane * step),
+                            alignment);
+    }
+  }
+}
+
+void VectorMemory::store(const Stream &stream, Point point,
+                         const Columns &columns, Value vector) {
+  point[vectorLoop] = columns.first;
+  int64_t step = stream.offset.steps[vectorLoop];
+  if (stream.element.isInteger(1))
+    vector = arith::ExtUIOp::create(b, b.vectorOf(b.getI8Type()), vector);
+  Guards guards = guardsOf(stream, point);
+  Value address = b.advance(b.addressOf(stream.source), stream.element,
+                            offsetOf(stream, point));
+  auto writeLanes = [&](const Columns &lanes) {
+    write(address, step, lanes, vector);
+    return Values();
+  };
+  auto maskedWrite = [&] {
+    return writeLanes({columns.first, 0, fullMask(guards, point, columns)});
+  };
+  if (guards.perLane.empty())
+    b.onlyIf(guards.allLanes, [&] { writeLanes(columns); });
+  else if (b.target.hasMasks)
+    maskedWrite();
+  else
+    b.choose(firstAndLastHold(guards, point, columns),
+             [&] { return writeLanes(columns); }, maskedWrite);
+}
+
+Value VectorMemory::lookUp(Value table, ValueRange indices,
+                           const Columns &columns) {
+  ShapedType type = shapedType(table);
+  Type element = scalarType(type.getElementType());
+  TypedAttr zero = stored(b.getZeroAttr(element));
+  auto number = [&](int64_t n) { return b.splat(b.getI64IntegerAttr(n)); };
+  Value mask = tailMask(columns), offsets = number(0);
+  for (auto [index, size, stride] :
+       llvm::zip_equal(indices, type.getShape(), stridesOf(table))) {
+    mask = b.both(mask, b.pure<arith::CmpIOp>(arith::CmpIPredicate::ult, index,
+                                              number(size)));
+    offsets = b.pure<arith::AddIOp>(
+        offsets, b.pure<arith::MulIOp>(index, number(stride)));
+  }
+  return fromStored(
+      LLVM::masked_gather::create(
+          b, b.vectorOf(zero.getType()),
+          laneAddresses(b.addressOf(table), zero.getType(), offsets), mask,
+          ValueRange{b.splat(zero)}, uint32_t(elementBytes(element))),
+      element);
+}

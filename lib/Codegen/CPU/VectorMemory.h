@@ -1,0 +1,85 @@
+// Loads and stores of vectors, with their bounds checks and tails.
+#ifndef DLC_CODEGEN_CPU_VECTORMEMORY_H
+#define DLC_CODEGEN_CPU_VECTORMEMORY_H
+
+#include "CPU/KernelBuilder.h"
+#include "CPU/LoopModel.h"
+
+namespace dlc::kernel {
+
+class VectorMemory {
+public:
+  VectorMemory(KernelBuilder &builder, llvm::ArrayRef<int64_t> extents,
+               size_t vectorLoop)
+      : b(builder), extents(extents), vectorLoop(vectorLoop) {}
+
+  /// The elements at `point`, whose vector loop `columns` gives. Those out of
+  /// bounds are `fill`, and no memory out of bounds is touched. With
+  /// `isConstant`, the kernel never writes them.
+  mlir::Value load(const Stream &stream, Point point, const Columns &columns,
+                   mlir::TypedAttr fill, bool isConstant);
+  /// Drops the elements that are out of bounds.
+  void store(const Stream &stream, Point point, const Columns &columns,
+             mlir::Value vector);
+  /// `dlc.read` for vectors of indices.
+  mlir::Value lookUp(mlir::Value table, mlir::ValueRange indices,
+                     const Columns &columns);
+
+  /// Scratch memory has room for whole vectors of the most lanes in use.
+  mlir::Value loadScratch(mlir::Value address, const Columns &columns,
+                          mlir::TypedAttr fill) {
+    return read(address, 1, widened(columns), fill, /*isConstant=*/false);
+  }
+  void storeScratch(mlir::Value address, const Columns &columns,
+                    mlir::Value vector) {
+    write(address, 1, widened(columns), vector);
+  }
+
+  /// Which lanes are within `bound`.
+  mlir::Value maskOf(const Bound &bound, Point point, const Columns &columns);
+  /// Of the first lane, in elements. `point` includes the vector loop.
+  Index offsetOf(const Stream &stream, const Point &point);
+
+private:
+  /// An access after its bounds are sorted by whether the lanes differ in them.
+  struct Guards {
+    mlir::Value allLanes;
+    llvm::SmallVector<Bound, 2> perLane;
+  };
+
+  Columns widened(const Columns &columns) const {
+    return columns.mask ? columns : Columns{columns.first, b.lanes.least};
+  }
+  Guards guardsOf(const Stream &stream, const Point &point);
+  mlir::Value holds(const Bound &bound, const Point &point, int64_t lane = 0);
+  mlir::Value laneValues(const Index &first, int64_t step);
+  mlir::Value tailMask(const Columns &columns);
+  mlir::Value fullMask(const Guards &guards, const Point &point,
+                       const Columns &columns);
+  mlir::Value firstAndLastHold(const Guards &guards, const Point &point,
+                               const Columns &columns);
+  mlir::Value addressOrFill(const Stream &stream, const Point &point,
+                            mlir::Value isInside, mlir::TypedAttr fill);
+  mlir::Value fillBuffer(mlir::TypedAttr fill, int64_t count);
+  mlir::Value read(mlir::Value address, int64_t step, const Columns &columns,
+                   mlir::TypedAttr fill, bool isConstant);
+  void write(mlir::Value address, int64_t step, const Columns &columns,
+             mlir::Value vector);
+  mlir::Value laneAddresses(mlir::Value address, mlir::Type element,
+                            mlir::Value offsets);
+  mlir::TypedAttr stored(mlir::TypedAttr scalar);
+  mlir::Value fromStored(mlir::Value vector, mlir::Type element);
+
+  KernelBuilder &b;
+  llvm::ArrayRef<int64_t> extents;
+  size_t vectorLoop;
+  /// The rows of a tile, and the taps of a window, ask for the same vectors.
+  llvm::DenseMap<std::tuple<mlir::Block *, mlir::Value, mlir::Value, int64_t,
+                            int64_t, mlir::Type>,
+                 mlir::Value>
+      loaded;
+};
+
+} // namespace dlc::kernel
+
+#endif // DLC_CODEGEN_CPU_VECTORMEMORY_H

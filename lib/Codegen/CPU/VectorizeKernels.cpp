@@ -1,0 +1,192 @@
+#include "CPU/TileEmitter.h"
+#include "dlc/Codegen/Passes.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace dlc {
+#define GEN_PASS_DEF_VECTORIZEKERNELS
+#include "dlc/Codegen/Passes.h.inc"
+} // namespace dlc
+
+using namespace mlir;
+using namespace dlc;
+using namespace dlc::kernel;
+
+namespace {
+
+struct KernelNeeds {
+  int64_t tasks = 0, scratchBytes = 0;
+};
+
+/// The loops around the register tiles of a nest, as its `tiles` describe them.
+class NestEmitter {
+public:
+  NestEmitter(NestOp op, const Target &target)
+      : tiles(op.getTilesAttr()), model(op),
+        b(op->getParentOfType<func::FuncOp>(), target, VectorLanes(target, op)),
+        tileEmitter(b, op, model), rowLoops(model.rowLoops(tiles.getRowLoops())),
+        outerLoops(model.outerLoops(tiles.getRowLoops())),
+        rowCount(model.pointsOf(rowLoops)) {}
+
+  KernelNeeds emit() {
+    Extents unitCounts = extentsOf(outerLoops);
+    unitCounts.push_back(ceilDiv(rowCount, tiles.getRowBlock()));
+    unitCounts.push_back(ceilDiv(model.columns(), tiles.getColumnBlock()));
+    int64_t units = product(unitCounts), perTask = tiles.getTaskUnits();
+    Index first = Index(b.task) * perTask;
+    Index count = units % perTask == 0 ? Index(perTask)
+                                       : b.minimum(perTask, Index(units) - first);
+    b.loop(count, 1, [&](const Index &unit) {
+      Point digits = b.delinearize(first + unit, unitCounts);
+      firstColumn = digits.pop_back_val() * tiles.getColumnBlock();
+      firstRow = digits.pop_back_val() * tiles.getRowBlock();
+      origin.assign(model.extents.size(), Index());
+      for (auto [loop, digit] : llvm::zip_equal(outerLoops, digits))
+        origin[loop] = digit;
+      emitUnit();
+    });
+    return {ceilDiv(units, perTask), tileEmitter.scratchBytes()};
+  }
+
+private:
+  Extents extentsOf(ArrayRef<size_t> loops) const {
+    return llvm::map_to_vector<8>(
+        loops, [&](size_t loop) { return model.extents[loop]; });
+  }
+
+  void emitUnit() {
+    if (tiles.getRowsOuter())
+      return forEachRowTile([&](Tile tile) {
+        tile.number = Index();
+        forEachColumnTile([&](ArrayRef<Columns> columns) {
+          tile.columns = columns;
+          forEachBlock(
+              [&](const BlockPosition &block) { tileEmitter.emit(tile, block); });
+        });
+      });
+    forEachColumnTile([&](ArrayRef<Columns> columns) {
+      forEachBlock([&](const BlockPosition &block) {
+        forEachRowTile([&](Tile tile) {
+          tile.columns = columns;
+          tileEmitter.emit(tile, block);
+        });
+      });
+    });
+  }
+
+  void forEachRowTile(function_ref<void(Tile)> body) {
+    b.forEachTile(firstRow, tiles.getRowBlock(), rowCount, tiles.getRows(),
+                  [&](const Index &number, int64_t rows) {
+                    auto pointOfRow = [&](const Index &row) {
+                      return pointOf(firstRow + number * tiles.getRows() + row);
+                    };
+                    body({pointOfRow, rows, {}, number});
+                  });
+  }
+
+  Point pointOf(const Index &row) {
+    Point point = origin;
+    for (auto [loop, digit] :
+         llvm::zip_equal(rowLoops, b.delinearize(row, extentsOf(rowLoops))))
+      point[loop] = digit;
+    return point;
+  }
+
+  void forEachColumnTile(function_ref<void(ArrayRef<Columns>)> body) {
+    b.forEachColumnTile(firstColumn, tiles.getColumnBlock(), model.columns(),
+                        tiles.getVectors(), body);
+  }
+
+  void forEachBlock(function_ref<void(const BlockPosition &)> body) {
+    Index first, count = product(model.blockCounts());
+    if (model.partBlocks != 0) {
+      first = origin.front() * model.partBlocks;
+      count = b.minimum(model.partBlocks, count - first);
+    }
+    b.loop(count, 1, [&](const Index &number) { body({number, first, count}); });
+  }
+
+  TilesAttr tiles;
+  LoopModel model;
+  KernelBuilder b;
+  TileEmitter tileEmitter;
+  ArrayRef<size_t> rowLoops;
+  SmallVector<size_t> outerLoops;
+  int64_t rowCount;
+
+  /// Of the unit being built.
+  Point origin;
+  Index firstRow, firstColumn;
+};
+
+/// A task owns some columns of one batch entry and applies the updates to them
+/// in order, so rows that repeat need no lock.
+KernelNeeds emitScatter(ScatterOp op, const Target &target) {
+  constexpr int64_t kColumnBlock = 256;
+  ShapedType type = shapedType(op.getDest());
+  Type element = scalarType(type.getElementType());
+  int64_t rows = type.getDimSize(1), width = type.getDimSize(2);
+  int64_t updates = shapedType(op.getRows()).getDimSize(1);
+  Extents taskCounts = {type.getDimSize(0), ceilDiv(width, kColumnBlock)};
+
+  KernelBuilder b(op->getParentOfType<func::FuncOp>(), target,
+                  VectorLanes(target, element));
+  // The loops are the row, counted over the whole batch, and the column.
+  Extents extents = {kMaxElements, width};
+  VectorMemory memory(b, extents, /*vectorLoop=*/1);
+  Stream from{op.getUpdates(), element, {{width, 1}}};
+  Stream to{op.getDest(), element, {{width, 1}}};
+  TypedAttr zero = b.getZeroAttr(element);
+  Point task = b.delinearize(b.task, taskCounts);
+  b.loop(updates, 1, [&](const Index &number) {
+    Index update = task[0] * updates + number;
+    Value row = LLVM::LoadOp::create(
+        b, b.getI64Type(),
+        b.advance(b.addressOf(op.getRows()), b.getI64Type(), update));
+    Point place = {task[0] * rows + row, {}};
+    auto apply = [&](ArrayRef<Columns> tile) {
+      Value value = memory.load(from, {update, {}}, tile.front(), zero, true);
+      if (std::optional<Combiner> combiner = op.getCombiner())
+        value = combine(b, b.getLoc(), *combiner,
+                        type.getElementType().isUnsignedInteger(),
+                        memory.load(to, place, tile.front(), zero, false), value);
+      memory.store(to, place, tile.front(), value);
+    };
+    b.onlyIf(b.compare(arith::CmpIPredicate::ult, row, rows), [&] {
+      b.forEachColumnTile(task[1] * kColumnBlock, kColumnBlock, width, 1, apply);
+    });
+  });
+  return {product(taskCounts), 0};
+}
+
+struct VectorizeKernels : dlc::impl::VectorizeKernelsBase<VectorizeKernels> {
+  using Base::Base;
+
+  void vectorize(ModuleOp kernel, const Target &target) {
+    auto source = *kernel.getOps<func::FuncOp>().begin();
+    Operation *op = source.front().getTerminator()->getPrevNode();
+    auto nest = dyn_cast<NestOp>(op);
+    if (nest && !nest.getTiles()) {
+      nest.emitOpError("has no tiles; run --dlc-choose-tiles first");
+      return signalPassFailure();
+    }
+    KernelNeeds needs = nest ? NestEmitter(nest, target).emit()
+                             : emitScatter(cast<ScatterOp>(op), target);
+    source.erase();
+    Builder builder(kernel);
+    kernel->setAttr(kTasksAttr, builder.getI64IntegerAttr(needs.tasks));
+    kernel->setAttr(kScratchAttr, builder.getI64IntegerAttr(needs.scratchBytes));
+  }
+
+  void runOnOperation() override {
+    std::optional<Target> target = findTarget(targetName, getOperation());
+    if (!target)
+      return signalPassFailure();
+    for (ModuleOp kernel : kernelsOf(getOperation()))
+      if (!kernel->hasAttr(kTasksAttr))
+        vectorize(kernel, *target);
+  }
+};
+
+} // namespace

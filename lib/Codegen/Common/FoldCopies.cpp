@@ -1,0 +1,90 @@
+#include "Common/Layout.h"
+#include "dlc/Codegen/Passes.h"
+#include "dlc/Dialect/Constants.h"
+#include "mlir/IR/Threading.h"
+
+namespace dlc {
+#define GEN_PASS_DEF_FOLDCOPIES
+#include "dlc/Codegen/Passes.h.inc"
+} // namespace dlc
+
+using namespace mlir;
+using namespace dlc;
+using namespace dlc::kernel;
+
+namespace {
+
+/// Fills `result`, row-major over `extents`, with what `map` reads of `source`.
+template <typename Element>
+void copyElements(ArrayRef<char> source, ArrayRef<int64_t> shape,
+                  const LinearMap &map, ArrayRef<int64_t> extents,
+                  MutableArrayRef<char> result) {
+  const auto *from = reinterpret_cast<const Element *>(source.data());
+  auto *to = reinterpret_cast<Element *>(result.data());
+  LinearIndex offset = map.flatten(rowMajorStrides(shape));
+  SmallVector<size_t> unsafeAxes;
+  for (auto [axis, size] : llvm::enumerate(shape))
+    if (!map.axes[axis].staysBelow(size, extents))
+      unsafeAxes.push_back(axis);
+
+  int64_t width = extents.back(), step = offset.steps.back();
+  Extents point(extents.size(), 0);
+  auto isInside = [&](int64_t column) {
+    return llvm::all_of(unsafeAxes, [&](size_t axis) {
+      const LinearIndex &index = map.axes[axis];
+      return uint64_t(index.at(point) + column * index.steps.back()) <
+             uint64_t(shape[axis]);
+    });
+  };
+  for (int64_t row = product(extents) / width; row > 0; --row) {
+    int64_t first = offset.at(point);
+    bool allInside = isInside(0) && isInside(width - 1);
+    for (int64_t column = 0; column < width; ++column)
+      *to++ = allInside || isInside(column) ? from[first + column * step] : 0;
+    for (size_t loop = point.size() - 1;
+         loop-- > 0 && ++point[loop] == extents[loop];)
+      point[loop] = 0;
+  }
+}
+
+bool isFoldable(NestOp op) {
+  return isCopy(op) && op.getInputs().front().getDefiningOp<ConstantOp>() &&
+         !op->hasAttr(kPinnedOpAttr) && !op.getLoops().empty() &&
+         !op->hasAttr(kLayoutAttr) && op.getWrites().isIdentity();
+}
+
+ElementsAttr evaluate(NestOp copy) {
+  Access read = Nest::of(copy).inputs.front();
+  auto constant = read.source.getDefiningOp<ConstantOp>();
+  SmallVector<char> storage;
+  ArrayRef<char> bytes = constantBytes(constant.getValue(), storage);
+  RankedTensorType type = tensorType(copy.getResult());
+  static constexpr std::array copiers = {
+      copyElements<uint8_t>, copyElements<uint16_t>, copyElements<uint32_t>,
+      copyElements<uint64_t>};
+  return makeConstant(type, [&](MutableArrayRef<char> result) {
+    copiers[llvm::Log2_64(elementBytes(type.getElementType()))](
+        bytes, constant.getType().getShape(), read.map, copy.getLoops(), result);
+  });
+}
+
+struct FoldCopies : dlc::impl::FoldCopiesBase<FoldCopies> {
+  void runOnOperation() override {
+    auto copies =
+        llvm::filter_to_vector(getOperation().getOps<NestOp>(), isFoldable);
+    SmallVector<ElementsAttr> values(copies.size());
+    parallelFor(&getContext(), 0, copies.size(),
+                [&](size_t i) { values[i] = evaluate(copies[i]); });
+    for (auto [copy, value] : llvm::zip_equal(copies, values)) {
+      OpBuilder builder(copy);
+      Operation *source = copy.getInputs().front().getDefiningOp();
+      copy->replaceAllUsesWith(
+          ConstantOp::create(builder, source->getLoc(), value));
+      copy.erase();
+      if (source->use_empty())
+        source->erase();
+    }
+  }
+};
+
+} // namespace

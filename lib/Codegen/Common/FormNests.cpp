@@ -1,0 +1,216 @@
+#include "Common/Nest.h"
+#include "dlc/Codegen/Passes.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace dlc {
+#define GEN_PASS_DEF_FORMNESTS
+#include "dlc/Codegen/Passes.h.inc"
+} // namespace dlc
+
+using namespace mlir;
+using namespace dlc;
+using namespace dlc::kernel;
+
+namespace {
+
+/// The index map of a reshape that only splits axes, or adds or drops axes of
+/// size one.
+std::optional<LinearMap> splittingMap(ArrayRef<int64_t> from,
+                                      ArrayRef<int64_t> to) {
+  LinearMap map{to.size(), {}};
+  size_t loop = 0;
+  for (int64_t size : from) {
+    LinearIndex index = LinearIndex::constant(to.size(), 0);
+    for (; size > 1; ++loop) {
+      if (size % to[loop] != 0)
+        return std::nullopt;
+      size /= to[loop];
+      index.steps[loop] = size;
+    }
+    map.axes.push_back(index);
+  }
+  return map;
+}
+
+/// A loop of one step is always at 0. Saying so makes equal maps look equal.
+void dropUnitLoops(LinearMap &map, ArrayRef<int64_t> extents) {
+  for (LinearIndex &axis : map.axes)
+    for (auto [step, extent] : llvm::zip_equal(axis.steps, extents))
+      if (extent == 1)
+        step = 0;
+}
+
+class NestFormer {
+public:
+  explicit NestFormer(func::FuncOp function)
+      : builder(OpBuilder::atBlockBegin(&function.front())) {
+    iota = IotaOp::create(
+        builder, function.getLoc(),
+        RankedTensorType::get({kMaxElements}, builder.getI64Type()));
+  }
+
+  /// What replaces `op`, or null if it stays.
+  Operation *replace(Operation *op) {
+    builder.setInsertionPoint(op);
+    RankedTensorType type = tensorType(op->getResult(0));
+    if (type.getNumElements() == 0)
+      return ConstantOp::create(
+          builder, op->getLoc(),
+          DenseElementsAttr::get(type, ArrayRef<Attribute>{}));
+    return llvm::TypeSwitch<Operation *, Operation *>(op)
+        .Case<ConstantOp, ReshapeOp, ConcatOp, MapOp, ContractOp, AccumulateOp>(
+            [&](auto typed) { return form(typed); })
+        .Default(nullptr);
+  }
+
+private:
+  NestOp create(Operation *op, Nest nest) {
+    for (Access &term : nest.terms)
+      dropUnitLoops(term.map, nest.loopsAndOver());
+    for (Access &input : nest.inputs)
+      dropUnitLoops(input.map, nest.loops);
+    dropUnitLoops(nest.writes, nest.loopsAndTile());
+    return nest.create(builder, op->getLoc(), tensorType(op->getResult(0)));
+  }
+
+  NestOp fill(Operation *op, TypedAttr scalar) {
+    ArrayRef<int64_t> shape = tensorType(op->getResult(0)).getShape();
+    NestOp nest = create(op, {.loops = Extents(shape),
+                              .writes = LinearMap::identity(shape.size())});
+    builder.createBlock(&nest.getBody());
+    Value value = arith::ConstantOp::create(builder, op->getLoc(), scalar);
+    YieldOp::create(builder, op->getLoc(), value);
+    return nest;
+  }
+
+  Operation *form(ConstantOp op) {
+    auto splat = dyn_cast<SplatElementsAttr>(op.getValue());
+    if (!splat)
+      return nullptr;
+    Type scalar = scalarType(splat.getElementType());
+    return fill(op, splat.bitcast(scalar).getSplatValue<TypedAttr>());
+  }
+
+  Operation *form(ReshapeOp op) {
+    ArrayRef<int64_t> shape = op.getType().getShape();
+    std::optional<LinearMap> map =
+        splittingMap(op.getInput().getType().getShape(), shape);
+    if (!map)
+      return nullptr;
+    dropUnitLoops(*map, shape);
+    return createCopy(builder, op.getLoc(), op.getInput(), *map, shape);
+  }
+
+  /// A concatenation that extends an earlier one takes that one as its first
+  /// part. Both then live in one buffer, and a DenseNet block copies nothing.
+  Operation *form(ConcatOp op) {
+    SmallVector<Value> parts = llvm::filter_to_vector(
+        ValueRange(op.getInputs()),
+        [](Value part) { return tensorType(part).getNumElements() != 0; });
+    auto &[earlier, earlierParts] = lastConcat[{parts.front(), op.getAxis()}];
+    SmallVector<Value> inputs = parts;
+    if (earlier && earlierParts.size() < parts.size() &&
+        ArrayRef(parts).take_front(earlierParts.size()).equals(earlierParts)) {
+      inputs.erase(inputs.begin(), inputs.begin() + earlierParts.size());
+      inputs.insert(inputs.begin(), earlier);
+    }
+    op.getInputsMutable().assign(inputs);
+    earlier = op;
+    earlierParts = std::move(parts);
+    return nullptr;
+  }
+
+  Operation *form(MapOp op) {
+    Nest nest{.loops = Extents(op.getLoops()),
+              .tile = Extents(op.getTile()),
+              .writes = LinearMap::from(op.getWrites())};
+    for (auto [input, read] : llvm::zip_equal(op.getInputs(), op.getReads()))
+      nest.inputs.push_back({input, LinearMap::from(read)});
+    for (Value table : op.getTables())
+      nest.inputs.push_back({table, {}, /*isTable=*/true});
+    size_t loopCount = nest.loops.size();
+    for (IndexOp index : llvm::make_early_inc_range(op.getOps<IndexOp>())) {
+      nest.inputs.push_back(
+          {iota, {loopCount, {LinearIndex::loop(loopCount, index.getLoop())}}});
+      index.replaceAllUsesWith(
+          op.getBody()->addArgument(index.getType(), index.getLoc()));
+      index.erase();
+    }
+    NestOp formed = create(op, nest);
+    formed.getBody().takeBody(op.getBodyRegion());
+    return formed;
+  }
+
+  NestOp reduce(Operation *op, const Nest &nest, Combiner combiner,
+                OrderAttr order) {
+    Type element = tensorType(op->getResult(0)).getElementType();
+    Type scalar = scalarType(element);
+    if (product(nest.over) == 0)
+      return fill(op, identityOf(combiner, scalar, element.isUnsignedInteger()));
+    NestOp formed = create(op, nest);
+    formed.setCombiner(combiner);
+    formed.setIsUnsigned(element.isUnsignedInteger());
+    formed.setOrderAttr(order);
+    buildIdentity(formed.getBody(), op->getLoc(), scalar);
+    Block *term = builder.createBlock(&formed.getTerm());
+    for (size_t i = 0; i < nest.terms.size(); ++i)
+      term->addArgument(scalar, op->getLoc());
+    YieldOp::create(builder, op->getLoc(), term->getArguments());
+    return formed;
+  }
+
+  Operation *form(ContractOp op) {
+    return reduce(op,
+                  {.loops = Extents(op.getLoops()),
+                   .over = Extents(op.getOver()),
+                   .terms = {{op.getLhs(), LinearMap::from(op.getReads()[0])},
+                             {op.getRhs(), LinearMap::from(op.getReads()[1])}},
+                   .writes = LinearMap::from(op.getWrites())},
+                  Combiner::Add, op.getOrder());
+  }
+
+  Operation *form(AccumulateOp op) {
+    ArrayRef<int64_t> shape = op.getType().getShape();
+    return reduce(op,
+                  {.loops = Extents(shape),
+                   .over = Extents(op.getOver()),
+                   .terms = {{op.getInput(), LinearMap::from(op.getRead())}},
+                   .writes = LinearMap::identity(shape.size())},
+                  op.getCombiner(), op.getOrder());
+  }
+
+  OpBuilder builder;
+  Value iota;
+  /// By first part and axis: the latest concatenation, and all of its parts.
+  DenseMap<std::pair<Value, uint64_t>, std::pair<Value, SmallVector<Value>>>
+      lastConcat;
+};
+
+struct FormNests : dlc::impl::FormNestsBase<FormNests> {
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    if (!function.getBody().hasOneBlock()) {
+      function.emitError("a graph is a function of one block");
+      return signalPassFailure();
+    }
+    SmallVector<Operation *> ops(
+        llvm::make_pointer_range(function.front().without_terminator()));
+    if (auto *stray = llvm::find_if_not(ops, isPinned); stray != ops.end()) {
+      (*stray)->emitOpError("is not pinned; run --dlc-pin first");
+      return signalPassFailure();
+    }
+    NestFormer former(function);
+    for (auto [position, op] : llvm::enumerate(ops)) {
+      Operation *formed = former.replace(op);
+      if (!formed)
+        continue;
+      formed->setAttr(kPinnedOpAttr,
+                      Builder(op).getI64IntegerAttr(int64_t(position)));
+      op->replaceAllUsesWith(formed);
+      op->erase();
+    }
+  }
+};
+
+} // namespace

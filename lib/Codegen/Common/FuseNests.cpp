@@ -1,0 +1,304 @@
+#include "Common/Layout.h"
+#include "dlc/Codegen/Passes.h"
+#include "mlir/IR/IRMapping.h"
+
+namespace dlc {
+#define GEN_PASS_DEF_FUSENESTS
+#include "dlc/Codegen/Passes.h.inc"
+} // namespace dlc
+
+using namespace mlir;
+using namespace dlc;
+using namespace dlc::kernel;
+
+namespace {
+
+/// These bound the time LLVM takes for one kernel, however long the graph is.
+constexpr int64_t kMaxBodyOps = 1024;
+constexpr size_t kMaxOperands = kMaxKernelArguments - 1;
+/// A map this cheap is computed again rather than stored.
+constexpr int64_t kMaxRepeatedOps = 2;
+
+/// If `map` only permutes `extents` into `shape`, the map back.
+std::optional<LinearMap> invert(const LinearMap &map, ArrayRef<int64_t> shape,
+                                ArrayRef<int64_t> extents) {
+  if (product(shape) != product(extents) || !map.covers(shape, extents))
+    return std::nullopt;
+  LinearMap inverse{shape.size(), {}};
+  for (auto [loop, extent] : llvm::enumerate(extents)) {
+    inverse.axes.push_back(LinearIndex::constant(shape.size(), 0));
+    if (extent == 1)
+      continue;
+    std::optional<size_t> axis = axisWalkedBy(map, loop);
+    if (!axis || shape[*axis] != extent)
+      return std::nullopt;
+    inverse.axes.back().steps[*axis] = 1;
+  }
+  return inverse;
+}
+
+std::optional<LinearMap> invertWrites(NestOp op, const Nest &nest) {
+  if (!nest.tile.empty())
+    return std::nullopt;
+  return invert(nest.writes, shapedType(op.getResult()).getShape(), nest.loops);
+}
+
+bool isInside(const Access &access, ArrayRef<int64_t> extents) {
+  return access.isTable ||
+         access.map.staysInside(shapedType(access.source).getShape(), extents);
+}
+
+/// Removes the arguments of `block`, from `first` on, that are unused or repeat
+/// an earlier access.
+void pruneArguments(Block &block, unsigned first,
+                    std::vector<Access> &accesses) {
+  for (size_t i = accesses.size(); i-- > 0;) {
+    BlockArgument argument = block.getArgument(first + i);
+    size_t twin = llvm::find(accesses, accesses[i]) - accesses.begin();
+    if (twin != i)
+      argument.replaceAllUsesWith(block.getArgument(first + twin));
+    if (argument.use_empty()) {
+      block.eraseArgument(first + i);
+      accesses.erase(accesses.begin() + i);
+    }
+  }
+}
+
+void store(Nest &nest, NestOp op) {
+  pruneArguments(op.getBody().front(), op.isReduction(), nest.inputs);
+  if (op.isReduction())
+    pruneArguments(op.getTerm().front(), 0, nest.terms);
+  nest.storeIn(op);
+}
+
+/// Copies the body of `source` to the insertion point, where the loops of
+/// `source` are `loops` of the host's. Its inputs join `hostAccesses`, except
+/// for the reads of `known`, which are `value`.
+Value inlineBody(OpBuilder &builder, NestOp source, const LinearMap &loops,
+                 std::vector<Access> &hostAccesses, Value known = {},
+                 Value value = {}) {
+  Block &body = source.getBody().front();
+  Nest nest = Nest::of(source);
+  IRMapping mapping;
+  for (auto [input, argument] :
+       llvm::zip_equal(nest.inputs, body.getArguments())) {
+    if (input.source == known) {
+      mapping.map(argument, value);
+      continue;
+    }
+    if (!input.isTable)
+      input.map = input.map.after(loops);
+    hostAccesses.push_back(input);
+    mapping.map(argument, builder.getBlock()->addArgument(argument.getType(),
+                                                          argument.getLoc()));
+  }
+  for (Operation &op : body.without_terminator())
+    builder.clone(op, mapping);
+  return mapping.lookup(body.back().getOperand(0));
+}
+
+bool hasOneUser(Operation *op) { return llvm::all_equal(op->getUsers()); }
+
+/// Whether `copy` leaves in place each axis on which `read` goes out of bounds,
+/// so that reading the copy's source goes out of bounds at the same points.
+bool keepsPadding(NestOp copy, const LinearMap &loopsOfResult,
+                  const Access &read, ArrayRef<int64_t> extents) {
+  Access source = Nest::of(copy).inputs.front();
+  LinearMap sourceIndex = source.map.after(loopsOfResult);
+  ArrayRef<int64_t> shape = shapedType(read.source).getShape();
+  for (auto [axis, size] : llvm::enumerate(shape)) {
+    if (read.map.axes[axis].staysBelow(size, extents))
+      continue;
+    std::optional<size_t> walked = axisWalkedBy(sourceIndex, axis);
+    if (!walked ||
+        sourceIndex.axes[*walked] != LinearIndex::loop(shape.size(), axis) ||
+        shapedType(source.source).getDimSize(*walked) != size)
+      return false;
+  }
+  return true;
+}
+
+/// Which maps to compute inside their readers, from the safest to the boldest.
+enum class Inline : uint8_t { Copies, SingleUse, Cheap };
+
+bool isWorthInlining(NestOp producer, NestOp consumer, bool isTerm,
+                     ArrayRef<int64_t> extents, Inline level) {
+  if (countArithmetic(producer.getBody()) == 0)
+    return true;
+  if (level == Inline::Copies || (isTerm && consumer.isContraction()))
+    return false;
+  // A broadcast or a window would compute each element many times.
+  int64_t size = product(producer.getLoops());
+  if (llvm::SaturatingMultiply<uint64_t>(
+          product(consumer.getLoops()),
+          product(extents.drop_front(consumer.getLoops().size()))) >
+      uint64_t(size))
+    return false;
+  if (level == Inline::SingleUse)
+    return !isTerm && hasOneUser(producer);
+  int64_t largeInputs = llvm::count_if(producer.getInputs(), [&](Value input) {
+    return 2 * shapedType(input).getNumElements() > size;
+  });
+  return hasOneUser(producer) ||
+         (countArithmetic(producer.getBody()) <= kMaxRepeatedOps &&
+          largeInputs <= 1);
+}
+
+/// Computes one operand of `consumer` where it is read.
+///   before:  %a = nest inputs(%x) { exp }
+///            %b = nest inputs(%a, %y) { add }
+///   after:   %b = nest inputs(%y, %x) { exp, add }
+bool inlineOperand(NestOp consumer, Nest &nest, bool isTerm, size_t index,
+                   Inline level) {
+  std::vector<Access> &accesses = isTerm ? nest.terms : nest.inputs;
+  Access read = accesses[index];
+  auto producer = read.source.getDefiningOp<NestOp>();
+  Extents extents = isTerm ? nest.loopsAndOver() : nest.loops;
+  if (!producer || producer.isReduction() || read.isTable ||
+      !isWorthInlining(producer, consumer, isTerm, extents, level))
+    return false;
+  Region &region = isTerm ? consumer.getTerm() : consumer.getBody();
+  if (countArithmetic(region) + countArithmetic(producer.getBody()) >
+          kMaxBodyOps ||
+      consumer->getNumOperands() + producer->getNumOperands() > kMaxOperands)
+    return false;
+  Nest produced = Nest::of(producer);
+  std::optional<LinearMap> loopsOfResult = invertWrites(producer, produced);
+  if (!loopsOfResult)
+    return false;
+  if (!isInside(read, extents) &&
+      !(isCopy(producer) &&
+        keepsPadding(producer, *loopsOfResult, read, extents)))
+    return false;
+  // A term has no tables, and its padding is zero only in a sum.
+  if (isTerm && llvm::any_of(produced.inputs, [&](const Access &input) {
+        return input.isTable || input.isPosition() ||
+               (consumer.getCombiner() != Combiner::Add &&
+                !isInside(input, produced.loops));
+      }))
+    return false;
+
+  OpBuilder builder = OpBuilder::atBlockBegin(&region.front());
+  Value value =
+      inlineBody(builder, producer, loopsOfResult->after(read.map), accesses);
+  region.getArgument(index + (!isTerm && consumer.isReduction()))
+      .replaceAllUsesWith(value);
+  store(nest, consumer);
+  if (producer->use_empty())
+    producer.erase();
+  return true;
+}
+
+void inlineOperands(NestOp consumer, Inline level) {
+  Nest nest = Nest::of(consumer);
+  store(nest, consumer);
+  auto inlineAny = [&](bool isTerm) {
+    size_t count = (isTerm ? nest.terms : nest.inputs).size();
+    return llvm::any_of(llvm::seq(count), [&](size_t index) {
+      return inlineOperand(consumer, nest, isTerm, index, level);
+    });
+  };
+  while (inlineAny(/*isTerm=*/true) || inlineAny(/*isTerm=*/false))
+    ;
+}
+
+/// The loops of `consumer` as a function of the loops and tile of the nest that
+/// it reads through `read`. That nest may take over the consumer's loops.
+std::optional<LinearMap> alignLoops(NestOp producer, Nest &produced,
+                                    NestOp consumer, const Nest &consumed,
+                                    const LinearMap &read) {
+  ArrayRef<int64_t> shape = shapedType(producer.getResult()).getShape();
+  if (std::optional<LinearMap> loops = invert(read, shape, consumed.loops)) {
+    // Values past the end of the result must still be dropped.
+    if (product(produced.loopsAndTile()) != product(shape) &&
+        !invertWrites(consumer, consumed))
+      return std::nullopt;
+    return loops->after(produced.writes);
+  }
+  std::optional<LinearMap> loopsOfResult = invertWrites(producer, produced);
+  if (!loopsOfResult || product(consumed.loops) != product(shape) ||
+      !read.covers(shape, consumed.loops))
+    return std::nullopt;
+  produced.reindex(consumed.loops, loopsOfResult->after(read));
+  return LinearMap::identity(consumed.loops.size());
+}
+
+/// Applies `consumer` to each value of `producer` before it is stored.
+///   before:  %a = nest terms(%x, %w) { }
+///            %b = nest inputs(%a, %bias) { add, max }
+///   after:   %b = nest terms(%x, %w) inputs(%bias) { add, max }
+bool fuseEpilogue(NestOp producer, NestOp consumer) {
+  Nest produced = Nest::of(producer), consumed = Nest::of(consumer);
+  auto reads = llvm::filter_to_vector<1>(consumed.inputs, [&](const Access &input) {
+    return input.source == producer.getResult();
+  });
+  int64_t yields = product(produced.tile);
+  if (!hasOneUser(producer) || reads.size() != 1 || reads.front().isTable ||
+      countArithmetic(producer.getBody()) +
+              yields * countArithmetic(consumer.getBody()) >
+          kMaxBodyOps ||
+      producer->getNumOperands() + yields * (consumed.inputs.size() - 1) >
+          kMaxOperands + yields)
+    return false;
+  std::optional<LinearMap> loops =
+      alignLoops(producer, produced, consumer, consumed, reads.front().map);
+  if (!loops)
+    return false;
+
+  Operation *yield = producer.getBody().front().getTerminator();
+  OpBuilder builder(yield);
+  produced.writes = *loops;
+  for (OpOperand &value : yield->getOpOperands())
+    value.set(inlineBody(builder, consumer,
+                         produced.writesOf(value.getOperandNumber()),
+                         produced.inputs, producer.getResult(), value.get()));
+  produced.writes = consumed.writes.after(*loops);
+  store(produced, producer);
+  producer->moveBefore(consumer);
+  producer->setDiscardableAttrs(consumer->getDiscardableAttrDictionary());
+  producer.getResult().setType(consumer.getResult().getType());
+  consumer->replaceAllUsesWith(producer);
+  consumer.erase();
+  return true;
+}
+
+void fuseIntoProducer(NestOp consumer) {
+  if (consumer.isReduction() || !consumer.getTile().empty())
+    return;
+  SmallVector<NestOp> producers;
+  for (Value input : consumer.getInputs())
+    if (auto producer = input.getDefiningOp<NestOp>())
+      producers.push_back(producer);
+  for (NestOp producer : llvm::reverse(producers))
+    if (fuseEpilogue(producer, consumer))
+      return;
+}
+
+struct FuseNests : dlc::impl::FuseNestsBase<FuseNests> {
+  /// Readers come first, so that both arms of a diamond are in one nest by the
+  /// time its top is looked at.
+  void inlineMaps(Inline level) {
+    Operation *op = getOperation().front().getTerminator()->getPrevNode();
+    while (op) {
+      if (op->use_empty()) {
+        std::exchange(op, op->getPrevNode())->erase();
+        continue;
+      }
+      if (auto nest = dyn_cast<NestOp>(op))
+        inlineOperands(nest, level);
+      op = op->getPrevNode();
+    }
+  }
+
+  void runOnOperation() override {
+    inlineMaps(Inline::Copies);
+    inlineMaps(Inline::SingleUse);
+    // An epilogue costs nothing, so it has the first claim on what is left.
+    for (NestOp nest :
+         llvm::make_early_inc_range(getOperation().getOps<NestOp>()))
+      fuseIntoProducer(nest);
+    inlineMaps(Inline::Cheap);
+  }
+};
+
+} // namespace

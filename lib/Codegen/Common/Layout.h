@@ -1,0 +1,31 @@
+// The order of a tensor's axes in memory.
+#ifndef DLC_CODEGEN_COMMON_LAYOUT_H
+#define DLC_CODEGEN_COMMON_LAYOUT_H
+
+#include "Common/Nest.h"
+
+namespace dlc::kernel {
+
+/// The axes of a tensor, from outermost to innermost.
+Extents layoutOf(mlir::Value tensor);
+void setLayout(mlir::Operation *producer, llvm::ArrayRef<int64_t> layout);
+
+/// In elements, for a tensor or a buffer.
+Extents stridesOf(mlir::Value value);
+
+/// Whether two tensors of equal rank order their longer axes alike.
+bool haveSameLayout(mlir::Value part, mlir::Value whole);
+
+/// Whether a user of `tensor` takes it as a dense row-major array.
+bool needsRowMajor(mlir::Value tensor);
+
+/// The axis whose index `loop` advances by one, if it moves no other.
+std::optional<size_t> axisWalkedBy(const LinearMap &map, size_t loop);
+
+/// A copy of `tensor` with the given layout, vectorized along its inner axis.
+NestOp createRelayout(mlir::OpBuilder &builder, mlir::Location loc,
+                      mlir::Value tensor, llvm::ArrayRef<int64_t> layout);
+
+} // namespace dlc::kernel
+
+#endif // DLC_CODEGEN_COMMON_LAYOUT_H

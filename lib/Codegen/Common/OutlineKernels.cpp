@@ -1,0 +1,119 @@
+#include "Common/Nest.h"
+#include "dlc/Codegen/Passes.h"
+#include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/StringMap.h"
+#include "llvm/Support/BLAKE3.h"
+
+namespace dlc {
+#define GEN_PASS_DEF_OUTLINEKERNELS
+#include "dlc/Codegen/Passes.h.inc"
+} // namespace dlc
+
+using namespace mlir;
+using namespace dlc;
+using namespace dlc::kernel;
+
+namespace {
+
+/// A name for profiles. Nothing else depends on it.
+StringRef familyOf(Operation *op) {
+  auto nest = dyn_cast<NestOp>(op);
+  if (!nest)
+    return "scatter";
+  if (!nest.isReduction())
+    return isCopy(nest) ? "copy" : "map";
+  Nest loops = Nest::of(nest);
+  auto hasWindow = [&](const Access &term) {
+    return llvm::any_of(term.map.axes, [&](const LinearIndex &axis) {
+      auto moves = [](int64_t step) { return step != 0; };
+      ArrayRef steps(axis.steps);
+      return llvm::any_of(steps.take_front(loops.loops.size()), moves) &&
+             llvm::any_of(steps.take_back(loops.over.size()), moves);
+    });
+  };
+  if (llvm::none_of(loops.terms, hasWindow))
+    return nest.isContraction() ? "gemm" : "reduce";
+  if (!nest.isContraction())
+    return "pool";
+  return loops.over.back() == 1 ? "depthwise" : "conv";
+}
+
+double flopsOf(Operation *op) {
+  auto nest = dyn_cast<NestOp>(op);
+  if (!nest)
+    return 0;
+  auto flops = double(countArithmetic(nest.getBody()));
+  if (nest.isReduction()) {
+    // A nest that takes one lane or part at a time has a loop for them.
+    int64_t shares = (nest.getPerLane() ? nest.getLoops().back() : 1) *
+                     (nest.getPartBlocks() ? nest.getLoops().front() : 1);
+    flops += double(product(nest.getOver())) / double(shares) *
+             double(countArithmetic(nest.getTerm()) + 1 + nest.isContraction());
+  }
+  return flops * double(product(nest.getLoops()));
+}
+
+/// A function of `arguments` that does `op`.
+func::FuncOp outline(Operation *op, ArrayRef<Value> arguments) {
+  OpBuilder builder(op->getContext());
+  auto function = func::FuncOp::create(
+      op->getLoc(), "kernel",
+      builder.getFunctionType(ValueRange(arguments).getTypes(), {}));
+  builder.setInsertionPointToStart(function.addEntryBlock());
+  IRMapping mapping;
+  mapping.map(arguments, function.getArguments());
+  for (Value operand : op->getOperands())
+    if (!mapping.contains(operand))
+      builder.clone(*operand.getDefiningOp(), mapping);
+  builder.clone(*op, mapping)->removeAttr(kPinnedOpAttr);
+  func::ReturnOp::create(builder, op->getLoc());
+  return function;
+}
+
+struct OutlineKernels : dlc::impl::OutlineKernelsBase<OutlineKernels> {
+  /// The kernel that does what `function` does, which it takes or discards.
+  ModuleOp intern(func::FuncOp function, Operation *op) {
+    std::string text;
+    llvm::raw_string_ostream stream(text);
+    function.print(stream, OpPrintingFlags().assumeVerified().useLocalScope());
+    ModuleOp &kernel = kernels[text];
+    if (kernel) {
+      function.erase();
+      return kernel;
+    }
+    auto builder = OpBuilder::atBlockEnd(getOperation().getBody());
+    kernel = ModuleOp::create(
+        builder, op->getLoc(),
+        StringRef((familyOf(op) + "_" + Twine(kernels.size() - 1)).str()));
+    kernel->setAttr(kFlopsAttr, builder.getF64FloatAttr(flopsOf(op)));
+    kernel->setAttr(kDigestAttr, builder.getStringAttr(llvm::toHex(llvm::BLAKE3::hash<16>(llvm::arrayRefFromStringRef(text)))));
+    kernel.push_back(function);
+    return kernel;
+  }
+
+  void launch(Operation *op) {
+    llvm::SetVector<Value> arguments;
+    for (Value operand : op->getOperands())
+      if (isa<MemRefType>(operand.getType()))
+        arguments.insert(operand);
+    ModuleOp kernel = intern(outline(op, arguments.getArrayRef()), op);
+    OpBuilder builder(op);
+    LaunchOp::create(builder, op->getLoc(), kernel.getSymNameAttr(),
+                     arguments.getArrayRef())
+        ->setDiscardableAttrs(op->getDiscardableAttrDictionary());
+    op->erase();
+  }
+
+  void runOnOperation() override {
+    kernels.clear();
+    for (func::FuncOp function : getOperation().getOps<func::FuncOp>())
+      for (Operation &op : llvm::make_early_inc_range(function.front()))
+        if (isa<NestOp, ScatterOp>(op))
+          launch(&op);
+  }
+
+  llvm::StringMap<ModuleOp> kernels;
+};
+
+} // namespace

@@ -1,0 +1,131 @@
+#include "Common/Placement.h"
+
+#include "Common/Layout.h"
+
+using namespace mlir;
+using namespace dlc;
+using namespace dlc::kernel;
+
+static Value beforeReshapes(Value tensor) {
+  while (auto reshape = tensor.getDefiningOp<ReshapeOp>())
+    tensor = reshape.getInput();
+  return tensor;
+}
+
+/// Makes the tensor of `use` one that nothing else has placed, by a copy with
+/// `layout` if need be.
+void Placement::claim(OpOperand &use, ArrayRef<int64_t> layout) {
+  Operation *user = use.getOwner();
+  Value tensor = use.get();
+  bool isFree = false;
+  if (isa<func::ReturnOp>(user)) {
+    tensor = beforeReshapes(tensor);
+    isFree = isa_and_present<NestOp, ConcatOp, ScatterRowsOp>(
+        tensor.getDefiningOp());
+  } else if (isa_and_present<NestOp, ConcatOp>(tensor.getDefiningOp())) {
+    // A scatter overwrites its base, and a part of a concatenation has gaps.
+    isFree = isa<ScatterRowsOp>(user)
+                 ? tensor.hasOneUse()
+                 : !needsRowMajor(tensor) &&
+                       haveSameLayout(tensor, user->getResult(0));
+  }
+  if (isFree && claimed.insert(tensor).second)
+    return;
+  OpBuilder builder(user);
+  use.set(createRelayout(builder, user->getLoc(), use.get(), layout).getResult());
+  claimed.insert(use.get());
+}
+
+void Placement::claimOperands(Operation *op) {
+  for (OpOperand &use : op->getOpOperands()) {
+    ShapedType type = shapedType(use.get());
+    if (isa<ConcatOp>(op))
+      claim(use, layoutOf(op->getResult(0)));
+    else if (type.getNumElements() != 0 &&
+             (isa<func::ReturnOp>(op) ||
+              (isa<ScatterRowsOp>(op) && use.getOperandNumber() == 0)))
+      claim(use, llvm::to_vector_of<int64_t, 8>(llvm::seq(type.getRank())));
+  }
+}
+
+void Placement::placeParts(ConcatOp concat) {
+  Place place = of(concat);
+  int64_t stepBytes = place.strides[concat.getAxis()] *
+                      elementBytes(concat.getType().getElementType());
+  for (Value part : concat.getInputs()) {
+    places[part] = place;
+    place.byteOffset += shapedType(part).getDimSize(concat.getAxis()) * stepBytes;
+  }
+}
+
+/// Lets `op` overwrite an input that nothing reads later, if each point reads
+/// just the elements that it writes.
+void Placement::reuseDyingInput(NestOp op) {
+  Value result = op.getResult();
+  Nest nest = Nest::of(op);
+  std::vector<LinearMap> writes;
+  for (int64_t yield : llvm::seq(product(nest.tile)))
+    writes.push_back(nest.writesOf(yield));
+  auto readsWhatItWrites = [&](const Access &access) {
+    return !access.isTable && access.source.getType() == result.getType() &&
+           of(access.source).strides == of(result).strides &&
+           llvm::is_contained(writes, access.map);
+  };
+  for (const Access &candidate : nest.inputs) {
+    Value owner = of(candidate.source).owner;
+    auto isShared = [&](const Access &access) {
+      return of(access.source).owner == owner;
+    };
+    if (!owner.getDefiningOp<NestOp>() || outputs.contains(owner) ||
+        lastReader.lookup(owner) != op || llvm::any_of(nest.terms, isShared) ||
+        !llvm::all_of(llvm::make_filter_range(nest.inputs, isShared),
+                      readsWhatItWrites))
+      continue;
+    places[result].owner = owner;
+    lastReader[owner] = lastReader.lookup(result);
+    return;
+  }
+}
+
+Placement::Placement(func::FuncOp function) {
+  Block &block = function.front();
+  // Outputs come first: a copy into the caller's buffer is never avoidable
+  // later, while a part of a concatenation can go either way.
+  claimOperands(block.getTerminator());
+  for (Operation &op : block.without_terminator())
+    claimOperands(&op);
+  for (OpOperand &use : block.getTerminator()->getOpOperands())
+    if (shapedType(use.get()).getNumElements() != 0)
+      outputs[beforeReshapes(use.get())] = use.getOperandNumber();
+
+  // Backwards, since a user decides where its claimed operands lie.
+  for (Value argument : block.getArguments())
+    places[argument] = {argument, 0, stridesOf(argument)};
+  for (Operation &op : llvm::reverse(block.without_terminator())) {
+    Value result = op.getResult(0);
+    places.try_emplace(result, Place{result, 0, stridesOf(result)});
+    if (auto concat = dyn_cast<ConcatOp>(op))
+      placeParts(concat);
+    else if (auto scatter = dyn_cast<ScatterRowsOp>(op))
+      places[scatter.getBase()] = Place(of(result));
+  }
+  auto followInput = [&](ReshapeOp reshape) {
+    places[reshape].owner = of(reshape.getInput()).owner;
+  };
+  llvm::for_each(block.getOps<ReshapeOp>(), followInput);
+  for (Operation &op : block)
+    for (Value operand : op.getOperands())
+      lastReader[of(operand).owner] = &op;
+
+  for (Operation &op : block.without_terminator()) {
+    if (auto reshape = dyn_cast<ReshapeOp>(op))
+      followInput(reshape);
+    else if (isa<NestOp>(op) && !claimed.contains(op.getResult(0)))
+      reuseDyingInput(cast<NestOp>(op));
+  }
+}
+
+std::optional<unsigned> Placement::outputOf(Value owner) const {
+  auto found = outputs.find(owner);
+  return found == outputs.end() ? std::nullopt : std::optional(found->second);
+}

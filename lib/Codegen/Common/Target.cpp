@@ -1,0 +1,116 @@
+#include "dlc/Codegen/Target.h"
+
+#include "dlc/Support/Error.h"
+#include "llvm/ADT/StringMap.h"
+#include "llvm/TargetParser/Host.h"
+#include "llvm/TargetParser/Triple.h"
+
+using namespace llvm;
+using namespace dlc;
+
+constexpr int kKiB = 1024;
+
+constexpr Target kAvx2 = {.name = "x86-64-v3",
+                          .cpu = "x86-64-v3",
+                          .requirement = "AVX2 and FMA (x86-64-v3)",
+                          .x86Level = 3,
+                          .vectorBytes = 32,
+                          .vectorRegisters = 16,
+                          .tileVectors = 2,
+                          .l1Bytes = 32 * kKiB,
+                          .l2Bytes = 512 * kKiB};
+
+constexpr Target kAvx512 = {.name = "x86-64-v4",
+                            .cpu = "x86-64-v4",
+                            .features = "-prefer-256-bit",
+                            .requirement = "AVX-512 (x86-64-v4)",
+                            .x86Level = 4,
+                            .vectorBytes = 64,
+                            .vectorRegisters = 32,
+                            .hasMasks = true,
+                            .tileVectors = 4,
+                            .l1Bytes = 32 * kKiB,
+                            .l2Bytes = 1024 * kKiB};
+
+constexpr Target kNeon = {.name = "aarch64-neon",
+                          .arch = Target::Arch::AArch64,
+                          .cpu = "generic",
+                          .features = "+neon",
+                          .requirement = "AArch64 with NEON",
+                          .vectorBytes = 16,
+                          .vectorRegisters = 32,
+                          .tileVectors = 4,
+                          .l1Bytes = 64 * kKiB,
+                          .l2Bytes = 1024 * kKiB};
+
+constexpr Target sve(StringRef name, StringRef requirement, int fixedBytes) {
+  Target target = kNeon;
+  target.name = name;
+  target.features = "+sve";
+  target.requirement = requirement;
+  target.usesSve = target.hasMasks = true;
+  target.scalable = fixedBytes == 0;
+  target.vectorBytes = std::max(fixedBytes, kNeon.vectorBytes);
+  return target;
+}
+
+/// AVX-512's tiles, packing and masks in AVX2 instructions, so that machines
+/// without it can test them.
+constexpr Target avx512OnAvx2() {
+  Target target = kAvx512;
+  target.name = "x86-64-v4-on-v3";
+  target.cpu = kAvx2.cpu;
+  target.requirement = kAvx2.requirement;
+  target.x86Level = kAvx2.x86Level;
+  return target;
+}
+
+constexpr Target kSve =
+    sve("aarch64-sve", "SVE with a vector length that is a power of two", 0);
+
+constexpr std::array kTargets = {
+    kAvx2,
+    kAvx512,
+    avx512OnAvx2(),
+    kNeon,
+    kSve,
+    sve("aarch64-sve-128", "SVE with 128-bit vectors", 16),
+    sve("aarch64-sve-256", "SVE with 256-bit vectors", 32),
+    sve("aarch64-sve-512", "SVE with 512-bit vectors", 64)};
+
+static Expected<Target> hostTarget() {
+  StringMap<bool> features = sys::getHostCPUFeatures();
+  auto has = [&](std::initializer_list<StringRef> names) {
+    return all_of(names, [&](StringRef name) { return features.lookup(name); });
+  };
+  if (kNeon.isHostArch())
+    return has({"sve"}) ? kSve : kNeon;
+  if (!has({"avx2", "fma", "bmi", "bmi2", "f16c", "lzcnt", "movbe"}))
+    return userError("this CPU lacks {0}, which dlc needs to give the same "
+                     "bits everywhere; the reference target runs on any CPU",
+                     kAvx2.requirement);
+  return has({"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"})
+             ? kAvx512
+             : kAvx2;
+}
+
+Expected<Target> Target::lookup(StringRef name) {
+  if (name == "host")
+    return hostTarget();
+  for (const Target &target : kTargets)
+    if (target.name == name)
+      return target;
+  return userError("unknown target '{0}'; the targets are host, reference, "
+                   "x86-64-v3, x86-64-v4, aarch64-neon, aarch64-sve and "
+                   "aarch64-sve-128, -256 or -512",
+                   name);
+}
+
+StringRef Target::triple() const {
+  return arch == Arch::X86 ? "x86_64-unknown-linux-gnu"
+                           : "aarch64-unknown-linux-gnu";
+}
+
+bool Target::isHostArch() const {
+  return Triple(sys::getProcessTriple()).getArch() == Triple(triple()).getArch();
+}

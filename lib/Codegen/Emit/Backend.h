@@ -1,0 +1,45 @@
+// LLVM's optimizer and code generator, set up so that no bit can change.
+#ifndef DLC_CODEGEN_EMIT_BACKEND_H
+#define DLC_CODEGEN_EMIT_BACKEND_H
+
+#include "Emit/ModelPlan.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Support/CodeGen.h"
+
+namespace llvm {
+class TargetMachine;
+}
+
+namespace dlc::emit {
+
+struct MachineCode {
+  llvm::SmallVector<char, 0> file;
+  /// Of an object: what it takes in memory, and all its stack frames together.
+  int64_t loadedBytes = 0, stackBytes = 0;
+};
+
+/// For one thread at a time.
+class Backend {
+public:
+  explicit Backend(const Target &target);
+  ~Backend();
+
+  llvm::LLVMContext &context() { return llvmContext; }
+  std::unique_ptr<llvm::Module> createModule(llvm::StringRef name);
+
+  /// The optimized LLVM IR of a kernel.
+  std::unique_ptr<llvm::Module> translate(const KernelPlan &kernel);
+  /// Runs a pipeline written as for `opt -passes`.
+  void optimize(llvm::Module &module, llvm::StringRef pipeline);
+  MachineCode compile(llvm::Module &module, llvm::CodeGenFileType type =
+                                                llvm::CodeGenFileType::ObjectFile);
+
+private:
+  Target target;
+  llvm::LLVMContext llvmContext;
+  std::unique_ptr<llvm::TargetMachine> machine;
+};
+
+} // namespace dlc::emit
+
+#endif // DLC_CODEGEN_EMIT_BACKEND_H

@@ -1,0 +1,178 @@
+#include "dlc/Codegen/CompiledModel.h"
+
+#include "Emit/CHeader.h"
+#include "Emit/EntryModule.h"
+#include "Emit/Linker.h"
+#include "dlc/Codegen/Passes.h"
+#include "dlc/Dialect/Dialect.h"
+#include "dlc/Support/Error.h"
+#include "dlc/Support/Files.h"
+#include "mlir/IR/Threading.h"
+#include "mlir/Pass/PassManager.h"
+#include "llvm/Linker/Linker.h"
+
+using namespace dlc;
+using namespace dlc::emit;
+using llvm::ArrayRef, llvm::Error, llvm::Expected, llvm::raw_ostream,
+    llvm::StringRef;
+
+struct CompiledModel::State {
+  ModelPlan plan;
+  mlir::MLIRContext *context;
+  /// The kernels, then the entry. Empty until `compile`.
+  std::vector<MachineCode> objects;
+  Footprint footprint;
+
+  void compile() {
+    if (!objects.empty())
+      return;
+    objects.resize(plan.kernels.size());
+    mlir::parallelFor(context, 0, objects.size(), [&](size_t i) {
+      Backend backend(plan.options.target);
+      objects[i] = backend.compile(*backend.translate(plan.kernels[i]));
+    });
+    for (const MachineCode &kernel : objects) {
+      footprint.codeBytes += kernel.loadedBytes;
+      footprint.stackBytes = std::max(footprint.stackBytes, kernel.stackBytes);
+    }
+    // The entry states its own size, which the stated numbers do not change.
+    Backend backend(plan.options.target);
+    auto compileEntry = [&] {
+      return backend.compile(*buildEntryModule(backend, plan, footprint));
+    };
+    MachineCode draft = compileEntry();
+    footprint.codeBytes += draft.loadedBytes;
+    footprint.stackBytes += draft.stackBytes;
+    objects.push_back(compileEntry());
+  }
+
+  /// All the code, for people to read. It refers to the weights by a symbol.
+  std::unique_ptr<llvm::Module> wholeModule(Backend &backend) {
+    compile();
+    std::unique_ptr<llvm::Module> whole = buildEntryModule(backend, plan, footprint);
+    llvm::Linker linker(*whole);
+    for (const KernelPlan &kernel : plan.kernels)
+      linker.linkInModule(backend.translate(kernel));
+    return whole;
+  }
+};
+
+static bool isIdentifier(StringRef name) {
+  return !name.empty() && !llvm::isDigit(name.front()) &&
+         llvm::all_of(name, [](char c) { return llvm::isAlnum(c) || c == '_'; });
+}
+
+static Error generateKernels(mlir::ModuleOp graph, const Target &target) {
+  std::string message;
+  mlir::ScopedDiagnosticHandler handler(
+      graph.getContext(), [&](mlir::Diagnostic &diagnostic) {
+        if (message.empty())
+          message = diagnostic.str();
+      });
+  if (!graph.lookupSymbol<mlir::func::FuncOp>("main"))
+    return userError("the graph has no function @main");
+  mlir::PassManager passes(graph.getContext());
+  buildCodegenPipeline(passes, target.name);
+  if (mlir::failed(passes.run(graph)))
+    return userError("{0}", message);
+  return Error::success();
+}
+
+Expected<CompiledModel> CompiledModel::build(ArrayRef<Variant> variants,
+                                             const BuildOptions &options) {
+  if (!isIdentifier(options.prefix))
+    return userError("the name '{0}' is not a C identifier", options.prefix);
+  for (const Variant &variant : variants)
+    if (Error error = generateKernels(variant.graph, options.target))
+      return error;
+  return CompiledModel(std::make_unique<State>(
+      ModelPlan(variants, options), variants.front().graph->getContext()));
+}
+
+CompiledModel::CompiledModel(std::unique_ptr<State> state)
+    : state(std::move(state)) {}
+CompiledModel::CompiledModel(CompiledModel &&) noexcept = default;
+CompiledModel::~CompiledModel() = default;
+
+bool CompiledModel::hasSeparateWeights() const {
+  return state->plan.options.separateWeights;
+}
+
+const dlc_weights_header &CompiledModel::weightsHeader() const {
+  return state->plan.weightsHeader;
+}
+
+static std::vector<MemoryReport::Buffer> largestBuffers(const VariantPlan &variant) {
+  constexpr size_t kListed = 10;
+  std::vector<MemoryReport::Buffer> buffers;
+  for (const LaunchPlan &launch : variant.launches) {
+    if (launch.arguments.back().space != ArgumentPlan::Workspace)
+      continue;
+    std::string type;
+    for (int64_t size : launch.result.getShape())
+      type += std::to_string(size) + "x";
+    type += llvm::formatv("{0}", launch.result.getElementType());
+    buffers.push_back({launch.owner, type, tensorBytes(launch.result)});
+  }
+  llvm::stable_sort(buffers, [](auto &a, auto &b) { return a.bytes > b.bytes; });
+  buffers.resize(std::min(buffers.size(), kListed));
+  return buffers;
+}
+
+Expected<MemoryReport> CompiledModel::memoryReport(int threads) {
+  state->compile();
+  const ModelPlan &plan = state->plan;
+  MemoryReport report{.threads = threads,
+                      .weights = std::ssize(plan.weights),
+                      .code = state->footprint.codeBytes,
+                      .stack = threads * state->footprint.stackBytes};
+  for (const VariantPlan &variant : plan.variants) {
+    int64_t inputs = 0, outputs = 0;
+    for (auto [index, tensor] : llvm::enumerate(variant.tensors))
+      (index < plan.inputCount ? inputs : outputs) += tensorBytes(tensor.type);
+    report.inputs = std::max(report.inputs, inputs);
+    report.outputs = std::max(report.outputs, outputs);
+    if (variant.workspaceBytes(threads) > report.workspace) {
+      report.workspace = variant.workspaceBytes(threads);
+      report.largestBuffers = largestBuffers(variant);
+    }
+  }
+  return report;
+}
+
+Error CompiledModel::writeObject(StringRef path) {
+  state->compile();
+  return link(state->plan, state->objects, LinkKind::Object, path);
+}
+
+Error CompiledModel::writeSharedObject(StringRef path) {
+  state->compile();
+  return link(state->plan, state->objects, LinkKind::SharedObject, path);
+}
+
+Error CompiledModel::writeHeader(StringRef path) {
+  return writeFile(path, [&](raw_ostream &out) { printHeader(state->plan, out); });
+}
+
+Error CompiledModel::writeWeights(StringRef path) {
+  return writeFile(path, [&](raw_ostream &out) {
+    const dlc_weights_header &header = weightsHeader();
+    out.write(reinterpret_cast<const char *>(&header), sizeof header);
+    out.write_zeros(DLC_WEIGHTS_OFFSET - sizeof header);
+    out << llvm::toStringRef(state->plan.weights);
+  });
+}
+
+Error CompiledModel::writeLLVM(StringRef path) {
+  Backend backend(state->plan.options.target);
+  std::unique_ptr<llvm::Module> module = state->wholeModule(backend);
+  return writeFile(path, [&](raw_ostream &out) { out << *module; });
+}
+
+Error CompiledModel::writeAssembly(StringRef path) {
+  Backend backend(state->plan.options.target);
+  MachineCode code = backend.compile(*state->wholeModule(backend),
+                                     llvm::CodeGenFileType::AssemblyFile);
+  return writeFile(path,
+                   [&](raw_ostream &out) { out << llvm::toStringRef(code.file); });
+}

@@ -1,0 +1,16 @@
+// Joins a model's objects and weights into one file, with lld as a library.
+#ifndef DLC_CODEGEN_EMIT_LINKER_H
+#define DLC_CODEGEN_EMIT_LINKER_H
+
+#include "Emit/Backend.h"
+
+namespace dlc::emit {
+
+enum class LinkKind : uint8_t { Object, SharedObject };
+
+llvm::Error link(const ModelPlan &plan, llvm::ArrayRef<MachineCode> objects,
+                 LinkKind kind, llvm::StringRef path);
+
+} // namespace dlc::emit
+
+#endif // DLC_CODEGEN_EMIT_LINKER_H

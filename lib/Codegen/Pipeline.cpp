@@ -1,0 +1,58 @@
+#include "dlc/Codegen/KernelOps.h"
+#include "dlc/Codegen/Passes.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+
+namespace dlc {
+#define GEN_PASS_REGISTRATION
+#include "dlc/Codegen/Passes.h.inc"
+} // namespace dlc
+
+using namespace mlir;
+
+void dlc::buildCodegenPipeline(OpPassManager &passes, StringRef target) {
+  std::string name = target.str();
+  OpPassManager &graph = passes.nest<func::FuncOp>();
+  graph.addPass(createFormNests());
+  graph.addPass(createFuseNests());
+  // After fusion, so that the terms' maps go with the first half of a sum and
+  // the epilogue with the second.
+  graph.addPass(createSplitSums());
+  graph.addPass(createAssignLayouts({name}));
+  graph.addPass(createPackOperands({name}));
+  graph.addPass(createFoldCopies());
+  graph.addPass(createPlanMemory());
+  passes.addPass(createOutlineKernels());
+
+  OpPassManager &kernel = passes.nest<ModuleOp>();
+  kernel.addPass(createChooseTiles({name}));
+  kernel.addPass(createVectorizeKernels({name}));
+  kernel.addPass(createLowerKernels());
+}
+
+void dlc::registerCodegenDialects(DialectRegistry &registry) {
+  registry.insert<kernel::DlckDialect, LLVM::LLVMDialect, scf::SCFDialect, vector::VectorDialect>();
+  registerBuiltinDialectTranslation(registry);
+  registerLLVMDialectTranslation(registry);
+}
+
+namespace {
+struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
+  Option<std::string> target{*this, "target",
+                             llvm::cl::desc("The machine to generate code for"),
+                             llvm::cl::init("host")};
+};
+} // namespace
+
+void dlc::registerCodegenPipeline() {
+  registerCodegenPasses();
+  PassPipelineRegistration<PipelineOptions>(
+      "dlc-codegen", "Turn a pinned graph into launches of LLVM kernels",
+      [](OpPassManager &passes, const PipelineOptions &options) {
+        buildCodegenPipeline(passes, options.target);
+      });
+}
