@@ -28,6 +28,21 @@ target_precompile_headers(dlc-pch PRIVATE
   <mlir/Pass/PassManager.h>
   <mlir/Pass/Pass.h>)
 
+# Checkouts share their objects through ccache. A precompiled header holds its
+# own paths, so it is never cached, and ccache reads the .sum file in its place.
+find_program(DLC_CCACHE ccache)
+if(DLC_CCACHE AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  get_target_property(headers dlc-pch PRECOMPILE_HEADERS)
+  file(CONFIGURE OUTPUT CMakeFiles/dlc-pch.dir/cmake_pch.hxx.pch.sum
+       CONTENT "${LLVM_PACKAGE_VERSION} ${headers}")
+  # CMake's default also names the header, by a path that ccache takes literally.
+  set(CMAKE_CXX_COMPILE_OPTIONS_USE_PCH -Xclang -include-pch -Xclang <PCH_FILE>)
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
+      CCACHE_DEPEND=1 CCACHE_PCH_EXTSUM=1
+      CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
+      ${DLC_CCACHE})
+endif()
+
 # dlc_tablegen(NAME FILE.td OUTPUT "FLAGS" [OUTPUT "FLAGS"]...)
 function(dlc_tablegen name definitions)
   set(LLVM_TARGET_DEFINITIONS ${definitions})

@@ -35,7 +35,8 @@ void dlc::buildCodegenPipeline(OpPassManager &passes, StringRef target) {
 }
 
 void dlc::registerCodegenDialects(DialectRegistry &registry) {
-  registry.insert<kernel::DlckDialect, LLVM::LLVMDialect, scf::SCFDialect, vector::VectorDialect>();
+  registry.insert<kernel::DlckDialect, LLVM::LLVMDialect, scf::SCFDialect,
+                  vector::VectorDialect>();
   registerBuiltinDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
 }

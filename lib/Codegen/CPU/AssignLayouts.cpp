@@ -56,9 +56,9 @@ private:
     Preparation preparation = choosePreparation(op, nest, access, isTerm, loop);
     if (preparation == Preparation::Pack)
       return kShared;
-    double cost = preparation == Preparation::Transpose  ? 1.5
-                  : strideAlong(access, loop) == 1 ? 1
-                                                   : double(lanes);
+    double cost = preparation == Preparation::Transpose ? 1.5
+                  : strideAlong(access, loop) == 1      ? 1
+                                                        : double(lanes);
     return needsMask(access, isTerm, loop) ? cost + 2 : cost;
   }
 

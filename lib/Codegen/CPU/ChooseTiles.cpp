@@ -48,12 +48,13 @@ public:
     else
       tileStreams();
     chooseBlocks();
-    int64_t unitWork = vectorWork() * std::min(rowBlock, rowCount()) *
-                       ceilDiv(std::min(columnBlock, model.columns()), lanes.least);
-    return TilesAttr::get(op.getContext(), rows, vectors, rowLoops, rowBlock,
-                          columnBlock,
-                          std::max<int64_t>(taskWork() / unitWork, 1), rowsOuter,
-                          /*unroll=*/op.isReduction() ? unroll() : 1);
+    int64_t unitWork =
+        vectorWork() * std::min(rowBlock, rowCount()) *
+        ceilDiv(std::min(columnBlock, model.columns()), lanes.least);
+    return TilesAttr::get(
+        op.getContext(), rows, vectors, rowLoops, rowBlock, columnBlock,
+        std::max<int64_t>(taskWork() / unitWork, 1), rowsOuter,
+        /*unroll=*/op.isReduction() ? unroll() : 1);
   }
 
 private:
@@ -76,8 +77,10 @@ private:
   }
 
   int64_t taskWork() {
-    int64_t results = product(ArrayRef(model.extents).take_front(model.parallelCount));
-    return std::clamp(ceilDiv(results, lanes.least * kTasksPerKernel) * vectorWork(),
+    int64_t results =
+        product(ArrayRef(model.extents).take_front(model.parallelCount));
+    return std::clamp(ceilDiv(results, lanes.least * kTasksPerKernel) *
+                          vectorWork(),
                       kMinTaskWork, kMaxTaskWork);
   }
 
@@ -91,7 +94,10 @@ private:
 
   void tileMap() {
     int64_t size = countArithmetic(op.getBody()) + std::ssize(model.inputs);
-    vectors = std::min<int64_t>(size <= 8 ? 4 : size <= 64 ? 2 : 1, columnVectors);
+    vectors = std::min<int64_t>(size <= 8    ? 4
+                                : size <= 64 ? 2
+                                             : 1,
+                                columnVectors);
   }
 
   /// The tile height, up to `limit`, that takes the fewest cycles over all the
@@ -125,8 +131,9 @@ private:
       vectors *= 2;
     // Small weights stay in cache anyway, and then it is better to read and
     // write whole rows.
-    rowsOuter = model.blocksPerResult() == 1 &&
-                model.columns() * termCount() * termBytes() <= target.l2Bytes / 4;
+    rowsOuter =
+        model.blocksPerResult() == 1 &&
+        model.columns() * termCount() * termBytes() <= target.l2Bytes / 4;
   }
 
   /// Depthwise convolutions, pooling and reductions load a vector for each sum.
@@ -135,8 +142,9 @@ private:
     bool hasWindow = model.over().size() > 1 || op.isContraction();
     if (hasWindow)
       rowLoops = std::min<int64_t>(rowLoops, 1);
-    vectors = std::min(columnVectors,
-                       hasWindow && rowCount() > 1 ? 2 : kChainsToFillPipes / 2);
+    vectors =
+        std::min(columnVectors,
+                 hasWindow && rowCount() > 1 ? 2 : kChainsToFillPipes / 2);
     rows = bestRows(kChainsToFillPipes / vectors);
   }
 
@@ -147,15 +155,16 @@ private:
       int64_t rowBytes = model.over().back() * termBytes();
       columnBlock = width;
       rowBlock = evenBlock(
-          rowCount(), std::clamp(target.l2Bytes / 2 / rowBytes, 4 * rows, kMaxRowBlock),
+          rowCount(),
+          std::clamp(target.l2Bytes / 2 / rowBytes, 4 * rows, kMaxRowBlock),
           rows);
       return;
     }
     int64_t vectorsPerTask = std::max<int64_t>(taskWork() / vectorWork(), 1);
     columnBlock =
         evenBlock(model.columns(), vectorsPerTask / rows * lanes.least, width);
-    rowBlock = evenBlock(rowCount(),
-                         vectorsPerTask / ceilDiv(columnBlock, lanes.least), rows);
+    rowBlock = evenBlock(
+        rowCount(), vectorsPerTask / ceilDiv(columnBlock, lanes.least), rows);
   }
 
   int64_t unroll() {

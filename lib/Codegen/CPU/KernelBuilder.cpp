@@ -101,10 +101,13 @@ Value KernelBuilder::value(const Index &index) {
   // Outer values first, so that the partial sums leave the inner loops.
   auto terms = index.terms;
   llvm::stable_sort(terms, [](auto a, auto b) {
-    return depthOf(a.first.getParentBlock()) < depthOf(b.first.getParentBlock());
+    return depthOf(a.first.getParentBlock()) <
+           depthOf(b.first.getParentBlock());
   });
   Value sum;
-  auto add = [&](Value term) { sum = sum ? pure<arith::AddIOp>(sum, term) : term; };
+  auto add = [&](Value term) {
+    sum = sum ? pure<arith::AddIOp>(sum, term) : term;
+  };
   for (auto [term, factor] : terms)
     add(factor == 1 ? term : pure<arith::MulIOp>(term, number(factor)));
   if (!sum || index.constant != 0)
@@ -202,12 +205,13 @@ Values KernelBuilder::loop(const Index &end, const Index &step,
     return body(0, carried);
   // One at a time: the order in which arguments are evaluated is not defined.
   Value zero = value(0), limit = value(end), stride = value(step);
-  auto loop = scf::ForOp::create(*this, zero, limit, stride, carried,
-                                 [](OpBuilder &, Location, Value, ValueRange) {});
+  auto loop =
+      scf::ForOp::create(*this, zero, limit, stride, carried,
+                         [](OpBuilder &, Location, Value, ValueRange) {});
   InsertionGuard guard(*this);
   setInsertionPointToEnd(loop.getBody());
-  Values results =
-      body(loop.getInductionVar(), llvm::to_vector_of<Value>(loop.getRegionIterArgs()));
+  Values results = body(loop.getInductionVar(),
+                        llvm::to_vector_of<Value>(loop.getRegionIterArgs()));
   scf::YieldOp::create(*this, results);
   return loop.getResults();
 }
@@ -233,8 +237,9 @@ Values KernelBuilder::choose(Value condition, function_ref<Values()> ifTrue,
     results = arm();
     scf::YieldOp::create(*this, results);
   }
-  auto branch = scf::IfOp::create(*this, ValueRange(results).getTypes(), condition,
-                                  /*addThenBlock=*/false, /*addElseBlock=*/false);
+  auto branch =
+      scf::IfOp::create(*this, ValueRange(results).getTypes(), condition,
+                        /*addThenBlock=*/false, /*addElseBlock=*/false);
   branch.getThenRegion().takeBody(draft.getThenRegion());
   branch.getElseRegion().takeBody(draft.getElseRegion());
   draft.erase();
@@ -254,14 +259,15 @@ void KernelBuilder::forEachTile(const Index &first, int64_t block,
                                 int64_t total, int64_t size,
                                 function_ref<void(Index, int64_t)> body) {
   bool isOnlyBlock = block >= total;
-  Index length = isOnlyBlock            ? Index(total)
+  Index length = isOnlyBlock          ? Index(total)
                  : total % block == 0 ? Index(block)
                                       : minimum(block, Index(total) - first);
   Index whole = quotient(length, size);
   loop(whole, 1, [&](Index tile) { body(std::move(tile), size); });
   if (total % size != 0)
-    onlyIf(isOnlyBlock ? Value()
-                       : compare(arith::CmpIPredicate::sgt, first + block, total),
+    onlyIf(isOnlyBlock
+               ? Value()
+               : compare(arith::CmpIPredicate::sgt, first + block, total),
            [&] { body(total % block / size, total % size); });
 }
 
@@ -270,13 +276,14 @@ void KernelBuilder::forEachColumnTile(
     function_ref<void(ArrayRef<Columns>)> body) {
   if (!target.scalable) {
     int64_t width = vectors * lanes.least;
-    return forEachTile(first, block, total, width, [&](const Index &tile, int64_t size) {
-      SmallVector<Columns> columns;
-      for (int64_t done = 0; done < size; done += lanes.least)
-        columns.push_back({first + tile * width + done,
-                           std::min(lanes.least, size - done)});
-      body(columns);
-    });
+    return forEachTile(
+        first, block, total, width, [&](const Index &tile, int64_t size) {
+          SmallVector<Columns> columns;
+          for (int64_t done = 0; done < size; done += lanes.least)
+            columns.push_back({first + tile * width + done,
+                               std::min(lanes.least, size - done)});
+          body(columns);
+        });
   }
   Index used = usedLanes();
   Index length = minimum(block, Index(total) - first);
@@ -285,9 +292,9 @@ void KernelBuilder::forEachColumnTile(
     for (int64_t vector = 0; vector < vectors; ++vector) {
       Index start = tile + used * vector;
       Value from = value(start), to = value(minimum(length, start + used));
-      columns.push_back({first + start, 0,
-                         pure<LLVM::GetActiveLaneMaskOp>(vectorOf(getI1Type()),
-                                                         from, to)});
+      columns.push_back(
+          {first + start, 0,
+           pure<LLVM::GetActiveLaneMaskOp>(vectorOf(getI1Type()), from, to)});
     }
     body(columns);
   });

@@ -88,12 +88,12 @@ public:
   /// Covers one block of a range of `total` with tiles of `size`. The block
   /// starts at `first`, and `body` gets a tile's number in it and its size.
   void forEachTile(const Index &first, int64_t block, int64_t total,
-                   int64_t size,
-                   llvm::function_ref<void(Index, int64_t)> body);
+                   int64_t size, llvm::function_ref<void(Index, int64_t)> body);
   /// The same for columns, in tiles of at most `vectors` vectors.
-  void forEachColumnTile(const Index &first, int64_t block, int64_t total,
-                         int64_t vectors,
-                         llvm::function_ref<void(llvm::ArrayRef<Columns>)> body);
+  void
+  forEachColumnTile(const Index &first, int64_t block, int64_t total,
+                    int64_t vectors,
+                    llvm::function_ref<void(llvm::ArrayRef<Columns>)> body);
 
 private:
   struct SameOp : llvm::DenseMapInfo<mlir::Operation *> {

@@ -7,7 +7,8 @@ using namespace dlc;
 using namespace dlc::kernel;
 
 bool Stream::dependsOn(size_t loop) const {
-  return offset.steps[loop] != 0 || llvm::any_of(bounds, [&](const Bound &bound) {
+  return offset.steps[loop] != 0 ||
+         llvm::any_of(bounds, [&](const Bound &bound) {
            return bound.index.steps[loop] != 0;
          });
 }
@@ -102,8 +103,9 @@ void LoopModel::sortByStore() {
 }
 
 void LoopModel::erase(size_t loop) {
-  forEachIndex(
-      [&](LinearIndex &index) { index.steps.erase(index.steps.begin() + loop); });
+  forEachIndex([&](LinearIndex &index) {
+    index.steps.erase(index.steps.begin() + loop);
+  });
   extents.erase(extents.begin() + loop);
   if (loop < parallelCount)
     --parallelCount;

@@ -89,7 +89,8 @@ private:
     addAxis(width, LinearIndex::loop(loopCount, vectorLoop));
 
     LinearMap loopsOfPacked{shape.size(), {}};
-    loopsOfPacked.axes.assign(loopCount, LinearIndex::constant(shape.size(), 0));
+    loopsOfPacked.axes.assign(loopCount,
+                              LinearIndex::constant(shape.size(), 0));
     for (auto [axis, index] : llvm::enumerate(packed.map.axes))
       for (auto [loop, step] : llvm::enumerate(index.steps))
         loopsOfPacked.axes[loop].steps[axis] = step;

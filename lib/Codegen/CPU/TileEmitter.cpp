@@ -19,11 +19,12 @@ TileEmitter::TileEmitter(KernelBuilder &builder, NestOp op,
                          const LoopModel &model)
     : b(builder), op(op), model(model), tiles(op.getTilesAttr()),
       memory(builder, model.extents, model.vectorLoop),
-      tilesInFlight(tiles.getRowsOuter() ? 1
-                                         : tiles.getRowBlock() / tiles.getRows()) {
+      tilesInFlight(
+          tiles.getRowsOuter() ? 1 : tiles.getRowBlock() / tiles.getRows()) {
   if (op.isReduction())
-    identity = identityOf(op.getCombiner(), op.getBody().getArgument(0).getType(),
-                          op.getIsUnsigned());
+    identity =
+        identityOf(op.getCombiner(), op.getBody().getArgument(0).getType(),
+                   op.getIsUnsigned());
 }
 
 void TileEmitter::emit(const Tile &tile, const BlockPosition &block) {
@@ -79,7 +80,8 @@ Values TileEmitter::emitLoop(Chain &chain, size_t loop, Values sums) {
     return emitLoop(chain, loop + 1, std::move(carried));
   };
   if (isUnrolled(chain, loop)) {
-    for (int64_t position = 0; position < chain.length[loop].constant; ++position)
+    for (int64_t position = 0; position < chain.length[loop].constant;
+         ++position)
       sums = body(position, sums);
     return sums;
   }
@@ -166,8 +168,8 @@ void TileEmitter::prefetchNextBlock(const Chain &chain) {
     point[model.vectorLoop] = chain.tile.columns.front().first;
     Index stepsDone;
     for (auto [loop, position] : llvm::enumerate(chain.position))
-      stepsDone +=
-          position * (term.offset.steps[model.parallelCount + loop] / term.panel);
+      stepsDone += position *
+                   (term.offset.steps[model.parallelCount + loop] / term.panel);
     int64_t blockSteps = product(model.block);
     int64_t rate = ceilDiv(term.panel, tilesInFlight);
     Index next = memory.offsetOf(term, point) +
@@ -200,9 +202,9 @@ Values TileEmitter::loadSlots(const Tile &tile, const Index &level,
                               const Index &first, int64_t count) {
   Values sums;
   for (int64_t vector = 0; vector < count; ++vector)
-    sums.push_back(memory.loadScratch(slot(tile, level, first + vector),
-                                      tile.columns[vector % tile.columns.size()],
-                                      identity));
+    sums.push_back(memory.loadScratch(
+        slot(tile, level, first + vector),
+        tile.columns[vector % tile.columns.size()], identity));
   return sums;
 }
 
@@ -228,21 +230,22 @@ void TileEmitter::joinBlock(const Tile &tile, const BlockPosition &block,
                                         b.pure<arith::OrIOp>(closes, isLast));
   }
   sums.push_back(b.value(block.number));
-  sums = b.loop(lastLevel + 1, 1, sums, [&](const Index &level, Values carried) {
-    Index number = carried.pop_back_val();
-    auto joinOpenGroup = [&] {
-      Values joined = loadSlots(tile, level, 0, std::ssize(carried));
-      for (auto [earlier, later] : llvm::zip_equal(joined, carried))
-        earlier = combine(b, b.getLoc(), op.getCombiner(), op.getIsUnsigned(),
-                          earlier, later);
-      return joined;
-    };
-    Index digit = top == 0 ? number : b.remainder(number, model.fanIn);
-    Values next = b.choose(b.compare(CmpIPredicate::ne, digit, 0), joinOpenGroup,
-                           [&] { return carried; });
-    next.push_back(b.value(b.quotient(number, model.fanIn)));
-    return next;
-  });
+  sums =
+      b.loop(lastLevel + 1, 1, sums, [&](const Index &level, Values carried) {
+        Index number = carried.pop_back_val();
+        auto joinOpenGroup = [&] {
+          Values joined = loadSlots(tile, level, 0, std::ssize(carried));
+          for (auto [earlier, later] : llvm::zip_equal(joined, carried))
+            earlier = combine(b, b.getLoc(), op.getCombiner(),
+                              op.getIsUnsigned(), earlier, later);
+          return joined;
+        };
+        Index digit = top == 0 ? number : b.remainder(number, model.fanIn);
+        Values next = b.choose(b.compare(CmpIPredicate::ne, digit, 0),
+                               joinOpenGroup, [&] { return carried; });
+        next.push_back(b.value(b.quotient(number, model.fanIn)));
+        return next;
+      });
   sums.pop_back();
   b.choose(
       isLast, [&] { return finish(tile, sums), Values(); },

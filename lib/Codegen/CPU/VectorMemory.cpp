@@ -36,7 +36,8 @@ Index VectorMemory::offsetOf(const Stream &stream, const Point &point) {
          b.remainder(rest, stream.panel);
 }
 
-Value VectorMemory::holds(const Bound &bound, const Point &point, int64_t lane) {
+Value VectorMemory::holds(const Bound &bound, const Point &point,
+                          int64_t lane) {
   return b.compare(arith::CmpIPredicate::ult,
                    evaluate(bound.index, point) +
                        lane * bound.index.steps[vectorLoop],
@@ -140,7 +141,8 @@ Value VectorMemory::addressOrFill(const Stream &stream, const Point &point,
   for (size_t loop = extents.size(); loop-- > 0;) {
     int64_t step = stream.offset.steps[loop];
     bool isInner = loop == vectorLoop || loop + 1 == extents.size();
-    if (!isInner || step <= 0 || step * extents[loop] > kMaxFillElements - span ||
+    if (!isInner || step <= 0 ||
+        step * extents[loop] > kMaxFillElements - span ||
         llvm::any_of(stream.bounds, [&](const Bound &bound) {
           return bound.index.steps[loop] != 0;
         }))
@@ -166,8 +168,8 @@ Value VectorMemory::read(Value address, int64_t step, const Columns &columns,
   VectorType type = b.vectorOf(element);
   auto alignment = uint32_t(elementBytes(element));
   auto loadAt = [&](Type what, int64_t offset) -> Value {
-    auto load = LLVM::LoadOp::create(b, what, b.advance(address, element, offset),
-                                     alignment);
+    auto load = LLVM::LoadOp::create(
+        b, what, b.advance(address, element, offset), alignment);
     load.setInvariant(isConstant);
     return load;
   };
@@ -184,7 +186,8 @@ Value VectorMemory::read(Value address, int64_t step, const Columns &columns,
         columns.mask, ValueRange{b.splat(fill)}, alignment);
   Value vector = b.splat(fill);
   for (int64_t lane = 0; lane < columns.count; ++lane)
-    vector = vector::InsertOp::create(b, loadAt(element, lane * step), vector, lane);
+    vector =
+        vector::InsertOp::create(b, loadAt(element, lane * step), vector, lane);
   return vector;
 }
 
@@ -197,20 +200,20 @@ Value VectorMemory::load(const Stream &stream, Point point,
     return laneValues(evaluate(stream.offset, point), step);
   fill = stored(fill);
   Guards guards = guardsOf(stream, point);
-  bool usesFill = guards.allLanes && guards.perLane.empty() &&
-                  (step == 0 || step == 1);
+  bool usesFill =
+      guards.allLanes && guards.perLane.empty() && (step == 0 || step == 1);
   Value address = usesFill ? addressOrFill(stream, point, guards.allLanes, fill)
-                           : b.advance(b.addressOf(stream.source), stream.element,
-                                       offsetOf(stream, point));
+                           : b.advance(b.addressOf(stream.source),
+                                       stream.element, offsetOf(stream, point));
   auto plainRead = [&] {
     // Panels are padded to whole vectors.
     return Values{read(address, step, stream.panel ? widened(columns) : columns,
                        fill, isConstant)};
   };
   if (usesFill || stream.bounds.empty()) {
-    Value &known = loaded[{b.getInsertionBlock(), address,
-                           step == 0 ? Value() : columns.mask,
-                           step == 0 ? 0 : columns.count, step, stream.element}];
+    Value &known = loaded[{
+        b.getInsertionBlock(), address, step == 0 ? Value() : columns.mask,
+        step == 0 ? 0 : columns.count, step, stream.element}];
     if (!known)
       known = fromStored(plainRead().front(), stream.element);
     return known;
@@ -238,7 +241,8 @@ void VectorMemory::write(Value address, int64_t step, const Columns &columns,
   auto alignment = uint32_t(elementBytes(element));
   bool isWhole = columns.count == b.lanes.least;
   if (step == 1 && (columns.mask || (b.target.hasMasks && !isWhole))) {
-    LLVM::MaskedStoreOp::create(b, vector, address, tailMask(columns), alignment);
+    LLVM::MaskedStoreOp::create(b, vector, address, tailMask(columns),
+                                alignment);
   } else if (step == 1) {
     // A masked store takes dozens of cycles on AMD's AVX2 cores.
     if (!isWhole)
@@ -279,8 +283,9 @@ void VectorMemory::store(const Stream &stream, Point point,
   else if (b.target.hasMasks)
     maskedWrite();
   else
-    b.choose(firstAndLastHold(guards, point, columns),
-             [&] { return writeLanes(columns); }, maskedWrite);
+    b.choose(
+        firstAndLastHold(guards, point, columns),
+        [&] { return writeLanes(columns); }, maskedWrite);
 }
 
 Value VectorMemory::lookUp(Value table, ValueRange indices,

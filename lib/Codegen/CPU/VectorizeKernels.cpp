@@ -25,7 +25,8 @@ public:
   NestEmitter(NestOp op, const Target &target)
       : tiles(op.getTilesAttr()), model(op),
         b(op->getParentOfType<func::FuncOp>(), target, VectorLanes(target, op)),
-        tileEmitter(b, op, model), rowLoops(model.rowLoops(tiles.getRowLoops())),
+        tileEmitter(b, op, model),
+        rowLoops(model.rowLoops(tiles.getRowLoops())),
         outerLoops(model.outerLoops(tiles.getRowLoops())),
         rowCount(model.pointsOf(rowLoops)) {}
 
@@ -35,8 +36,9 @@ public:
     unitCounts.push_back(ceilDiv(model.columns(), tiles.getColumnBlock()));
     int64_t units = product(unitCounts), perTask = tiles.getTaskUnits();
     Index first = Index(b.task) * perTask;
-    Index count = units % perTask == 0 ? Index(perTask)
-                                       : b.minimum(perTask, Index(units) - first);
+    Index count = units % perTask == 0
+                      ? Index(perTask)
+                      : b.minimum(perTask, Index(units) - first);
     b.loop(count, 1, [&](const Index &unit) {
       Point digits = b.delinearize(first + unit, unitCounts);
       firstColumn = digits.pop_back_val() * tiles.getColumnBlock();
@@ -61,8 +63,9 @@ private:
         tile.number = Index();
         forEachColumnTile([&](ArrayRef<Columns> columns) {
           tile.columns = columns;
-          forEachBlock(
-              [&](const BlockPosition &block) { tileEmitter.emit(tile, block); });
+          forEachBlock([&](const BlockPosition &block) {
+            tileEmitter.emit(tile, block);
+          });
         });
       });
     forEachColumnTile([&](ArrayRef<Columns> columns) {
@@ -104,7 +107,8 @@ private:
       first = origin.front() * model.partBlocks;
       count = b.minimum(model.partBlocks, count - first);
     }
-    b.loop(count, 1, [&](const Index &number) { body({number, first, count}); });
+    b.loop(count, 1,
+           [&](const Index &number) { body({number, first, count}); });
   }
 
   TilesAttr tiles;
@@ -148,13 +152,14 @@ KernelNeeds emitScatter(ScatterOp op, const Target &target) {
     auto apply = [&](ArrayRef<Columns> tile) {
       Value value = memory.load(from, {update, {}}, tile.front(), zero, true);
       if (std::optional<Combiner> combiner = op.getCombiner())
-        value = combine(b, b.getLoc(), *combiner,
-                        type.getElementType().isUnsignedInteger(),
-                        memory.load(to, place, tile.front(), zero, false), value);
+        value = combine(
+            b, b.getLoc(), *combiner, type.getElementType().isUnsignedInteger(),
+            memory.load(to, place, tile.front(), zero, false), value);
       memory.store(to, place, tile.front(), value);
     };
     b.onlyIf(b.compare(arith::CmpIPredicate::ult, row, rows), [&] {
-      b.forEachColumnTile(task[1] * kColumnBlock, kColumnBlock, width, 1, apply);
+      b.forEachColumnTile(task[1] * kColumnBlock, kColumnBlock, width, 1,
+                          apply);
     });
   });
   return {product(taskCounts), 0};
@@ -176,7 +181,8 @@ struct VectorizeKernels : dlc::impl::VectorizeKernelsBase<VectorizeKernels> {
     source.erase();
     Builder builder(kernel);
     kernel->setAttr(kTasksAttr, builder.getI64IntegerAttr(needs.tasks));
-    kernel->setAttr(kScratchAttr, builder.getI64IntegerAttr(needs.scratchBytes));
+    kernel->setAttr(kScratchAttr,
+                    builder.getI64IntegerAttr(needs.scratchBytes));
   }
 
   void runOnOperation() override {

@@ -22,10 +22,10 @@ struct VectorLanes {
     most = target.scalable ? kMaxScalableBytes / bytes : least;
   }
   VectorLanes(const Target &target, NestOp op)
-      : VectorLanes(target,
-                    op.isReduction()
-                        ? op.getBody().getArgument(0).getType()
-                        : shapedType(op.getOutput()).getElementType()) {}
+      : VectorLanes(target, op.isReduction()
+                                ? op.getBody().getArgument(0).getType()
+                                : shapedType(op.getOutput()).getElementType()) {
+  }
 };
 
 /// The target that a pass's option names, or else a diagnostic at `op`.

@@ -105,9 +105,10 @@ private:
   /// A concatenation that extends an earlier one takes that one as its first
   /// part. Both then live in one buffer, and a DenseNet block copies nothing.
   Operation *form(ConcatOp op) {
-    SmallVector<Value> parts = llvm::filter_to_vector(
-        ValueRange(op.getInputs()),
-        [](Value part) { return tensorType(part).getNumElements() != 0; });
+    SmallVector<Value> parts =
+        llvm::filter_to_vector(ValueRange(op.getInputs()), [](Value part) {
+          return tensorType(part).getNumElements() != 0;
+        });
     auto &[earlier, earlierParts] = lastConcat[{parts.front(), op.getAxis()}];
     SmallVector<Value> inputs = parts;
     if (earlier && earlierParts.size() < parts.size() &&
@@ -147,7 +148,8 @@ private:
     Type element = tensorType(op->getResult(0)).getElementType();
     Type scalar = scalarType(element);
     if (product(nest.over) == 0)
-      return fill(op, identityOf(combiner, scalar, element.isUnsignedInteger()));
+      return fill(op,
+                  identityOf(combiner, scalar, element.isUnsignedInteger()));
     NestOp formed = create(op, nest);
     formed.setCombiner(combiner);
     formed.setIsUnsigned(element.isUnsignedInteger());

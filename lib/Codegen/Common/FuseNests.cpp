@@ -229,9 +229,10 @@ std::optional<LinearMap> alignLoops(NestOp producer, Nest &produced,
 ///   after:   %b = nest terms(%x, %w) inputs(%bias) { add, max }
 bool fuseEpilogue(NestOp producer, NestOp consumer) {
   Nest produced = Nest::of(producer), consumed = Nest::of(consumer);
-  auto reads = llvm::filter_to_vector<1>(consumed.inputs, [&](const Access &input) {
-    return input.source == producer.getResult();
-  });
+  auto reads =
+      llvm::filter_to_vector<1>(consumed.inputs, [&](const Access &input) {
+        return input.source == producer.getResult();
+      });
   int64_t yields = product(produced.tile);
   if (!hasOneUser(producer) || reads.size() != 1 || reads.front().isTable ||
       countArithmetic(producer.getBody()) +

@@ -10,7 +10,8 @@ Extents kernel::layoutOf(Value tensor) {
   if (Operation *producer = tensor.getDefiningOp())
     if (auto layout = producer->getAttrOfType<DenseI64ArrayAttr>(kLayoutAttr))
       return Extents(layout.asArrayRef());
-  return llvm::to_vector_of<int64_t, 8>(llvm::seq(shapedType(tensor).getRank()));
+  return llvm::to_vector_of<int64_t, 8>(
+      llvm::seq(shapedType(tensor).getRank()));
 }
 
 void kernel::setLayout(Operation *producer, ArrayRef<int64_t> layout) {
@@ -63,8 +64,8 @@ std::optional<size_t> kernel::axisWalkedBy(const LinearMap &map, size_t loop) {
 NestOp kernel::createRelayout(OpBuilder &builder, Location loc, Value tensor,
                               ArrayRef<int64_t> layout) {
   ArrayRef<int64_t> shape = shapedType(tensor).getShape();
-  NestOp copy =
-      createCopy(builder, loc, tensor, LinearMap::identity(shape.size()), shape);
+  NestOp copy = createCopy(builder, loc, tensor,
+                           LinearMap::identity(shape.size()), shape);
   setLayout(copy, layout);
   for (int64_t axis : layout)
     if (shape[axis] > 1)

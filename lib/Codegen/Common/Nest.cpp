@@ -84,11 +84,13 @@ NestOp Nest::create(OpBuilder &builder, Location loc,
 }
 
 Extents Nest::loopsAndOver() const {
-  return llvm::to_vector_of<int64_t, 8>(llvm::concat<const int64_t>(loops, over));
+  return llvm::to_vector_of<int64_t, 8>(
+      llvm::concat<const int64_t>(loops, over));
 }
 
 Extents Nest::loopsAndTile() const {
-  return llvm::to_vector_of<int64_t, 8>(llvm::concat<const int64_t>(loops, tile));
+  return llvm::to_vector_of<int64_t, 8>(
+      llvm::concat<const int64_t>(loops, tile));
 }
 
 LinearMap Nest::writesOf(int64_t yield) const {
@@ -142,7 +144,8 @@ NestOp kernel::createCopy(OpBuilder &builder, Location loc, Value source,
   Nest nest{.loops = Extents(shape),
             .inputs = {{source, map}},
             .writes = LinearMap::identity(shape.size())};
-  NestOp copy = nest.create(builder, loc, RankedTensorType::get(shape, element));
+  NestOp copy =
+      nest.create(builder, loc, RankedTensorType::get(shape, element));
   buildIdentity(copy.getBody(), loc, scalarType(element));
   return copy;
 }
@@ -171,8 +174,8 @@ TypedAttr kernel::identityOf(Combiner combiner, Type scalar, bool isUnsigned) {
   int neutral = combiner == Combiner::Mul ? 1 : 0;
   if (auto real = dyn_cast<FloatType>(scalar))
     return isExtreme
-               ? FloatAttr::get(real,
-                                APFloat::getInf(real.getFloatSemantics(), lowest))
+               ? FloatAttr::get(
+                     real, APFloat::getInf(real.getFloatSemantics(), lowest))
                : FloatAttr::get(real, neutral);
   if (!isExtreme)
     return IntegerAttr::get(scalar, neutral);
@@ -186,7 +189,8 @@ Value kernel::combine(OpBuilder &builder, Location loc, Combiner combiner,
                       bool isUnsigned, Value a, Value b) {
   using namespace arith;
   bool isFloat = isa<FloatType>(getElementTypeOrSelf(a));
-  auto pick = [&]<typename Float, typename Signed, typename Unsigned>() -> Value {
+  auto pick =
+      [&]<typename Float, typename Signed, typename Unsigned>() -> Value {
     if (isFloat)
       return Float::create(builder, loc, a, b);
     if (isUnsigned)

@@ -87,7 +87,9 @@ struct OutlineKernels : dlc::impl::OutlineKernelsBase<OutlineKernels> {
         builder, op->getLoc(),
         StringRef((familyOf(op) + "_" + Twine(kernels.size() - 1)).str()));
     kernel->setAttr(kFlopsAttr, builder.getF64FloatAttr(flopsOf(op)));
-    kernel->setAttr(kDigestAttr, builder.getStringAttr(llvm::toHex(llvm::BLAKE3::hash<16>(llvm::arrayRefFromStringRef(text)))));
+    kernel->setAttr(kDigestAttr,
+                    builder.getStringAttr(llvm::toHex(llvm::BLAKE3::hash<16>(
+                        llvm::arrayRefFromStringRef(text)))));
     kernel.push_back(function);
     return kernel;
   }

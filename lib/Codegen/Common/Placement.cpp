@@ -32,7 +32,8 @@ void Placement::claim(OpOperand &use, ArrayRef<int64_t> layout) {
   if (isFree && claimed.insert(tensor).second)
     return;
   OpBuilder builder(user);
-  use.set(createRelayout(builder, user->getLoc(), use.get(), layout).getResult());
+  use.set(
+      createRelayout(builder, user->getLoc(), use.get(), layout).getResult());
   claimed.insert(use.get());
 }
 
@@ -54,7 +55,8 @@ void Placement::placeParts(ConcatOp concat) {
                       elementBytes(concat.getType().getElementType());
   for (Value part : concat.getInputs()) {
     places[part] = place;
-    place.byteOffset += shapedType(part).getDimSize(concat.getAxis()) * stepBytes;
+    place.byteOffset +=
+        shapedType(part).getDimSize(concat.getAxis()) * stepBytes;
   }
 }
 

@@ -33,9 +33,9 @@ public:
                                               function.getResultTypes()))
       types.push_back(denseBuffer(type));
     types.push_back(MemRefType::get({workspaceBytes}, builder.getI8Type()));
-    buffers =
-        builder.createBlock(&function.getBody(), function.end(), types,
-                            SmallVector<Location>(types.size(), function.getLoc()));
+    buffers = builder.createBlock(
+        &function.getBody(), function.end(), types,
+        SmallVector<Location>(types.size(), function.getLoc()));
     for (Operation &op : tensors) {
       if (auto nest = dyn_cast<NestOp>(op))
         bufferize(nest);
@@ -53,8 +53,9 @@ private:
     for (auto [step, op] : llvm::enumerate(tensors)) {
       if (!isa<NestOp, ScatterRowsOp>(op))
         continue;
-      for (Value tensor : llvm::concat<Value>(SmallVector<Value>(op.getOperands()),
-                                              SmallVector<Value>(op.getResults()))) {
+      for (Value tensor :
+           llvm::concat<Value>(SmallVector<Value>(op.getOperands()),
+                               SmallVector<Value>(op.getResults()))) {
         Value owner = placement.of(tensor).owner;
         if (!isa_and_present<NestOp, ConcatOp, ScatterRowsOp>(
                 owner.getDefiningOp()) ||
@@ -84,9 +85,10 @@ private:
                                 constant.getValue()),
               0};
     if (auto argument = owner.getDefiningOp<RunArgumentOp>())
-      return {RunArgumentsOp::create(builder, owner.getLoc(),
-                                     MemRefType::get({3}, builder.getI64Type())),
-              int64_t(sizeof(uint64_t)) * int64_t(argument.getWhich())};
+      return {
+          RunArgumentsOp::create(builder, owner.getLoc(),
+                                 MemRefType::get({3}, builder.getI64Type())),
+          int64_t(sizeof(uint64_t)) * int64_t(argument.getWhich())};
     return {buffers->getArguments().back(), offsets.at(owner)};
   }
 

@@ -18,8 +18,8 @@ constexpr int64_t kEnoughResults = 4096;
 constexpr int64_t kMinPartTerms = int64_t{1} << 15;
 constexpr int64_t kMaxParts = 512;
 
-/// Gives the terms of `op` to a new nest with one more loop, of `count` steps at
-/// `position`, and makes `op` join that nest's results in `joinOrder`.
+/// Gives the terms of `op` to a new nest with one more loop, of `count` steps
+/// at `position`, and makes `op` join that nest's results in `joinOrder`.
 NestOp splitOff(NestOp op, size_t position, int64_t count,
                 OrderAttr joinOrder) {
   Nest join = Nest::of(op), partial = join;
@@ -34,8 +34,8 @@ NestOp splitOff(NestOp op, size_t position, int64_t count,
 
   OpBuilder builder(op);
   Type scalar = op.getBody().getArgument(0).getType();
-  NestOp first =
-      partial.create(builder, op.getLoc(), RankedTensorType::get(loops, scalar));
+  NestOp first = partial.create(builder, op.getLoc(),
+                                RankedTensorType::get(loops, scalar));
   first.getTerm().takeBody(op.getTerm());
   buildIdentity(first.getBody(), op.getLoc(), scalar);
   first.setCombiner(op.getCombiner());

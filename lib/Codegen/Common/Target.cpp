@@ -112,5 +112,6 @@ StringRef Target::triple() const {
 }
 
 bool Target::isHostArch() const {
-  return Triple(sys::getProcessTriple()).getArch() == Triple(triple()).getArch();
+  return Triple(sys::getProcessTriple()).getArch() ==
+         Triple(triple()).getArch();
 }

@@ -15,7 +15,8 @@ using namespace dlc;
 using namespace dlc::emit;
 
 /// The generator has already unrolled, vectorized and hoisted, so the standard
-/// pipelines would mostly cost time. They would also turn loops into libc calls.
+/// pipelines would mostly cost time. They would also turn loops into libc
+/// calls.
 constexpr StringLiteral kKernelPipeline =
     "function(instsimplify,simplifycfg,early-cse,"
     "loop-mssa(loop-rotate,licm),instcombine<no-verify-fixpoint>,simplifycfg)";
@@ -53,8 +54,8 @@ Backend::Backend(const dlc::Target &target) : target(target) {
   TargetOptions options;
   options.AllowFPOpFusion = FPOpFusion::Strict;
   // The CPU is set on each kernel, since the entry must run on any.
-  machine.reset(backend->createTargetMachine(triple, "", "", options, Reloc::PIC_,
-                                             std::nullopt,
+  machine.reset(backend->createTargetMachine(triple, "", "", options,
+                                             Reloc::PIC_, std::nullopt,
                                              CodeGenOptLevel::Default));
 }
 
@@ -127,7 +128,8 @@ MachineCode Backend::compile(Module &module, CodeGenFileType type) {
     function.addFnAttr("warn-stack-size", "0");
     code.stackBytes += kCallBytes;
   }
-  llvmContext.setDiagnosticHandler(std::make_unique<FrameCounter>(code.stackBytes));
+  llvmContext.setDiagnosticHandler(
+      std::make_unique<FrameCounter>(code.stackBytes));
   {
     raw_svector_ostream stream(code.file);
     legacy::PassManager passes;

@@ -31,8 +31,9 @@ public:
   std::unique_ptr<llvm::Module> translate(const KernelPlan &kernel);
   /// Runs a pipeline written as for `opt -passes`.
   void optimize(llvm::Module &module, llvm::StringRef pipeline);
-  MachineCode compile(llvm::Module &module, llvm::CodeGenFileType type =
-                                                llvm::CodeGenFileType::ObjectFile);
+  MachineCode
+  compile(llvm::Module &module,
+          llvm::CodeGenFileType type = llvm::CodeGenFileType::ObjectFile);
 
 private:
   Target target;

@@ -33,7 +33,8 @@ private:
   StringSet<> taken;
 };
 
-/// Octal escapes keep quotes, trigraphs and comment marks from meaning anything.
+/// Octal escapes keep quotes, trigraphs and comment marks from meaning
+/// anything.
 std::string stringLiteral(StringRef text) {
   std::string literal;
   raw_string_ostream out(literal);
@@ -59,7 +60,8 @@ public:
   void print() {
     out << formatv("/* A model that dlc compiled for {0}. */\n"
                    "#ifndef DLC_MODEL_{1}_H\n#define DLC_MODEL_{1}_H\n\n{2}\n",
-                   plan.options.target.name, plan.options.prefix, runHeaderText());
+                   plan.options.target.name, plan.options.prefix,
+                   runHeaderText());
     for (auto [index, tensor] : enumerate(plan.variants.front().tensors))
       printTensor(tensor, index < plan.inputCount);
     out << "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n";
@@ -73,8 +75,8 @@ private:
   void printTensor(const TensorPlan &tensor, bool isInput) {
     std::string name = identifiers.make(tensor.name);
     auto define = [&](const Twine &what, const auto &value) {
-      out << "#define " << macro << "_" << StringRef(name).upper() << "_" << what
-          << " " << value << "\n";
+      out << "#define " << macro << "_" << StringRef(name).upper() << "_"
+          << what << " " << value << "\n";
     };
     out << formatv("/* {0} of {1} */\n", isInput ? "An input" : "An output",
                    tensor.type.getElementType());
@@ -105,21 +107,24 @@ size_t {0}_workspace_bytes(int threads);
 dlc_status {0}_run(const dlc_run_options *options, void *workspace{2});
 
 )",
-                   plan.options.prefix, plan.options.target.requirement, buffers);
+                   plan.options.prefix, plan.options.target.requirement,
+                   buffers);
     if (plan.options.separateWeights)
-      out << formatv(R"(/* Maps the model's .weights file, read-only and for the life of the process.
+      out << formatv(
+          R"(/* Maps the model's .weights file, read-only and for the life of the process.
  * Until it has succeeded, a run returns DLC_NO_WEIGHTS. */
 dlc_status {0}_map_weights(const char *path);
 
 )",
-                     plan.options.prefix);
+          plan.options.prefix);
   }
 
   void printRunShaped() {
     std::string sizes;
     for (const std::string &name : plan.options.dimNames)
       sizes += ",\n    int64_t size_" + identifiers.make(name);
-    out << "/* The same at the given sizes, which must be one of these. The first "
+    out << "/* The same at the given sizes, which must be one of these. The "
+           "first "
            "are those\n * of the shapes above.\n";
     for (const VariantPlan &variant : plan.variants) {
       out << " *   (" << list(variant.dims) << "):";
@@ -127,9 +132,10 @@ dlc_status {0}_map_weights(const char *path);
         out << " [" << list(tensor.type.getShape()) << "]";
       out << "\n";
     }
-    out << formatv(" */\ndlc_status {0}_run_shaped(const dlc_run_options *options, "
-                   "void *workspace{1}{2});\n\n",
-                   plan.options.prefix, sizes, buffers);
+    out << formatv(
+        " */\ndlc_status {0}_run_shaped(const dlc_run_options *options, "
+        "void *workspace{1}{2});\n\n",
+        plan.options.prefix, sizes, buffers);
   }
 
   const ModelPlan &plan;

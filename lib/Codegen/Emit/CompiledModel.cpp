@@ -49,7 +49,8 @@ struct CompiledModel::State {
   /// All the code, for people to read. It refers to the weights by a symbol.
   std::unique_ptr<llvm::Module> wholeModule(Backend &backend) {
     compile();
-    std::unique_ptr<llvm::Module> whole = buildEntryModule(backend, plan, footprint);
+    std::unique_ptr<llvm::Module> whole =
+        buildEntryModule(backend, plan, footprint);
     llvm::Linker linker(*whole);
     for (const KernelPlan &kernel : plan.kernels)
       linker.linkInModule(backend.translate(kernel));
@@ -59,16 +60,17 @@ struct CompiledModel::State {
 
 static bool isIdentifier(StringRef name) {
   return !name.empty() && !llvm::isDigit(name.front()) &&
-         llvm::all_of(name, [](char c) { return llvm::isAlnum(c) || c == '_'; });
+         llvm::all_of(name,
+                      [](char c) { return llvm::isAlnum(c) || c == '_'; });
 }
 
 static Error generateKernels(mlir::ModuleOp graph, const Target &target) {
   std::string message;
-  mlir::ScopedDiagnosticHandler handler(
-      graph.getContext(), [&](mlir::Diagnostic &diagnostic) {
-        if (message.empty())
-          message = diagnostic.str();
-      });
+  mlir::ScopedDiagnosticHandler handler(graph.getContext(),
+                                        [&](mlir::Diagnostic &diagnostic) {
+                                          if (message.empty())
+                                            message = diagnostic.str();
+                                        });
   if (!graph.lookupSymbol<mlir::func::FuncOp>("main"))
     return userError("the graph has no function @main");
   mlir::PassManager passes(graph.getContext());
@@ -102,7 +104,8 @@ const dlc_weights_header &CompiledModel::weightsHeader() const {
   return state->plan.weightsHeader;
 }
 
-static std::vector<MemoryReport::Buffer> largestBuffers(const VariantPlan &variant) {
+static std::vector<MemoryReport::Buffer>
+largestBuffers(const VariantPlan &variant) {
   constexpr size_t kListed = 10;
   std::vector<MemoryReport::Buffer> buffers;
   for (const LaunchPlan &launch : variant.launches) {
@@ -114,7 +117,8 @@ static std::vector<MemoryReport::Buffer> largestBuffers(const VariantPlan &varia
     type += llvm::formatv("{0}", launch.result.getElementType());
     buffers.push_back({launch.owner, type, tensorBytes(launch.result)});
   }
-  llvm::stable_sort(buffers, [](auto &a, auto &b) { return a.bytes > b.bytes; });
+  llvm::stable_sort(buffers,
+                    [](auto &a, auto &b) { return a.bytes > b.bytes; });
   buffers.resize(std::min(buffers.size(), kListed));
   return buffers;
 }
@@ -151,7 +155,8 @@ Error CompiledModel::writeSharedObject(StringRef path) {
 }
 
 Error CompiledModel::writeHeader(StringRef path) {
-  return writeFile(path, [&](raw_ostream &out) { printHeader(state->plan, out); });
+  return writeFile(path,
+                   [&](raw_ostream &out) { printHeader(state->plan, out); });
 }
 
 Error CompiledModel::writeWeights(StringRef path) {
@@ -173,6 +178,6 @@ Error CompiledModel::writeAssembly(StringRef path) {
   Backend backend(state->plan.options.target);
   MachineCode code = backend.compile(*state->wholeModule(backend),
                                      llvm::CodeGenFileType::AssemblyFile);
-  return writeFile(path,
-                   [&](raw_ostream &out) { out << llvm::toStringRef(code.file); });
+  return writeFile(
+      path, [&](raw_ostream &out) { out << llvm::toStringRef(code.file); });
 }

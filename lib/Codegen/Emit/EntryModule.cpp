@@ -94,12 +94,14 @@ private:
   Constant *launch(const LaunchPlan &launch) {
     const KernelPlan &kernel = plan.kernels[launch.kernel];
     Type *pointer = builder.getPtrTy();
-    FunctionCallee function = module.getOrInsertFunction(
-        kernel.symbol, builder.getVoidTy(), pointer, builder.getInt64Ty(), pointer);
+    FunctionCallee function =
+        module.getOrInsertFunction(kernel.symbol, builder.getVoidTy(), pointer,
+                                   builder.getInt64Ty(), pointer);
     return record({hidden(function.getCallee()), word(kernel.tasks),
                    word(launch.arguments.size()),
                    table(launch.arguments, [&](const ArgumentPlan &argument) {
-                     return record({word(argument.space), word(argument.offset)});
+                     return record(
+                         {word(argument.space), word(argument.offset)});
                    })});
   }
 
@@ -119,22 +121,24 @@ private:
          table(variant.launches, [&](auto &each) { return launch(each); }),
          table(variant.tensors, alignment)}));
     return record({words(variant.dims), table(variant.tensors, tensorInfo),
-                   word(variant.sharedBytes), word(variant.threadBytes), program});
+                   word(variant.sharedBytes), word(variant.threadBytes),
+                   program});
   }
 
   Constant *weights() {
     if (plan.options.separateWeights)
       return ConstantPointerNull::get(builder.getPtrTy());
-    return hidden(
-        module.getOrInsertGlobal(plan.symbol(kWeightsSymbol), builder.getInt8Ty()));
+    return hidden(module.getOrInsertGlobal(plan.symbol(kWeightsSymbol),
+                                           builder.getInt8Ty()));
   }
 
   Constant *modelInfo(const Footprint &footprint) {
     const dlc_weights_header &header = plan.weightsHeader;
     const BuildOptions &options = plan.options;
     return record(
-        {word(DLC_MODEL_MAGIC), word(DLC_FORMAT_VERSION), text(options.target.name),
-         text(options.target.requirement), word(plan.inputCount),
+        {word(DLC_MODEL_MAGIC), word(DLC_FORMAT_VERSION),
+         text(options.target.name), text(options.target.requirement),
+         word(plan.inputCount),
          word(plan.variants.front().tensors.size() - plan.inputCount),
          word(options.dimNames.size()),
          table(options.dimNames, [&](auto &name) { return text(name); }),
@@ -173,8 +177,8 @@ private:
     };
     Value *dims = gather(kFirstDim, dimCount);
     Value *buffers = gather(kFirstDim + dimCount, bufferCount);
-    builder.CreateRet(
-        builder.CreateCall(call, {dims, run->getArg(0), run->getArg(1), buffers}));
+    builder.CreateRet(builder.CreateCall(
+        call, {dims, run->getArg(0), run->getArg(1), buffers}));
   }
 
   Module &module;

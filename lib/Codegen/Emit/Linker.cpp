@@ -49,9 +49,13 @@ Error emit::link(const ModelPlan &plan, ArrayRef<MachineCode> objects,
                  LinkKind kind, StringRef path) {
   SmallString<128> folder;
   if (std::error_code failure = sys::fs::createUniqueDirectory("dlc", folder))
-    return userError("cannot create a temporary folder: {0}", failure.message());
-  scope_exit cleanUp([&] { std::ignore = sys::fs::remove_directories(folder); });
-  auto temporary = [&](const Twine &name) { return (folder + "/" + name).str(); };
+    return userError("cannot create a temporary folder: {0}",
+                     failure.message());
+  scope_exit cleanUp(
+      [&] { std::ignore = sys::fs::remove_directories(folder); });
+  auto temporary = [&](const Twine &name) {
+    return (folder + "/" + name).str();
+  };
 
   // A mapped output would die of a signal when the disk is full.
   std::vector<std::string> arguments = {"ld.lld", "--no-mmap-output-file", "-o",
@@ -79,5 +83,6 @@ Error emit::link(const ModelPlan &plan, ArrayRef<MachineCode> objects,
   auto linked = readFile(temporary("model"));
   if (!linked)
     return linked.takeError();
-  return writeFile(path, [&](raw_ostream &out) { out << (*linked)->getBuffer(); });
+  return writeFile(path,
+                   [&](raw_ostream &out) { out << (*linked)->getBuffer(); });
 }

@@ -15,7 +15,8 @@ using namespace dlc::kernel;
 constexpr size_t kMaxEmbeddedWeights = size_t{1} << 30;
 
 static llvm::XXH128_hash_t hashOf(ArrayRef<char> bytes) {
-  return llvm::xxh3_128bits(llvm::arrayRefFromStringRef(llvm::toStringRef(bytes)));
+  return llvm::xxh3_128bits(
+      llvm::arrayRefFromStringRef(llvm::toStringRef(bytes)));
 }
 
 static int64_t integerAttr(Operation *op, StringRef name) {
@@ -42,8 +43,8 @@ public:
     VariantPlan variant{graph.dims};
     plan.inputCount = integerAttr(main, kInputCountAttr);
     for (BlockArgument buffer : main.getArguments().drop_back())
-      variant.tensors.push_back(
-          {nameOf(main, buffer.getArgNumber()), cast<MemRefType>(buffer.getType())});
+      variant.tensors.push_back({nameOf(main, buffer.getArgNumber()),
+                                 cast<MemRefType>(buffer.getType())});
     variant.sharedBytes = tensorBytes(shapedType(main.getArguments().back()));
     for (LaunchOp op : main.getOps<LaunchOp>()) {
       LaunchPlan launch{
@@ -81,8 +82,8 @@ private:
   }
 
   size_t addKernel(ModuleOp module) {
-    auto [known, isNew] = kernelNumbers.try_emplace(module->getAttr(kDigestAttr),
-                                                    plan.kernels.size());
+    auto [known, isNew] = kernelNumbers.try_emplace(
+        module->getAttr(kDigestAttr), plan.kernels.size());
     if (isNew) {
       StringRef family = module.getName().value_or("").rsplit('_').first;
       std::string name = (family + "_" + Twine(known->second)).str();
@@ -98,8 +99,8 @@ private:
     SmallVector<char> storage;
     ArrayRef<char> bytes = constantBytes(value, storage);
     llvm::XXH128_hash_t hash = hashOf(bytes);
-    auto [known, isNew] =
-        offsets.try_emplace({hash.low64, hash.high64, bytes.size()}, weightBytes);
+    auto [known, isNew] = offsets.try_emplace(
+        {hash.low64, hash.high64, bytes.size()}, weightBytes);
     if (isNew) {
       constants.emplace_back(value, weightBytes);
       weightBytes += roundUp(std::ssize(bytes), kBufferAlignment);
@@ -135,7 +136,9 @@ ModelPlan::ModelPlan(ArrayRef<Variant> graphs, const BuildOptions &options)
     variants.push_back(reader.read(graph));
   reader.gatherWeights();
   llvm::XXH128_hash_t hash = hashOf(weights);
-  weightsHeader = {DLC_WEIGHTS_MAGIC, DLC_FORMAT_VERSION, weights.size(),
+  weightsHeader = {DLC_WEIGHTS_MAGIC,
+                   DLC_FORMAT_VERSION,
+                   weights.size(),
                    {hash.low64, hash.high64}};
   this->options.separateWeights |= weights.size() > kMaxEmbeddedWeights;
 }

@@ -110,7 +110,8 @@ typedef struct {
 
 /* Round to nearest, keep subnormals, trap nothing. */
 static float_state enter_pinned_arithmetic(void) {
-  float_state saved = {__builtin_arm_rsr64("fpcr"), __builtin_arm_rsr64("fpsr")};
+  float_state saved = {__builtin_arm_rsr64("fpcr"),
+                       __builtin_arm_rsr64("fpsr")};
   if (saved.control != 0)
     __builtin_arm_wsr64("fpcr", 0);
   return saved;
@@ -146,14 +147,16 @@ static dlc_status read_options(const dlc_run_options *given,
   if (given->size < sizeof given->size || given->size % sizeof(uint64_t) != 0)
     return DLC_BAD_ARGUMENT;
   __builtin_memcpy(options, given,
-                   given->size < sizeof *options ? given->size : sizeof *options);
+                   given->size < sizeof *options ? given->size
+                                                 : sizeof *options);
   const dlc_thread_pool *pool = options->pool;
   return pool && (pool->threads < 1 || !pool->parallel_for) ? DLC_BAD_ARGUMENT
                                                             : DLC_OK;
 }
 
 static int are_usable(void *const *buffers, const uint64_t *alignments) {
-  for (uint64_t i = 0; i < entry_info.input_count + entry_info.output_count; ++i)
+  for (uint64_t i = 0; i < entry_info.input_count + entry_info.output_count;
+       ++i)
     if (alignments[i] != 0 &&
         (!buffers[i] || ((uintptr_t)buffers[i] & (alignments[i] - 1)) != 0))
       return 0;
@@ -209,7 +212,8 @@ static const void *_Atomic mapped_weights;
 /* Behind PREFIX_run and PREFIX_run_shaped. Null `dims` are the first ones. */
 dlc_status entry_call(const int64_t *dims, const dlc_run_options *options,
                       void *workspace, void *const *buffers) {
-  const void *weights = entry_info.weights ? entry_info.weights : mapped_weights;
+  const void *weights =
+      entry_info.weights ? entry_info.weights : mapped_weights;
   for (uint64_t i = 0; i < entry_info.variant_count; ++i) {
     const dlc_variant_info *variant = &entry_info.variants[i];
     int matches = 1;
@@ -226,14 +230,16 @@ size_t entry_workspace_bytes(int threads) {
   uint64_t most = DLC_WORKSPACE_ALIGNMENT;
   for (uint64_t i = 0; i < entry_info.variant_count; ++i) {
     const dlc_variant_info *variant = &entry_info.variants[i];
-    uint64_t bytes = variant->shared_bytes +
-                     (uint64_t)(threads > 1 ? threads : 1) * variant->thread_bytes;
+    uint64_t bytes =
+        variant->shared_bytes +
+        (uint64_t)(threads > 1 ? threads : 1) * variant->thread_bytes;
     most = bytes > most ? bytes : most;
   }
   return most;
 }
 
-/* From libc. Only a model with a weights file keeps the code that needs them. */
+/* From libc. Only a model with a weights file keeps the code that needs them.
+ */
 int open(const char *path, int flags, ...);
 int close(int file);
 int64_t lseek(int file, int64_t offset, int whence);
@@ -260,8 +266,8 @@ dlc_status entry_map_weights(const char *path) {
   const void *none = 0;
   /* Runs may be using an earlier mapping, so that one stays. */
   if (!is_ours || !__c11_atomic_compare_exchange_strong(
-                     &mapped_weights, &none, start + DLC_WEIGHTS_OFFSET,
-                     __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
+                      &mapped_weights, &none, start + DLC_WEIGHTS_OFFSET,
+                      __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
     munmap(start, bytes);
   return is_ours ? DLC_OK : DLC_BAD_FILE;
 }
