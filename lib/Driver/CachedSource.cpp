@@ -138,6 +138,8 @@ Expected<CachedSource> CachedSource::open(const Cache &cache, StringRef path) {
 bool CachedSource::isBoundBy(const GraphOptions &options) const {
   return !options.dims.empty() ||
          all_of(described.inputs, [&](const InputSignature &input) {
+           if (input.decidesShapes && !input.hasDefault)
+             return options.values.contains(input.name);
            return input.shape || input.hasDefault ||
                   options.shapes.contains(input.name);
          });

@@ -28,6 +28,9 @@ std::string GraphOptions::cacheKey() const {
                          formatShape(shape));
   for (const auto &[name, size] : dims)
     key += llvm::formatv(" dim {0} {1} {2}", name.size(), name, size);
+  for (const auto &[name, list] : values)
+    key += llvm::formatv(" value {0} {1} {2} {3}", name.size(), name,
+                         list.size(), list);
   return key;
 }
 
@@ -69,6 +72,9 @@ static Error checkBindings(ModuleOp graph, StringRef path,
   if (!options.dims.empty())
     return userError("{0} has no symbolic dimension '{1}'", path,
                      options.dims.begin()->first);
+  if (!options.values.empty())
+    return userError("{0} has no input '{1}' that decides a shape", path,
+                     options.values.begin()->first);
   std::vector<TensorDescription> inputs = describeGraph(graph).inputs;
   for (const auto &[name, shape] : options.shapes) {
     auto input = llvm::find_if(
@@ -86,7 +92,8 @@ static Error checkBindings(ModuleOp graph, StringRef path,
 Expected<OwningOpRef<ModuleOp>> loadGraph(MLIRContext &context, StringRef path,
                                           const GraphOptions &options) {
   if (!isMlirFile(path))
-    return importOnnx(context, path, {options.shapes, options.dims});
+    return importOnnx(context, path,
+                      {options.shapes, options.dims, options.values});
 
   // MLIR's lexer needs the null at the end, which `readFile` does not promise.
   auto buffer = llvm::MemoryBuffer::getFile(path);

@@ -82,7 +82,8 @@ static Signature convert(const OnnxSignature &onnx, StringRef path) {
   Signature signature{{}, onnx.outputs};
   for (const OnnxInput &input : onnx.inputs)
     signature.inputs.push_back({input.name, elementCode(input.elementType),
-                                staticShape(input), input.hasDefault});
+                                staticShape(input), input.hasDefault,
+                                input.decidesShapes});
   // The same model may be opened from another folder next time.
   for (StringRef file : onnx.externalFiles) {
     file.consume_front(llvm::sys::path::parent_path(path));
@@ -125,7 +126,8 @@ static json::Value toJSON(const InputSignature &input) {
                       {"type", input.type},
                       {"dtype", runtime::elementType(input.type).name},
                       {"shape", input.shape},
-                      {"has_default", input.hasDefault}};
+                      {"has_default", input.hasDefault},
+                      {"decides_shapes", input.decidesShapes}};
 }
 
 static bool fromJSON(const json::Value &value, InputSignature &input,
@@ -133,7 +135,8 @@ static bool fromJSON(const json::Value &value, InputSignature &input,
   json::ObjectMapper object(value, path);
   return object && object.map("name", input.name) &&
          object.map("type", input.type) && object.map("shape", input.shape) &&
-         object.map("has_default", input.hasDefault);
+         object.map("has_default", input.hasDefault) &&
+         object.map("decides_shapes", input.decidesShapes);
 }
 
 json::Value toJSON(const Signature &signature) {

@@ -13,11 +13,14 @@ from ._arrays import Array, as_input, dtype_named
 from ._compiler import Compilation, Source, hold
 from ._errors import Error, whole_number
 
-#: Each fed input's name and shape, in the model's order.
-Shapes = tuple[tuple[str, tuple[int, ...]], ...]
+#: Each fed input's name and shape, in the model's order. One that decides shapes is there
+#: a second time, with its elements as text.
+Shapes = tuple[tuple[str, tuple[int, ...] | str], ...]
 
 #: Whether new models poison and guard their buffers and shuffle their tasks. Tests set it.
 checked = False
+
+_MAX_DECIDING_ELEMENTS = 64
 
 _forks = 0
 _main_thread = threading.main_thread().ident
@@ -30,6 +33,22 @@ def _after_fork() -> None:
 
 
 os.register_at_fork(after_in_child=_after_fork)
+
+
+def _elements_as_text(name: str, array: Array) -> str:
+    if array.size > _MAX_DECIDING_ELEMENTS:
+        raise Error(
+            f"input '{name}' decides a shape, so it may have at most "
+            f"{_MAX_DECIDING_ELEMENTS} elements, not {array.size}"
+        )
+    number = int if array.dtype.kind in "biu" else float
+    return ",".join(str(number(element)) for element in array.flat)
+
+
+def _binding_flag(name: str, bound: tuple[int, ...] | str) -> str:
+    if isinstance(bound, str):
+        return f"--value={name}={bound}"
+    return f"--shape={name}={'x'.join(map(str, bound))}"
 
 
 class Variant:
@@ -93,6 +112,7 @@ class Model:
         self._required = {
             each["name"]: each["shape"] for each in first.inputs if not each["has_default"]
         }
+        self._deciders = {each["name"] for each in first.inputs if each["decides_shapes"]}
         self._output_names = tuple(first.outputs)
         self._latest: Variant | None = None
         if first.is_compiled:
@@ -148,11 +168,14 @@ class Model:
             raise Error(f"the feeds must be a dict by input name, not {type(feeds).__name__}")
         if feeds.keys() != self._required.keys():
             self._check_names(feeds, "was not fed")
-        arrays, shapes = {}, []
+        arrays = {}
+        shapes: list[tuple[str, tuple[int, ...] | str]] = []
         for name, dtype in self._dtypes.items():
             if name in feeds:
                 arrays[name] = array = as_input(name, feeds[name], dtype)
                 shapes.append((name, array.shape))
+                if name in self._deciders:
+                    shapes.append((name, _elements_as_text(name, array)))
         self._latest = variant = self._variant(tuple(shapes))
         step = next(self._steps) if step is None else whole_number("step", step)
         return variant.run(arrays, self._seed, step, first_sample)
@@ -173,7 +196,7 @@ class Model:
             return variant
         with self._compile_locks.setdefault(_forks, threading.Lock()):
             if shapes not in self._variants:
-                flags = [f"--shape={name}={'x'.join(map(str, shape))}" for name, shape in shapes]
+                flags = [_binding_flag(name, bound) for name, bound in shapes]
                 compilation = Compilation(self._source, [*self._flags, *flags])
                 if compilation.digest != self._digest:
                     raise Error(f"{self._source} has changed since dlc.compile read it")

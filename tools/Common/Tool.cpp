@@ -42,6 +42,14 @@ void ModelFlags::addTo(Flags &flags) {
               return sizes->empty() ? userError("expected a size")
                                     : Error::success();
             });
+  flags.add("--value NAME=2,3", "the elements of an input that decides a shape",
+            [this](StringRef text) -> Error {
+              auto binding = splitBinding(text);
+              if (!binding)
+                return binding.takeError();
+              graph.values[binding->first] = binding->second;
+              return Error::success();
+            });
   flags.add("--conv-algorithm=A", "auto (the default), or direct: no Winograd",
             [this](StringRef algorithm) -> Error {
               graph.directConvolutions = algorithm == "direct";

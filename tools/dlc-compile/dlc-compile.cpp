@@ -1,6 +1,7 @@
 // Compiles a model to a file.
 #include "Progress.h"
 #include "Tool.h"
+#include "dlc/Import/Onnx.h"
 #include "dlc/Runtime/Machine.h"
 #include "dlc/Runtime/runtime.h"
 #include "dlc/Support/Error.h"
@@ -20,6 +21,7 @@ constexpr size_t kMaxVariants = 256;
 struct Options : ModelFlags {
   std::string output, emit, prefix, report;
   bool separateWeights = false, clearsCache = false, servesPackage = false;
+  bool listsOps = false;
 };
 
 bool isIdentifierChar(char c) { return isAlnum(c) || c == '_'; }
@@ -70,6 +72,8 @@ void addFlags(Flags &flags, Options &options) {
             });
   flags.add("--clear-cache", "empty the cache of dlc-run and Python",
             options.clearsCache);
+  flags.add("--list-onnx-ops", "print the supported ONNX ops",
+            options.listsOps);
   flags.add("--for-package", "", options.servesPackage);
 }
 
@@ -228,6 +232,10 @@ Error emitCode(StringRef path, Options &options) {
 }
 
 Error compile(ArrayRef<std::string> arguments, Options &options) {
+  if (options.listsOps) {
+    outs() << join(supportedOnnxOps(), "\n") << '\n';
+    return Error::success();
+  }
   if (options.clearsCache)
     return arguments.empty() ? clearCache()
                              : userError("--clear-cache takes no model");

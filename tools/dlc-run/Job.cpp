@@ -4,6 +4,7 @@
 #include "dlc/Support/Error.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Format.h"
 
 using namespace llvm;
 
@@ -29,6 +30,8 @@ Error checkFeeds(const Signature &signature, const JobOptions &options) {
   }
   for (const InputSignature &input : signature.inputs) {
     const Tensor *feed = findNamed(options.feeds, input.name);
+    if (input.decidesShapes && !feed)
+      continue;
     auto given = options.graph.shapes.find(input.name);
     bool hasShape = given != options.graph.shapes.end();
     if (!feed && !options.randomInputs && (!input.hasDefault || hasShape))
@@ -59,6 +62,27 @@ Error bindFeedShapes(JobOptions &options) {
                        formatShape(entry->second));
   }
   return Error::success();
+}
+
+/// A fed input that decides shapes is compiled into the model.
+Expected<GraphOptions> bindFeedValues(const Signature &signature,
+                                      const JobOptions &options) {
+  GraphOptions graph = options.graph;
+  for (const Tensor &feed : options.feeds) {
+    if (!findNamed(signature.inputs, feed.name)->decidesShapes)
+      continue;
+    bool isFloat =
+        StringRef("fV").contains(runtime::elementType(feed.type).kind);
+    std::vector<std::string> words;
+    for (size_t index = 0; index < feed.size(); ++index)
+      words.push_back(
+          isFloat || feed.type == DLC_BOOL
+              ? formatv("{0}", format("%.17g", feed.at(index))).str()
+              : feed.format(index));
+    if (!graph.values.try_emplace(feed.name, join(words, ",")).second)
+      return userError("input '{0}' is given twice", feed.name);
+  }
+  return graph;
 }
 
 /// The first variant of a shared object that has the sizes asked for.
@@ -124,6 +148,8 @@ Expected<Job> Job::open(JobOptions options) {
 Error Job::load(const JobOptions &options) {
   Artifact artifact;
   if (options.isSharedObject()) {
+    if (!options.graph.values.empty())
+      return userError("{0} is compiled, so --value cannot change it", model);
     if (Error error = locateSharedObject(model).moveInto(artifact.location))
       return error;
   } else {
@@ -132,8 +158,11 @@ Error Job::load(const JobOptions &options) {
       return source.takeError();
     if (Error error = checkFeeds(source->signature(), options))
       return error;
-    if (Error error = compileSource(*source, options.graph, options.target)
-                          .moveInto(artifact))
+    Expected<GraphOptions> graph = bindFeedValues(source->signature(), options);
+    if (!graph)
+      return graph.takeError();
+    if (Error error =
+            compileSource(*source, *graph, options.target).moveInto(artifact))
       return error;
   }
   if (!artifact.temporaryDirectory.empty())

@@ -19,6 +19,8 @@ struct GraphOptions {
   std::map<std::string, int64_t> dims;
   /// `--conv-algorithm=direct`.
   bool directConvolutions = false;
+  /// The elements, between commas, of each input that decides shapes.
+  std::map<std::string, std::string> values;
 
   /// Differs for options that differ. Every field must be in it.
   std::string cacheKey() const;

@@ -20,6 +20,8 @@ struct InputSignature {
   std::optional<std::vector<int64_t>> shape;
   /// Whether a weight stands in for it when it is not fed.
   bool hasDefault = false;
+  /// Whether the model is compiled for its value.
+  bool decidesShapes = false;
 };
 
 struct Signature {
