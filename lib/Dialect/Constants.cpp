@@ -31,8 +31,8 @@ ArrayRef<char> dlc::constantBytes(ElementsAttr value,
 static ElementsAttr inlineConstant(RankedTensorType type,
                                    ArrayRef<char> bytes) {
   if (type.getElementType().isInteger(1))
-    return DenseElementsAttr::get(type,
-                                  ArrayRef(llvm::to_vector_of<bool>(bytes)));
+    return DenseElementsAttr::get(
+        type, ArrayRef(SmallVector<bool>(bytes.begin(), bytes.end())));
   return DenseElementsAttr::getFromRawBuffer(type, bytes);
 }
 
