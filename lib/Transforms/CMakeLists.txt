@@ -17,5 +17,6 @@ dlc_compiler_library(DlcTransforms
   Power.cpp
   Remainder.cpp
   Scalar.cpp
+  Winograd.cpp
   Trigonometry.cpp
   LINK DlcDialect DlcReference)

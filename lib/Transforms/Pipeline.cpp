@@ -8,6 +8,8 @@ using namespace dlc;
 void dlc::buildPinPipeline(OpPassManager &passes, const PinOptions &options) {
   OpPassManager &functions = passes.nest<func::FuncOp>();
   functions.addPass(createFoldBatchNormPass());
+  if (!options.directConvolutions)
+    functions.addPass(createWinogradPass());
   functions.addPass(createLowerSumsPass());
   functions.addPass(createLowerMapsPass());
   // Last, so that it also computes what the others do to weights.

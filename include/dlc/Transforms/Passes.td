@@ -12,6 +12,16 @@ def FoldBatchNormPass : Pass<"dlc-fold-batch-norm", "::mlir::func::FuncOp"> {
   }];
 }
 
+def WinogradPass : Pass<"dlc-use-winograd", "::mlir::func::FuncOp"> {
+  let summary = "Compute 3x3 convolutions with fewer products";
+  let description = [{
+    Needs network ops. Applies F(4, 3) or F(2, 3) to f32 convolutions with a 3x3
+    filter, stride 1, one group and 32 or more channels on both sides, choosing
+    from the layer's shape alone. Changes rounding, and may spread a NaN or an
+    infinity over a whole tile of the result.
+  }];
+}
+
 def LowerSumsPass : Pass<"dlc-lower-sums", "::mlir::func::FuncOp"> {
   let summary = "Fix the order of every sum";
   let description = [{

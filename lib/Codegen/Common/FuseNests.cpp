@@ -127,7 +127,9 @@ bool isWorthInlining(NestOp producer, NestOp consumer, bool isTerm,
     return true;
   if (level == Inline::Copies || (isTerm && consumer.isContraction()))
     return false;
-  // A broadcast or a window would compute each element many times.
+  // A broadcast, a window or a second read would compute elements again.
+  if (llvm::count(consumer.getOperands(), producer.getResult()) > 1)
+    return false;
   int64_t size = product(producer.getLoops());
   if (llvm::SaturatingMultiply<uint64_t>(
           product(consumer.getLoops()),

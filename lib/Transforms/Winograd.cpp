@@ -1,0 +1,249 @@
+// Winograd's minimal filtering (Lavin and Gray, "Fast Algorithms for
+// Convolutional Neural Networks"): F(m, 3) gets m outputs of a 3-tap filter
+// from m + 2 products, by evaluating both polynomials at m + 2 points.
+#include "Lowering.h"
+#include "Order.h"
+
+#include "dlc/Transforms/Passes.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace dlc {
+#define GEN_PASS_DEF_WINOGRADPASS
+#include "dlc/Transforms/Passes.h.inc"
+} // namespace dlc
+
+using namespace mlir;
+using namespace dlc;
+
+namespace {
+
+using Scalars = SmallVector<Scalar, 6>;
+using Transform = Scalars (*)(ArrayRef<Scalar>);
+
+constexpr int64_t kTaps = 3;
+/// With fewer channels the transforms cost as much as they save.
+constexpr int64_t kMinChannels = 32;
+/// A transformed weight must serve this many tiles of one sample. Otherwise
+/// fetching the larger weights takes longer than the products saved.
+constexpr int64_t kMinTiles = 9;
+
+/// F(2, 3) at the points 0, 1, -1 and infinity.
+struct TwoOutputs {
+  static Scalars input(ArrayRef<Scalar> d) {
+    return {d[0] - d[2], d[1] + d[2], d[2] - d[1], d[3] - d[1]};
+  }
+  static Scalars filter(ArrayRef<Scalar> g) {
+    Scalar even = g[0] + g[2];
+    return {g[0], (even + g[1]) * 0.5, (even - g[1]) * 0.5, g[2]};
+  }
+  static Scalars output(ArrayRef<Scalar> m) {
+    return {m[0] + (m[1] + m[2]), (m[1] - m[2]) + m[3]};
+  }
+};
+
+/// F(4, 3) at 0, ±a, ±b and infinity. Points on both sides of 1 keep the
+/// coefficients near 1, and so round less than the usual 1 and 2. Every
+/// coefficient of the input and output transforms is exact.
+struct FourOutputs {
+  static constexpr double kA = 0.75, kB = 1.5;
+  static constexpr double kA2 = kA * kA, kB2 = kB * kB;
+
+  static Scalars input(ArrayRef<Scalar> d) {
+    auto atEnd = [&](size_t i) {
+      return fma(d[i], kA2 * kB2, fma(d[i + 2], -(kA2 + kB2), d[i + 4]));
+    };
+    Scalars values = {atEnd(0)};
+    for (auto [point, other] : {std::pair(kA, kB2), std::pair(kB, kA2)}) {
+      Scalar even = fma(d[2], -other, d[4]), odd = fma(d[1], -other, d[3]);
+      values.append({fma(odd, point, even), fma(odd, -point, even)});
+    }
+    values.push_back(atEnd(1));
+    return values;
+  }
+  static Scalars filter(ArrayRef<Scalar> g) {
+    Scalars values = {g[0] * (1 / (kA2 * kB2))};
+    for (auto [point, other] : {std::pair(kA, kB2), std::pair(kB, kA2)}) {
+      double square = point * point;
+      double scale = 1 / (2 * square * (square - other));
+      Scalar even = fma(g[2], square, g[0]);
+      values.append(
+          {fma(g[1], point, even) * scale, fma(g[1], -point, even) * scale});
+    }
+    values.push_back(g[2]);
+    return values;
+  }
+  static Scalars output(ArrayRef<Scalar> m) {
+    Scalar evenA = m[1] + m[2], oddA = m[1] - m[2];
+    Scalar evenB = m[3] + m[4], oddB = m[3] - m[4];
+    return {m[0] + (evenA + evenB), fma(oddA, kA, oddB * kB),
+            fma(evenA, kA2, evenB * kB2),
+            fma(oddA, kA2 * kA, fma(oddB, kB2 * kB, m[5]))};
+  }
+};
+
+struct Algorithm {
+  int64_t outputs;
+  Transform input, filter, output;
+
+  template <typename F> static Algorithm of(int64_t outputs) {
+    return {outputs, F::input, F::filter, F::output};
+  }
+  int64_t points() const { return outputs + kTaps - 1; }
+  int64_t tilesAlong(int64_t size) const {
+    return llvm::divideCeilSigned(size, outputs);
+  }
+};
+
+/// Applies `transform` down the columns of a square, then along its rows.
+Scalars transformSquare(Transform transform, int64_t size,
+                        function_ref<Scalar(int64_t, int64_t)> element) {
+  std::vector<Scalars> columns;
+  for (int64_t column = 0; column < size; ++column)
+    columns.push_back(transform(llvm::map_to_vector<6>(
+        llvm::seq(size), [&](int64_t row) { return element(row, column); })));
+  Scalars square;
+  for (size_t row = 0; row < columns.front().size(); ++row)
+    square.append(transform(llvm::map_to_vector<6>(
+        columns, [&](const Scalars &column) { return column[row]; })));
+  return square;
+}
+
+/// Reads neither the batch nor anything about the machine.
+std::optional<Algorithm> chooseAlgorithm(ConvOp conv) {
+  RankedTensorType type = conv.getType();
+  ArrayRef<int64_t> filter = shapeOf(conv.getWeights());
+  if (type.getRank() != 4 || !type.getElementType().isF32() ||
+      filter[1] != shapeOf(conv.getInput())[1] ||
+      std::min(filter[0], filter[1]) < kMinChannels ||
+      !llvm::all_of(conv.getWindow(), [](const WindowAxis &axis) {
+        return axis.size == kTaps && axis.stride == 1 && axis.dilation == 1;
+      }))
+    return std::nullopt;
+  int64_t height = type.getDimSize(2), width = type.getDimSize(3);
+  std::optional<Algorithm> best;
+  // A quarter of the direct products must be saved to pay for the transforms.
+  int64_t fewest = height * width * kTaps * kTaps * 3 / 4;
+  for (Algorithm algorithm :
+       {Algorithm::of<TwoOutputs>(2), Algorithm::of<FourOutputs>(4)}) {
+    int64_t tiles = algorithm.tilesAlong(height) * algorithm.tilesAlong(width);
+    int64_t products = tiles * algorithm.points() * algorithm.points();
+    if (tiles >= kMinTiles && products < fewest) {
+      best = algorithm;
+      fewest = products;
+    }
+  }
+  return best;
+}
+
+/// Transformed tensors have the two axes of the points first, so that each
+/// point is one plain matrix product.
+class WinogradConv {
+public:
+  WinogradConv(ConvOp conv, Algorithm algorithm)
+      : conv(conv), algorithm(algorithm), builder(conv.getLoc(), conv),
+        points(algorithm.points()), shape(conv.getType().getShape()) {}
+
+  Value build() {
+    Value input = transformInput(), filter = transformFilter();
+    return transformOutput(multiply(input, filter));
+  }
+
+private:
+  /// Samples, channels, and tiles down and across.
+  SmallVector<int64_t> tileLoops(int64_t channels) const {
+    return {shape[0], channels, algorithm.tilesAlong(shape[2]),
+            algorithm.tilesAlong(shape[3])};
+  }
+
+  RankedTensorType transformedType(ArrayRef<int64_t> loops) {
+    SmallVector<int64_t> axes = {points, points};
+    llvm::append_range(axes, loops);
+    return conv.getType().clone(axes);
+  }
+
+  /// A map that yields a square of points for each step of `loops`.
+  MapBuilder transformMap(ArrayRef<int64_t> loops) {
+    LinearMap writes = LinearMap::identity(loops.size() + 2);
+    std::rotate(writes.axes.begin(), writes.axes.end() - 2, writes.axes.end());
+    return {builder, transformedType(loops), loops, {points, points}, writes};
+  }
+
+  Value transformInput() {
+    SmallVector<WindowAxis> window = conv.getWindow();
+    MapBuilder map = transformMap(tileLoops(shapeOf(conv.getInput())[1]));
+    return map.yield(
+        transformSquare(algorithm.input, points, [&](int64_t y, int64_t x) {
+          LinearMap at = LinearMap::identity(4);
+          at.axes[2].steps[2] = at.axes[3].steps[3] = algorithm.outputs;
+          at.axes[2].offset = y - window[0].padBefore;
+          at.axes[3].offset = x - window[1].padBefore;
+          return map.read(conv.getInput(), at);
+        }));
+  }
+
+  /// In f64, so that each transformed weight is rounded once.
+  Value transformFilter() {
+    MapBuilder map = transformMap(shapeOf(conv.getWeights()).take_front(2));
+    Scalars values =
+        transformSquare(algorithm.filter, kTaps, [&](int64_t y, int64_t x) {
+          LinearMap at = LinearMap::identity(2);
+          at.axes.append({LinearIndex::constant(2, y), LinearIndex::constant(2, x)});
+          return map.read(conv.getWeights(), at).convert(builder.getF64Type());
+        });
+    for (Scalar &value : values)
+      value = value.convert(builder.getF32Type());
+    return map.yield(values);
+  }
+
+  Value multiply(Value input, Value filter) {
+    enum Loop : uint8_t { Y, X, N, K, Down, Across, C, Count };
+    RankedTensorType type = transformedType(tileLoops(shape[1]));
+    Contraction sum{.loops = SmallVector<int64_t>(type.getShape()),
+                    .over = {shapeOf(filter).back()},
+                    .lhs = pickLoops(Count, {Y, X, N, C, Down, Across}),
+                    .rhs = pickLoops(Count, {Y, X, K, C}),
+                    .result = pickLoops(Count, {Y, X, N, K, Down, Across})};
+    return sum.build(builder, type, input, filter,
+                     contractionOrder(builder.getContext(), sum.over));
+  }
+
+  Value transformOutput(Value products) {
+    LinearMap writes = pickLoops(6, {0, 1, 4, 5});
+    writes.axes[2].steps[2] = writes.axes[3].steps[3] = algorithm.outputs;
+    MapBuilder map(builder, conv.getType(), tileLoops(shape[1]),
+                   {algorithm.outputs, algorithm.outputs}, writes);
+    Scalars values =
+        transformSquare(algorithm.output, points, [&](int64_t y, int64_t x) {
+          LinearMap at = LinearMap::identity(4);
+          at.axes.insert(at.axes.begin(), {LinearIndex::constant(4, y),
+                                           LinearIndex::constant(4, x)});
+          return map.read(products, at);
+        });
+    if (Value bias = conv.getBias()) {
+      Scalar offset = map.readAlong(bias, 1);
+      for (Scalar &value : values)
+        value = value + offset;
+    }
+    return map.yield(values);
+  }
+
+  ConvOp conv;
+  Algorithm algorithm;
+  Emitter builder;
+  int64_t points;
+  ArrayRef<int64_t> shape;
+};
+
+struct WinogradPass : dlc::impl::WinogradPassBase<WinogradPass> {
+  void runOnOperation() override {
+    for (ConvOp conv :
+         llvm::make_early_inc_range(getOperation().getOps<ConvOp>())) {
+      if (std::optional<Algorithm> algorithm = chooseAlgorithm(conv)) {
+        conv.replaceAllUsesWith(WinogradConv(conv, *algorithm).build());
+        conv.erase();
+      }
+    }
+  }
+};
+
+} // namespace
