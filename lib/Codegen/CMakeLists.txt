@@ -24,6 +24,7 @@ dlc_compiler_library(DlcCodegen
   CPU/Operands.cpp
   CPU/PackOperands.cpp
   CPU/TileEmitter.cpp
+  CPU/VectorBody.cpp
   CPU/VectorMemory.cpp
   CPU/VectorizeKernels.cpp
   Emit/Backend.cpp

@@ -93,11 +93,11 @@ private:
   }
 
   void tileMap() {
-    int64_t size = countArithmetic(op.getBody()) + std::ssize(model.inputs);
-    vectors = std::min<int64_t>(size <= 8    ? 4
-                                : size <= 64 ? 2
-                                             : 1,
-                                columnVectors);
+    // Long chains of arithmetic need other vectors to overlap with. A body with
+    // many values has that within itself, and no registers to spare.
+    int64_t size = countArithmetic(op.getBody());
+    bool isWide = model.inputs.size() > 8 || model.stores.size() > 1;
+    vectors = std::min<int64_t>(isWide ? 1 : size <= 64 ? 4 : 2, columnVectors);
   }
 
   /// The tile height, up to `limit`, that takes the fewest cycles over all the

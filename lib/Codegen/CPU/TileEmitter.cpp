@@ -1,8 +1,8 @@
 #include "CPU/TileEmitter.h"
 
+#include "CPU/VectorBody.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
 using namespace dlc;
@@ -54,6 +54,11 @@ Values TileEmitter::sumBlock(const Tile &tile, const Index &block) {
 }
 
 bool TileEmitter::isUnrolled(const Chain &chain, size_t loop) const {
+  // Without a loop around them, LLVM takes the chains of a tile one after
+  // another and spills everything that they share.
+  if (product(ArrayRef(model.block).take_front(loop)) == 1 &&
+      chain.length[loop].constant != 1)
+    return false;
   NestOp nest = op;
   int64_t ops = tiles.getRows() * tiles.getVectors() *
                 (countArithmetic(nest.getTerm()) + 1);
@@ -143,7 +148,9 @@ Values TileEmitter::emitStep(const Chain &chain, Values sums, bool isRagged) {
                              : b.getZeroAttr(term.element);
         return memory.load(term, point, columns, fill, /*isConstant=*/true);
       });
-      Values term = vectorize(op.getTerm(), loads, columns);
+      VectorCall call{columns, loads};
+      vectorize(b, memory, op.getTerm(), call);
+      const Values &term = call.values;
       Value next = term.size() == 2
                        ? math::FmaOp::create(b, term[0], term[1], *sum)
                        : combine(b, b.getLoc(), op.getCombiner(),
@@ -253,65 +260,58 @@ void TileEmitter::joinBlock(const Tile &tile, const BlockPosition &block,
 }
 
 void TileEmitter::finish(const Tile &tile, const Values &sums) {
-  size_t width = sums.size() / tile.rows;
-  if (op.isReduction() && tile.rows > 1 &&
-      countArithmetic(op.getBody()) > kMaxRepeatedEpilogue) {
-    storeSlots(tile, 0, sums);
-    return b.loop(tile.rows, 1, [&](const Index &row) {
-      finishRow(tile.pointOfRow(row), tile.columns,
-                loadSlots(tile, 0, row * int64_t(width), int64_t(width)));
-    });
+  auto width = std::ssize(tile.columns);
+  if (!op.isReduction() || tile.rows == 1 ||
+      countArithmetic(op.getBody()) <= kMaxRepeatedEpilogue) {
+    for (int64_t row = 0; row < tile.rows; ++row)
+      finishRows(tile, row, 1,
+                 op.isReduction() ? ArrayRef(sums).slice(row * width, width)
+                                  : ArrayRef<Value>());
+    return;
   }
-  for (int64_t row = 0; row < tile.rows; ++row)
-    finishRow(tile.pointOfRow(row), tile.columns,
-              ArrayRef(sums).slice(row * width, width));
+  storeSlots(tile, 0, sums);
+  int64_t group = ceilDiv(
+      tile.rows, ceilDiv(tile.rows * width, b.target.vectorRegisters * 3 / 8));
+  b.forEachTile(
+      0, tile.rows, tile.rows, group, [&](const Index &number, int64_t rows) {
+        finishRows(tile, number * group, rows,
+                   loadSlots(tile, 0, number * (group * width), rows * width));
+      });
 }
 
-void TileEmitter::finishRow(const Point &point, ArrayRef<Columns> allColumns,
-                            ArrayRef<Value> sums) {
-  for (auto [vector, columns] : llvm::enumerate(allColumns)) {
-    Values arguments;
-    // Only a product that underflows can leave a sum at -0.
-    if (op.isContraction())
-      arguments.push_back(
-          arith::AddFOp::create(b, sums[vector], b.splat(identity)));
-    else if (op.isReduction())
-      arguments.push_back(sums[vector]);
-    for (const Stream &input : model.inputs) {
-      // An input that is updated in place moves with the result.
-      bool isConstant = input.offset != model.stores.front().offset &&
-                        model.stores.size() == 1;
-      arguments.push_back(input.isTable
-                              ? input.source
-                              : memory.load(input, point, columns,
-                                            b.getZeroAttr(input.element),
-                                            isConstant));
+void TileEmitter::finishRows(const Tile &tile, const Index &first,
+                             int64_t count, ArrayRef<Value> sums) {
+  std::vector<Point> points;
+  std::vector<VectorCall> calls;
+  for (int64_t row = 0; row < count; ++row) {
+    for (const Columns &columns : tile.columns) {
+      points.push_back(tile.pointOfRow(first + row));
+      Value sum = sums.empty() ? Value() : sums[calls.size()];
+      calls.push_back({columns, bodyArguments(points.back(), columns, sum)});
     }
-    for (auto [store, value] : llvm::zip_equal(
-             model.stores, vectorize(op.getBody(), arguments, columns)))
-      memory.store(store, point, columns, value);
   }
+  vectorize(b, memory, op.getBody(), calls);
+  for (auto [point, call] : llvm::zip_equal(points, calls))
+    for (auto [store, value] : llvm::zip_equal(model.stores, call.values))
+      memory.store(store, point, call.columns, value);
 }
 
-Values TileEmitter::vectorize(Region &region, ValueRange arguments,
-                              const Columns &columns) {
-  IRMapping vectors;
-  vectors.map(region.getArguments(), arguments);
-  auto lookUp = [&](ValueRange scalars) {
-    return llvm::map_to_vector<6>(
-        scalars, [&](Value scalar) { return vectors.lookup(scalar); });
-  };
-  for (Operation &scalar : region.front().without_terminator()) {
-    if (auto constant = dyn_cast<arith::ConstantOp>(scalar)) {
-      vectors.map(constant.getResult(), b.splat(constant.getValue()));
-    } else if (auto read = dyn_cast<ReadOp>(scalar)) {
-      vectors.map(read.getResult(),
-                  memory.lookUp(vectors.lookup(read->getOperand(0)),
-                                lookUp(read.getIndices()), columns));
-    } else {
-      for (Value result : b.clone(scalar, vectors)->getResults())
-        result.setType(b.vectorOf(result.getType()));
-    }
+Values TileEmitter::bodyArguments(const Point &point, const Columns &columns,
+                                  Value sum) {
+  Values arguments;
+  // Only a product that underflows can leave a sum at -0.
+  if (op.isContraction())
+    sum = arith::AddFOp::create(b, sum, b.splat(identity));
+  if (sum)
+    arguments.push_back(sum);
+  for (const Stream &input : model.inputs) {
+    // An input that is updated in place moves with the result.
+    bool isConstant =
+        input.offset != model.stores.front().offset && model.stores.size() == 1;
+    arguments.push_back(
+        input.isTable ? input.source
+                      : memory.load(input, point, columns,
+                                    b.getZeroAttr(input.element), isConstant));
   }
-  return lookUp(region.front().getTerminator()->getOperands());
+  return arguments;
 }

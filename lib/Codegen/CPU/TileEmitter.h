@@ -58,10 +58,10 @@ private:
   void storeSlots(const Tile &tile, const Index &level, const Values &sums);
 
   void finish(const Tile &tile, const Values &sums);
-  void finishRow(const Point &point, llvm::ArrayRef<Columns> columns,
-                 llvm::ArrayRef<mlir::Value> sums);
-  Values vectorize(mlir::Region &region, mlir::ValueRange arguments,
-                   const Columns &columns);
+  void finishRows(const Tile &tile, const Index &first, int64_t count,
+                  llvm::ArrayRef<mlir::Value> sums);
+  Values bodyArguments(const Point &point, const Columns &columns,
+                       mlir::Value sum);
 
   KernelBuilder &b;
   NestOp op;
