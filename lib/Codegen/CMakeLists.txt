@@ -8,8 +8,10 @@ dlc_compiler_library(DlcCodegen
   Common/FoldCopies.cpp
   Common/FormNests.cpp
   Common/FuseNests.cpp
+  Common/IndexBuilder.cpp
   Common/KernelOps.cpp
   Common/Layout.cpp
+  Common/LoopModel.cpp
   Common/Nest.cpp
   Common/OutlineKernels.cpp
   Common/Placement.cpp
@@ -19,7 +21,6 @@ dlc_compiler_library(DlcCodegen
   CPU/AssignLayouts.cpp
   CPU/ChooseTiles.cpp
   CPU/KernelBuilder.cpp
-  CPU/LoopModel.cpp
   CPU/LowerKernels.cpp
   CPU/Operands.cpp
   CPU/PackOperands.cpp

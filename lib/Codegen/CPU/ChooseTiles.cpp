@@ -1,5 +1,5 @@
-#include "CPU/LoopModel.h"
 #include "CPU/Vectors.h"
+#include "Common/LoopModel.h"
 #include "dlc/Codegen/Passes.h"
 
 namespace dlc {

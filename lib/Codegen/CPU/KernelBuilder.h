@@ -1,32 +1,11 @@
-// Builds the loops and the index arithmetic of one CPU kernel.
+// Builds the vectors and the tile loops of one CPU kernel.
 #ifndef DLC_CODEGEN_CPU_KERNELBUILDER_H
 #define DLC_CODEGEN_CPU_KERNELBUILDER_H
 
 #include "CPU/Vectors.h"
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "Common/IndexBuilder.h"
 
 namespace dlc::kernel {
-
-/// A constant plus multiples of i64 values. Kept symbolic, addresses that
-/// differ by a constant share one register.
-struct Index {
-  Index(int64_t constant = 0) : constant(constant) {}
-  Index(mlir::Value value) : terms{{value, 1}} {}
-
-  bool isConstant() const { return terms.empty(); }
-  Index &operator+=(const Index &other);
-  friend Index operator+(Index a, const Index &b) { return a += b; }
-  friend Index operator-(Index a, const Index &b) { return a += b * -1; }
-  Index operator*(int64_t factor) const;
-
-  llvm::SmallVector<std::pair<mlir::Value, int64_t>, 3> terms;
-  int64_t constant = 0;
-};
-
-/// A position for each loop of a nest.
-using Point = llvm::SmallVector<Index, 6>;
-using Values = llvm::SmallVector<mlir::Value>;
 
 /// One vector's worth of columns.
 struct Columns {
@@ -36,7 +15,7 @@ struct Columns {
   mlir::Value mask;
 };
 
-class KernelBuilder : public mlir::ImplicitLocOpBuilder {
+class KernelBuilder : public IndexBuilder {
 public:
   /// Starts an empty kernel function beside `source`, which it is to replace.
   KernelBuilder(mlir::func::FuncOp source, const Target &target,
@@ -45,45 +24,12 @@ public:
   const Target &target;
   const VectorLanes lanes;
   mlir::Value task, scratch;
-  /// The address of an argument of the source function.
-  mlir::Value addressOf(mlir::Value buffer);
   mlir::ModuleOp module() const { return kernelModule; }
-
-  /// Creates an op without side effects in the outermost block that has its
-  /// operands, unless the same op is there already.
-  template <typename Op, typename... Args> mlir::Value pure(Args &&...args) {
-    mlir::OpBuilder detached(getContext());
-    return intern(Op::create(detached, getLoc(), std::forward<Args>(args)...));
-  }
-
-  mlir::Value constant(mlir::TypedAttr value);
-  mlir::Value value(const Index &index);
-  Index quotient(const Index &index, int64_t divisor);
-  Index remainder(const Index &index, int64_t divisor);
-  Index minimum(const Index &a, const Index &b);
-  mlir::Value compare(mlir::arith::CmpIPredicate predicate, const Index &a,
-                      const Index &b);
-  /// Either may be null, which stands for true.
-  mlir::Value both(mlir::Value a, mlir::Value b);
-  /// The row-major digits of `index`.
-  Point delinearize(Index index, llvm::ArrayRef<int64_t> extents);
-  mlir::Value advance(mlir::Value pointer, mlir::Type element,
-                      const Index &offset);
 
   mlir::VectorType vectorOf(mlir::Type scalar) const;
   mlir::Value splat(mlir::TypedAttr scalar);
   /// 0, 1, 2, ... as i64.
   mlir::Value laneNumbers();
-
-  /// Runs `body` for 0, `step`, ... below `end`, threading `carried` through.
-  Values loop(const Index &end, const Index &step, mlir::ValueRange carried,
-              llvm::function_ref<Values(Index, Values)> body);
-  void loop(const Index &end, const Index &step,
-            llvm::function_ref<void(Index)> body);
-  Values choose(mlir::Value condition, llvm::function_ref<Values()> ifTrue,
-                llvm::function_ref<Values()> ifFalse);
-  /// A null `condition` is true.
-  void onlyIf(mlir::Value condition, llvm::function_ref<void()> body);
 
   /// Covers one block of a range of `total` with tiles of `size`. The block
   /// starts at `first`, and `body` gets a tile's number in it and its size.
@@ -96,19 +42,10 @@ public:
                     llvm::function_ref<void(llvm::ArrayRef<Columns>)> body);
 
 private:
-  struct SameOp : llvm::DenseMapInfo<mlir::Operation *> {
-    static unsigned getHashValue(const mlir::Operation *op);
-    static bool isEqual(const mlir::Operation *a, const mlir::Operation *b);
-  };
-
-  mlir::Value intern(mlir::Operation *op);
   /// The lanes of a scalable vector that the kernel uses.
   mlir::Value usedLanes();
 
   mlir::ModuleOp kernelModule;
-  mlir::Block *entry = nullptr;
-  Values addresses;
-  llvm::DenseSet<mlir::Operation *, SameOp> interned;
 };
 
 } // namespace dlc::kernel

@@ -3,7 +3,7 @@
 #define DLC_CODEGEN_CPU_VECTORMEMORY_H
 
 #include "CPU/KernelBuilder.h"
-#include "CPU/LoopModel.h"
+#include "Common/LoopModel.h"
 
 namespace dlc::kernel {
 

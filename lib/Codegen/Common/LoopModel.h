@@ -1,6 +1,6 @@
 // A nest on buffers, reduced to extents, memory offsets and bounds checks.
-#ifndef DLC_CODEGEN_CPU_LOOPMODEL_H
-#define DLC_CODEGEN_CPU_LOOPMODEL_H
+#ifndef DLC_CODEGEN_COMMON_LOOPMODEL_H
+#define DLC_CODEGEN_COMMON_LOOPMODEL_H
 
 #include "Common/Nest.h"
 
@@ -81,4 +81,4 @@ private:
 
 } // namespace dlc::kernel
 
-#endif // DLC_CODEGEN_CPU_LOOPMODEL_H
+#endif // DLC_CODEGEN_COMMON_LOOPMODEL_H

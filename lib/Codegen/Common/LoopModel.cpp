@@ -1,4 +1,4 @@
-#include "CPU/LoopModel.h"
+#include "Common/LoopModel.h"
 
 #include "Common/Layout.h"
 
