@@ -27,6 +27,9 @@ struct Target {
   int vectorRegisters = 0;
   /// Whether masked loads and stores are as fast as plain ones.
   bool hasMasks = false;
+  /// Whether a multiply-add can broadcast one lane of a register, and loads are
+  /// dear enough that it should.
+  bool multipliesByLane = false;
   /// The vectors of one row of a contraction's register tile.
   int tileVectors = 0;
   int l1Bytes = 0, l2Bytes = 0;

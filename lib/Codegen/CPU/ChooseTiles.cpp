@@ -124,9 +124,11 @@ private:
     for (const Stream &term : model.terms)
       if (term.panel != 0 && !target.scalable)
         vectors = term.panel / lanes.least;
-    // Besides the sums, the registers hold one row's vectors and a broadcast.
+    // Besides the sums, the registers hold one row's vectors and a broadcast,
+    // or else a vector for each row to broadcast from.
+    int64_t spare = target.vectorRegisters - vectors - 1;
     rows = bestRows(
-        std::min((target.vectorRegisters - vectors - 1) / vectors, kMaxRows));
+        std::min(spare / (vectors + target.multipliesByLane), kMaxRows));
     while (rows * vectors * 2 <= kChainsToFillPipes && vectors < columnVectors)
       vectors *= 2;
     // Small weights stay in cache anyway, and then it is better to read and

@@ -23,6 +23,14 @@ KernelBuilder::KernelBuilder(func::FuncOp source, const Target &target,
         *this, pointer, advance(entry->getArgument(0), pointer, i)));
 }
 
+Value KernelBuilder::opaque(Value value) {
+  return pure<LLVM::InlineAsmOp>(value.getType(), ValueRange{value}, "", "=r,0",
+                                 /*has_side_effects=*/false,
+                                 /*is_align_stack=*/false,
+                                 LLVM::tailcallkind::TailCallKind::None,
+                                 LLVM::AsmDialectAttr(), ArrayAttr());
+}
+
 VectorType KernelBuilder::vectorOf(Type scalar) const {
   return VectorType::get({lanes.least}, scalar, {target.scalable});
 }

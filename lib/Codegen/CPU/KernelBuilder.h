@@ -26,6 +26,9 @@ public:
   mlir::Value task, scratch;
   mlir::ModuleOp module() const { return kernelModule; }
 
+  /// The same value, which LLVM can no longer take apart.
+  mlir::Value opaque(mlir::Value value);
+
   mlir::VectorType vectorOf(mlir::Type scalar) const;
   mlir::Value splat(mlir::TypedAttr scalar);
   /// 0, 1, 2, ... as i64.

@@ -101,8 +101,14 @@ Values TileEmitter::emitInnermost(Chain &chain, Values sums) {
   if (model.lastLanes)
     length = b.minimum(size, Index(--steps) - chain.start.back());
   auto run = [&](const Index &from, const Index &count, int64_t unroll) {
-    sums = b.loop(count, unroll, sums, [&](const Index &first, Values carried) {
+    sums = b.loop(count, unroll, sums, [&](Index first, Values carried) {
+      // Keeps LLVM from rebasing the addresses to offsets that SVE cannot
+      // encode.
+      if (b.target.usesSve && !first.isConstant())
+        first = b.opaque(b.value(first));
       for (int64_t copy = 0; copy < unroll; ++copy) {
+        if (b.target.multipliesByLane && unroll % b.lanes.least == 0)
+          chain.lane = copy % b.lanes.least;
         chain.position.back() = from + first + copy;
         if (copy == 0 && unroll > 1)
           prefetchNextBlock(chain);
@@ -110,6 +116,7 @@ Values TileEmitter::emitInnermost(Chain &chain, Values sums) {
       }
       return carried;
     });
+    chain.lane = std::nullopt;
   };
   int64_t unroll = tiles.getUnroll();
   bool isEven = (size % unroll == 0 || size >= steps) && steps % unroll == 0;
@@ -132,6 +139,13 @@ Point TileEmitter::pointOf(const Chain &chain, size_t row) const {
   return point;
 }
 
+bool TileEmitter::isRunOfBroadcasts(const Stream &term) const {
+  return !term.dependsOn(model.vectorLoop) && term.offset.steps.back() == 1 &&
+         llvm::all_of(term.bounds, [](const Bound &bound) {
+           return bound.index.steps.back() == 0;
+         });
+}
+
 Values TileEmitter::emitStep(const Chain &chain, Values sums, bool isRagged) {
   std::vector<Stream> terms = model.terms;
   std::optional<Bound> limit = isRagged ? model.lastLanes : std::nullopt;
@@ -143,6 +157,8 @@ Values TileEmitter::emitStep(const Chain &chain, Values sums, bool isRagged) {
     Point point = pointOf(chain, row);
     for (const Columns &columns : chain.tile.columns) {
       Values loads = llvm::map_to_vector(terms, [&](const Stream &term) {
+        if (chain.lane && op.isContraction() && isRunOfBroadcasts(term))
+          return memory.broadcastLane(term, point, *chain.lane);
         TypedAttr fill = term.element == identity.getType()
                              ? identity
                              : b.getZeroAttr(term.element);

@@ -41,6 +41,8 @@ private:
     /// For each loop of the sum: the box's start and length, and the position
     /// within it.
     Point start, length, position;
+    /// Where steps come a vector at a time, this one's place in its vector.
+    std::optional<int64_t> lane;
   };
 
   Values sumBlock(const Tile &tile, const Index &block);
@@ -48,6 +50,7 @@ private:
   Values emitInnermost(Chain &chain, Values sums);
   Values emitStep(const Chain &chain, Values sums, bool isRagged = false);
   Point pointOf(const Chain &chain, size_t row) const;
+  bool isRunOfBroadcasts(const Stream &term) const;
   void prefetchNextBlock(const Chain &chain);
   bool isUnrolled(const Chain &chain, size_t loop) const;
 

@@ -157,6 +157,22 @@ Value VectorMemory::addressOrFill(const Stream &stream, const Point &point,
   return b.advance(chosen, stream.element, inner);
 }
 
+/// SVE loads take only small offsets. LLVM would derive all of a tile's
+/// addresses from one register, at an add for each load, so each gets a base of
+/// its own.
+Value VectorMemory::addressOf(const Stream &stream, const Point &point) {
+  Index offset = offsetOf(stream, point);
+  Value base = b.addressOf(stream.source);
+  if (!b.target.usesSve || vectorLoop + 1 == extents.size())
+    return b.advance(base, stream.element, offset);
+  Index inner = point.back() * stream.offset.steps.back();
+  if (!inner.isConstant()) {
+    base = b.opaque(b.advance(base, stream.element, offset - inner));
+    offset = inner;
+  }
+  return b.advance(base, stream.element, offset);
+}
+
 Value VectorMemory::laneAddresses(Value address, Type element, Value offsets) {
   return b.pure<LLVM::GEPOp>(b.vectorOf(address.getType()), element, address,
                              ValueRange{offsets});
@@ -203,8 +219,7 @@ Value VectorMemory::load(const Stream &stream, Point point,
   bool usesFill =
       guards.allLanes && guards.perLane.empty() && (step == 0 || step == 1);
   Value address = usesFill ? addressOrFill(stream, point, guards.allLanes, fill)
-                           : b.advance(b.addressOf(stream.source),
-                                       stream.element, offsetOf(stream, point));
+                           : addressOf(stream, point);
   auto plainRead = [&] {
     // Panels are padded to whole vectors.
     return Values{read(address, step, stream.panel ? widened(columns) : columns,
@@ -233,6 +248,21 @@ Value VectorMemory::load(const Stream &stream, Point point,
                       : b.choose(firstAndLastHold(guards, point, columns),
                                  plainRead, maskedRead);
   return fromStored(vector.front(), stream.element);
+}
+
+Value VectorMemory::broadcastLane(const Stream &stream, Point point,
+                                  int64_t lane) {
+  point.back() += -lane;
+  Guards guards = guardsOf(stream, point);
+  TypedAttr zero = b.getZeroAttr(stream.element);
+  Value address = guards.allLanes
+                      ? addressOrFill(stream, point, guards.allLanes, zero)
+                      : addressOf(stream, point);
+  Value &run = loaded[{b.getInsertionBlock(), address, Value(), b.lanes.least,
+                       1, stream.element}];
+  if (!run)
+    run = read(address, 1, {{}, b.lanes.least}, zero, /*isConstant=*/true);
+  return vector::ShuffleOp::create(b, run, run, Extents(b.lanes.least, lane));
 }
 
 void VectorMemory::write(Value address, int64_t step, const Columns &columns,

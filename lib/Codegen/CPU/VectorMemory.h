@@ -18,6 +18,9 @@ public:
   /// `isConstant`, the kernel never writes them.
   mlir::Value load(const Stream &stream, Point point, const Columns &columns,
                    mlir::TypedAttr fill, bool isConstant);
+  /// A broadcast of a stream that is contiguous along the innermost loop and
+  /// has no bound on it, taken from the vector in which it is number `lane`.
+  mlir::Value broadcastLane(const Stream &stream, Point point, int64_t lane);
   /// Drops the elements that are out of bounds.
   void store(const Stream &stream, Point point, const Columns &columns,
              mlir::Value vector);
@@ -58,6 +61,7 @@ private:
                        const Columns &columns);
   mlir::Value firstAndLastHold(const Guards &guards, const Point &point,
                                const Columns &columns);
+  mlir::Value addressOf(const Stream &stream, const Point &point);
   mlir::Value addressOrFill(const Stream &stream, const Point &point,
                             mlir::Value isInside, mlir::TypedAttr fill);
   mlir::Value fillBuffer(mlir::TypedAttr fill, int64_t count);

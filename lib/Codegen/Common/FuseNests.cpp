@@ -211,10 +211,13 @@ std::optional<LinearMap> alignLoops(NestOp producer, Nest &produced,
                                     const LinearMap &read) {
   ArrayRef<int64_t> shape = shapedType(producer.getResult()).getShape();
   if (std::optional<LinearMap> loops = invert(read, shape, consumed.loops)) {
-    // Values past the end of the result must still be dropped.
-    if (product(produced.loopsAndTile()) != product(shape) &&
-        !invertWrites(consumer, consumed))
-      return std::nullopt;
+    // Values past the end of the result must still be dropped, and an axis of
+    // size 1 has no loop that would carry them there.
+    Extents extents = produced.loopsAndTile();
+    for (auto [index, size] : llvm::zip_equal(produced.writes.axes, shape))
+      if (!index.staysBelow(size, extents) &&
+          (size == 1 || !invertWrites(consumer, consumed)))
+        return std::nullopt;
     return loops->after(produced.writes);
   }
   std::optional<LinearMap> loopsOfResult = invertWrites(producer, produced);

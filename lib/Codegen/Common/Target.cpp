@@ -39,6 +39,7 @@ constexpr Target kNeon = {.name = "aarch64-neon",
                           .requirement = "AArch64 with NEON",
                           .vectorBytes = 16,
                           .vectorRegisters = 32,
+                          .multipliesByLane = true,
                           .tileVectors = 4,
                           .l1Bytes = 64 * kKiB,
                           .l2Bytes = 1024 * kKiB};
@@ -49,6 +50,7 @@ constexpr Target sve(StringRef name, StringRef requirement, int fixedBytes) {
   target.features = "+sve";
   target.requirement = requirement;
   target.usesSve = target.hasMasks = true;
+  target.multipliesByLane = false;
   target.scalable = fixedBytes == 0;
   target.vectorBytes = std::max(fixedBytes, kNeon.vectorBytes);
   return target;

@@ -1,0 +1,137 @@
+"""Times dlc beside its peers, in alternating turns, and prints the table of docs/performance.md."""
+
+import argparse
+import contextlib
+import json
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from estimate import print_estimates
+from report import Result, Row, draw_chart, print_report
+from worker import Worker
+from workloads import WORKLOADS, Workload
+
+ROUNDS = 5
+TURN_SECONDS = 0.2
+#: Peers round differently, but one that is further off is computing something else.
+AGREEMENT = 1e-2
+
+
+def compile_cold(model: Path) -> tuple[float, float]:
+    """Fills the empty cache. Returns the seconds that took, and the flops that dlc does."""
+    import dlc
+
+    start = time.perf_counter()
+    dlc.compile(model)
+    seconds = time.perf_counter() - start
+    with tempfile.TemporaryDirectory() as folder:
+        code = Path(folder, "model.ll")
+        subprocess.run(["dlc-compile", model, "-o", code], check=True)
+        flops = re.findall(r"\\22flops\\22:([0-9.e+]+)", code.read_text())
+    return seconds, sum(map(float, flops))
+
+
+def measure_peak(threads: int) -> float:
+    """The FMA peak in flops per second, as `dlc-run --profile` measures it."""
+    demo = Path(__file__).parents[1] / "examples/demo.mlir"
+    command = ["dlc-run", demo, "--random-inputs", "--profile", f"--threads={threads}"]
+    printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    return 1e9 * float(re.findall(r"FMA peak ([0-9.]+)", printed)[0])
+
+
+def race(engines: list[str], folder: Path, threads: int) -> dict[str, Result]:
+    workers: dict[str, Worker] = {}
+    with contextlib.ExitStack() as stack:
+        for engine in engines:
+            try:
+                workers[engine] = Worker(engine, folder, threads)
+            except (RuntimeError, EOFError) as error:
+                if engine == "dlc":
+                    raise
+                print(f"{engine} is left out: {error!s:.300}", file=sys.stderr)
+            else:
+                stack.callback(workers[engine].close)
+        for _ in range(ROUNDS):
+            for worker in workers.values():
+                worker.take_turn(TURN_SECONDS)
+        ours = workers["dlc"].output
+        for engine, worker in workers.items():
+            distance = np.linalg.norm(worker.output - ours) / np.linalg.norm(ours)
+            if not distance <= AGREEMENT:
+                print(f"{engine}'s result is {distance:.1e} from dlc's", file=sys.stderr)
+        return {
+            engine: Result(statistics.median(each.samples), each.open_seconds, each.peak_bytes())
+            for engine, each in workers.items()
+        }
+
+
+def measure(workload: Workload, options: argparse.Namespace, peaks: dict[int, float]) -> list[Row]:
+    folder = workload.prepare(options.models)
+    engines = ["dlc", *(peer for peer in workload.peers if peer not in options.without)]
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["DLC_CACHE_DIR"] = cache
+        compile_seconds, flops = compile_cold(folder / "model.onnx")
+        rows = []
+        for threads in options.threads:
+            results = race(engines, folder, threads)
+            share = flops / results["dlc"].seconds / peaks[threads]
+            rows.append(
+                Row(workload.name, workload.group, threads, compile_seconds, share, results)
+            )
+            times = ", ".join(f"{name} {each.seconds * 1e3:.4g}" for name, each in results.items())
+            print(f"{workload.name} on {threads}: {times} ms", file=sys.stderr)
+        return rows
+
+
+def parse_arguments() -> argparse.Namespace:
+    groups = [*sorted({workload.group for workload in WORKLOADS}), "estimates"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"workloads, or groups of them: {groups}")
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--without", nargs="+", default=[], metavar="PEER")
+    parser.add_argument("--chart", type=Path, help="draw the ratios to this file")
+    parser.add_argument("--json", type=Path, help="save the measurements to this file")
+    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
+    parser.add_argument("--models", type=Path, default=cache / "dlc-dev/bench")
+    options = parser.parse_args()
+    known = [*groups, *(workload.name for workload in WORKLOADS)]
+    for name in options.names:
+        if name not in known:
+            parser.error(f"unknown workload '{name}'; choose from {', '.join(known)}")
+    return options
+
+
+def main() -> None:
+    options = parse_arguments()
+    # These hold OpenBLAS to an older CPU's kernels, and CI keeps OpenVINO's telemetry off.
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(name, None)
+    os.environ["CI"] = "true"
+    peaks = {threads: measure_peak(threads) for threads in options.threads}
+    rows = [
+        row
+        for workload in WORKLOADS
+        if not options.names or {workload.name, workload.group} & set(options.names)
+        for row in measure(workload, options, peaks)
+    ]
+    if rows:
+        print_report(rows, peaks)
+    if not options.names or "estimates" in options.names:
+        resnet = next(workload for workload in WORKLOADS if workload.name == "resnet50")
+        print("\nResNet-50 on CPUs that are not at hand, by llvm-mca:\n")
+        print_estimates(resnet.prepare(options.models) / "model.onnx")
+    if options.json:
+        options.json.write_text(json.dumps(rows, default=vars))
+    if options.chart:
+        draw_chart(rows, options.chart)
+
+
+if __name__ == "__main__":
+    main()
