@@ -34,7 +34,7 @@ static DoubleDouble preciseLog(Scalar x) {
     series.push_back(2.0 / power);
   DoubleDouble factor = exactProduct(z.high, polynomial(z.high, series)) +
                         DoubleDouble{2.0 / 3, kTwoThirdsLow};
-  return DoubleDouble{k, 0} * DoubleDouble{std::numbers::ln2, kLn2Low} +
+  return DoubleDouble{k, k.like(0)} * DoubleDouble{std::numbers::ln2, kLn2Low} +
          DoubleDouble{s.high * 2, s.low * 2} + s * z * factor;
 }
 

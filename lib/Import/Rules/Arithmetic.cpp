@@ -120,8 +120,8 @@ static Tensor odd(Tensor x, Tensor magnitude) {
 
 /// Past this, `exp(-x)` no longer counts beside `exp(x)`, even in f64.
 constexpr double kOneSidedExp = 40;
-/// Past this, 1 no longer counts beside `x * x`, even in f64.
-constexpr double kHuge = 0x1p28;
+/// Past this, 1 no longer counts beside `x`, even in f64.
+constexpr double kHuge = 0x1p56;
 
 /// `exp(x) / 2`, which is still finite where `exp(x)` has just overflowed.
 static Tensor halfExp(Tensor x) {
