@@ -1,8 +1,10 @@
 """Whole networks as PyTorch exports them, against ONNX Runtime. With -s, prints each error."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
-import scipy.signal
+import scipy.io.wavfile
 import skimage.data
 import skimage.transform
 import torch
@@ -16,6 +18,9 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore::UserWarning", "ignore::torch.jit.TracerWarning"),
 ]
 
+SPEECH = Path(
+    "/usr/share/pocketsphinx/test/data/librivox/sense_and_sensibility_01_austen_64kb-0870.wav"
+)
 SENTENCE = "A compiler should give the same answer on every machine."
 PARAGRAPH = "Floating-point addition is not associative, so the order of a sum decides its bits. "
 
@@ -180,8 +185,10 @@ def test_whisper_encoder(dynamo, tmp_path):
     import transformers
 
     name = "openai/whisper-tiny"
-    sound = scipy.signal.chirp(np.arange(80_000) / 16_000, 100, 5, 4000)
+    if not SPEECH.exists():
+        pytest.skip("needs the recording in Debian's pocketsphinx-testdata")
+    rate, sound = scipy.io.wavfile.read(SPEECH)
     extract = transformers.AutoFeatureExtractor.from_pretrained(name)
-    feeds = dict(extract(sound, sampling_rate=16_000, return_tensors="np"))
+    feeds = dict(extract(sound / 2**15, sampling_rate=rate, return_tensors="np"))
     encoder = transformers.WhisperModel.from_pretrained(name).encoder
     check(export(encoder, feeds, tmp_path, dynamo, symbols=()), feeds, name)

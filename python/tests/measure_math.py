@@ -1,0 +1,61 @@
+"""Prints the rows of docs/math.md: each f32 function's worst error, against PyTorch's float64.
+
+A unary function gets all 2^32 inputs, which takes about a minute. Arguments name the ops.
+"""
+
+import sys
+
+import numpy as np
+import torch
+from onnx_models import one_node
+
+import dlc
+
+CHUNK = 2**16
+FUNCTIONS = [
+    *("Erf", "Sin", "Cos", "Tan", "Asin", "Acos", "Atan"),
+    *("Sinh", "Cosh", "Asinh", "Acosh", "Atanh", "Pow"),
+    *("Exp", "Log", "Tanh", "Sigmoid"),
+]
+#: Whatever is past the largest f32 counts as the next power of two, and so does infinity.
+OVERFLOW = 2.0**128
+
+
+def every_float():
+    low = np.arange(CHUNK, dtype=np.uint32)
+    for start in range(0, 2**32, CHUNK):
+        yield [(low + np.uint32(start)).view(np.float32)]
+
+
+def powers():
+    """2^28 pairs of any positive base and an exponent that spans the range of results."""
+    random = np.random.default_rng(0)
+    for _ in range(2**28 // CHUNK):
+        x = random.integers(1, 0x7F800000, CHUNK, np.uint32).view(np.float32)
+        yield [x, np.float32(random.uniform(-104, 89, CHUNK) / np.log(np.where(x == 1, 2, x)))]
+
+
+def errors_in_ulps(got, exact):
+    got, exact = got.double().clamp_(-OVERFLOW, OVERFLOW), exact.clamp_(-OVERFLOW, OVERFLOW)
+    binade = (exact.view(torch.int64) & 0x7FF << 52).view(torch.float64).clamp_(2.0**-126, 2.0**127)
+    errors = (got - exact).abs_().div_(binade)
+    if errors.sum().isnan():
+        errors.nan_to_num_(np.inf).masked_fill_(got.isnan() & exact.isnan(), 0)
+    return errors.numpy() * 2**23
+
+
+def measure(op):
+    model, worst, where = None, 0, None
+    for inputs in powers() if op == "Pow" else every_float():
+        model = model or dlc.compile(one_node(op, *inputs, fed=len(inputs))[0], threads=1)
+        exact = getattr(torch, op.lower())(*(torch.from_numpy(x).double() for x in inputs))
+        errors = errors_in_ulps(torch.from_numpy(model(*inputs)), exact)
+        if errors[index := errors.argmax()] > worst:
+            worst, where = errors[index], ", ".join(str(x[index]) for x in inputs)
+    print(f"| {op} | {np.ceil(worst * 100) / 100:.2f} | {where} |", flush=True)
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    for op in sys.argv[1:] or FUNCTIONS:
+        measure(op)
