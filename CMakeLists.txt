@@ -42,3 +42,8 @@ add_subdirectory(tools/dlc-compile)
 add_subdirectory(tools/dlc-run)
 add_subdirectory(python)
 add_subdirectory(test)
+
+option(DLC_FUZZ "Build the libFuzzer targets, and instrument what they test" OFF)
+if(DLC_FUZZ)
+  add_subdirectory(fuzz)
+endif()
