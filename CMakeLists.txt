@@ -1,4 +1,12 @@
 cmake_minimum_required(VERSION 3.25)
+
+# The compiler that dlc is tested with, unless the builder names another.
+if(NOT DEFINED CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX} AND NOT DLC_RUNTIME_ONLY)
+  find_program(DLC_TESTED_CXX clang++-22)
+  if(DLC_TESTED_CXX)
+    set(CMAKE_CXX_COMPILER ${DLC_TESTED_CXX})
+  endif()
+endif()
 project(dlc VERSION 0.1.0 LANGUAGES C CXX)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -14,16 +22,19 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-unused-parameter
                     -Wno-missing-field-initializers)
 
-include(GNUInstallDirs)
 
 option(DLC_RUNTIME_ONLY "Build the runtime alone, which needs no LLVM" OFF)
+option(BUILD_TESTING "Build the unit tests" ON)
 add_subdirectory(lib/Runtime)
 add_subdirectory(lib/Execution)
 include(cmake/AArch64.cmake)
+include(cmake/InstallRuntime.cmake)
 if(DLC_RUNTIME_ONLY)
+  add_subdirectory(unittests)
   return()
 endif()
 
+include(cmake/CheckDependencies.cmake)
 include(cmake/CompilerLibrary.cmake)
 
 add_subdirectory(include/dlc/Dialect)
@@ -47,3 +58,5 @@ option(DLC_FUZZ "Build the libFuzzer targets, and instrument what they test" OFF
 if(DLC_FUZZ)
   add_subdirectory(fuzz)
 endif()
+add_subdirectory(unittests)
+include(cmake/InstallTools.cmake)

@@ -30,6 +30,4 @@ foreach(source IN LISTS sources CMAKE_RUNTIME_OUTPUT_DIRECTORY)
   file(CREATE_LINK ${source} ${CMAKE_CURRENT_BINARY_DIR}/dlc/${name} SYMBOLIC)
 endforeach()
 
-if(SKBUILD)
-  install(TARGETS dlc-python DESTINATION .)
-endif()
+install(TARGETS dlc-python DESTINATION . COMPONENT wheel EXCLUDE_FROM_ALL)

@@ -4,16 +4,8 @@ dlc_compiler_library(DlcDriver
   Compiler.cpp
   Diagnostics.cpp
   Manifest.cpp
+  Probes.cpp
   ReferenceExecutable.cpp
   Servers.cpp
   Signature.cpp
-  LINK DlcExecution DlcReference DlcSupport DlcTransforms)
-
-# Until both libraries are in the tree, only .mlir on the reference target runs.
-foreach(library Codegen Import)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/lib/${library}/CMakeLists.txt)
-    target_link_libraries(DlcDriver PUBLIC Dlc${library})
-  else()
-    target_link_options(DlcDriver INTERFACE LINKER:--unresolved-symbols=ignore-all)
-  endif()
-endforeach()
+  LINK DlcCodegen DlcExecution DlcImport DlcReference DlcSupport DlcTransforms)

@@ -1,9 +1,8 @@
 #include "dlc/Driver/Compiler.h"
 
 #include "Diagnostics.h"
-#if __has_include("dlc/Codegen/Passes.h")
+#include "Probes.h"
 #include "dlc/Codegen/Passes.h"
-#endif
 #include "dlc/Dialect/Dialect.h"
 #include "dlc/Driver/Signature.h"
 #include "dlc/Import/Onnx.h"
@@ -22,7 +21,11 @@ namespace dlc {
 
 std::string GraphOptions::cacheKey() const {
   // Lengths keep a name from passing for anything else.
-  std::string key = llvm::formatv("direct {0}", directConvolutions);
+  std::string key =
+      llvm::formatv("direct {0} expose {1} widen {2}", directConvolutions,
+                    exposeEveryNode, widenToFloat64);
+  for (const std::string &name : exposedNodes)
+    key += llvm::formatv(" node {0} {1}", name.size(), name);
   for (const auto &[name, shape] : shapes)
     key += llvm::formatv(" shape {0} {1} {2}", name.size(), name,
                          formatShape(shape));
@@ -37,9 +40,7 @@ std::string GraphOptions::cacheKey() const {
 std::unique_ptr<MLIRContext> createContext() {
   DialectRegistry registry;
   registry.insert<DlcDialect, func::FuncDialect>();
-#if __has_include("dlc/Codegen/Passes.h")
   registerCodegenDialects(registry);
-#endif
   auto context = std::make_unique<MLIRContext>(registry);
   context->loadDialect<DlcDialect, func::FuncDialect>();
   context->printOpOnDiagnostic(false);
@@ -128,9 +129,14 @@ Expected<OwningOpRef<ModuleOp>> loadPinnedGraph(MLIRContext &context,
   auto graph = loadGraph(context, path, options);
   if (!graph)
     return graph;
+  if (options.widenToFloat64)
+    if (Error error = widenToFloat64(**graph))
+      return userError("{0}: {1}", path, toString(std::move(error)));
   onStage("pinning the arithmetic");
   if (Error error = pin(**graph, path, options))
     return error;
+  if (Error error = exposeNodes(**graph, options))
+    return userError("{0}: {1}", path, toString(std::move(error)));
   return graph;
 }
 

@@ -1,19 +1,8 @@
 #include "Diagnostics.h"
 
 #include "dlc/Support/Error.h"
-#include "llvm/Support/Path.h"
 
 using namespace mlir;
-
-std::string dlc::sourceName(Location location) {
-  if (auto node = location->findInstanceOf<NameLoc>())
-    return node.getName().str();
-  if (auto place = location->findInstanceOf<FileLineColLoc>())
-    return llvm::formatv("{0}:{1}",
-                         llvm::sys::path::filename(place.getFilename()),
-                         place.getLine());
-  return "";
-}
 
 dlc::FirstError::FirstError(MLIRContext &context)
     : handler(&context, [this](Diagnostic &diagnostic) {

@@ -7,9 +7,6 @@
 
 namespace dlc {
 
-/// The ONNX node's name, or else the place in a file, or else nothing.
-std::string sourceName(mlir::Location location);
-
 /// Keeps the first error emitted in its lifetime: the rest follow from it.
 class FirstError {
 public:

@@ -14,9 +14,9 @@ static bool fromJSON(const json::Value &value, Launch &launch,
          object.map("kernel", launch.kernel) &&
          object.map("flops", launch.flops) &&
          object.map("tasks", launch.tasks) && object.map("op", launch.op) &&
-         object.mapOptional("type", launch.result.type) &&
-         object.mapOptional("shape", launch.result.shape) &&
-         object.mapOptional("strides", launch.strides);
+         object.map("type", launch.result.type) &&
+         object.map("shape", launch.result.shape) &&
+         object.map("strides", launch.strides);
 }
 
 static json::Value toJSON(const Launch &launch) {

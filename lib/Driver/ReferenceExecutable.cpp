@@ -1,7 +1,7 @@
 #include "dlc/Driver/ReferenceExecutable.h"
 
-#include "Diagnostics.h"
 #include "dlc/Dialect/PinnedOps.h"
+#include "dlc/Dialect/SourceName.h"
 #include "dlc/Driver/CachedSource.h"
 #include "dlc/Driver/Manifest.h"
 #include "dlc/Reference/Interpreter.h"

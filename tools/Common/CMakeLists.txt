@@ -1,5 +1,6 @@
 # A cached model is used only by the very compiler that made it.
 get_property(libraries GLOBAL PROPERTY DLC_COMPILER_LIBRARIES)
+list(APPEND libraries DlcImport)
 list(TRANSFORM libraries REPLACE "(.+)" "$<TARGET_FILE:\\1>" OUTPUT_VARIABLE files)
 add_custom_command(OUTPUT CompilerBuild.cpp
   COMMAND ${CMAKE_COMMAND} -DOUTPUT=CompilerBuild.cpp -DSEED=${LLVM_PACKAGE_VERSION}

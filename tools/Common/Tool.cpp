@@ -7,6 +7,8 @@
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/PrettyStackTrace.h"
 
+#include <csignal>
+
 using namespace llvm;
 
 namespace dlc {
@@ -80,6 +82,8 @@ Error ModelFlags::bindSingleDims(StringRef use) {
 int Tool::main(int argc, char **argv,
                function_ref<Error(ArrayRef<std::string>)> body) {
   InitLLVM crashReports(argc, argv);
+  // A write past the limit on file size then fails as one to a full disk does.
+  signal(SIGXFSZ, SIG_IGN);
   setBugReportMsg("This is a fault in dlc. Please report it with the model and "
                   "the lines below.\n");
   bool wantsHelp = false, wantsVersion = false;

@@ -11,11 +11,6 @@ using namespace llvm;
 namespace dlc {
 namespace {
 
-template <typename Range> auto *findNamed(Range &range, StringRef name) {
-  auto found = find_if(range, [&](auto &item) { return item.name == name; });
-  return found == range.end() ? nullptr : &*found;
-}
-
 /// Finds what it can before the time is spent on compiling.
 Error checkFeeds(const Signature &signature, const JobOptions &options) {
   for (const std::string &name : make_first_range(options.graph.shapes)) {
@@ -150,6 +145,8 @@ Error Job::load(const JobOptions &options) {
   if (options.isSharedObject()) {
     if (!options.graph.values.empty())
       return userError("{0} is compiled, so --value cannot change it", model);
+    if (!options.graph.exposedNodes.empty())
+      return userError("--dump needs the source of {0}", model);
     if (Error error = locateSharedObject(model).moveInto(artifact.location))
       return error;
   } else {

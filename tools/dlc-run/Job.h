@@ -8,6 +8,12 @@
 
 namespace dlc {
 
+template <typename Range> auto *findNamed(Range &range, llvm::StringRef name) {
+  auto found =
+      llvm::find_if(range, [&](auto &item) { return item.name == name; });
+  return found == range.end() ? nullptr : &*found;
+}
+
 struct JobOptions : ModelFlags {
   std::string model;
   std::vector<Tensor> feeds;
@@ -36,6 +42,7 @@ public:
   bool runsInProcess() const { return isInProcess; }
 
   std::vector<Tensor> inputs, outputs;
+  uint64_t seed = 0, step = 0;
 
 private:
   llvm::Error load(const JobOptions &options);
@@ -46,7 +53,7 @@ private:
   std::shared_ptr<void> temporaryFiles;
   std::unique_ptr<Executable> executable;
   bool isInProcess = true;
-  uint64_t variant = 0, seed = 0, step = 0;
+  uint64_t variant = 0;
 };
 
 } // namespace dlc

@@ -1,6 +1,9 @@
 // Runs a model, and reports on its results.
-#include "Job.h"
+#include "Accuracy.h"
+#include "Check.h"
 #include "Npy.h"
+#include "Record.h"
+#include "Timing.h"
 #include "dlc/Driver/ReferenceExecutable.h"
 #include "dlc/Support/Error.h"
 #include "llvm/ADT/StringExtras.h"
@@ -11,7 +14,9 @@ using namespace llvm;
 namespace {
 
 struct Options : JobOptions {
-  std::string output;
+  std::string output, trace, record, otherModel;
+  bool benchmarks = false, profiles = false, checks = false, diffs = false,
+       showsLayerErrors = false;
 };
 
 void addFlags(Flags &flags, Options &options) {
@@ -42,6 +47,31 @@ void addFlags(Flags &flags, Options &options) {
   flags.add("--seed=S", "for random ops and inputs; 0 by default",
             options.seed);
   flags.add("--step=N", "for random ops; 0 by default", options.step);
+  flags.add("--benchmark", "time the model", options.benchmarks);
+  flags.add("--profile[=FILE.json]",
+            "time each kernel; the file is for Perfetto", [&](StringRef path) {
+              options.profiles = true;
+              options.trace = path;
+              return Error::success();
+            });
+  flags.add("--check",
+            "compare several thread counts with the\nreference, and name the "
+            "first op that differs",
+            options.checks);
+  flags.add("--record FILE.json", "save a digest of each op", options.record);
+  flags.add(
+      "--diff",
+      "take two records in place of MODEL, and name\nthe first op that differs",
+      options.diffs);
+  flags.add("--dump NODE", "make a node's value the output node:NODE",
+            [&](StringRef node) {
+              options.graph.exposedNodes.insert(node.str());
+              return Error::success();
+            });
+  flags.add("--layer-errors", "print each node's error against float64",
+            options.showsLayerErrors);
+  flags.add("--compare OTHER", "print how far another model's outputs are",
+            options.otherModel);
 }
 
 void printOutput(const Tensor &tensor) {
@@ -64,7 +94,36 @@ Error save(StringRef path, ArrayRef<Tensor> tensors) {
   return writeNpy(path, tensors.front());
 }
 
+Error runOnce(Job &job, StringRef recordPath) {
+  if (recordPath.empty())
+    return job.run();
+  Expected<Record> record = Record::make(job);
+  return record ? record->write(recordPath) : record.takeError();
+}
+
+Error report(Job &job, const Options &options) {
+  for_each(job.outputs, printOutput);
+  outs().flush();
+  const std::pair<bool, std::function<Error()>> steps[] = {
+      {!options.output.empty(),
+       [&] { return save(options.output, job.outputs); }},
+      {options.benchmarks, [&] { return benchmark(job); }},
+      {options.profiles, [&] { return profile(job, options.trace); }},
+      {!options.otherModel.empty(),
+       [&] { return compareOutputs(job, options, options.otherModel); }},
+      {options.showsLayerErrors, [&] { return printLayerErrors(options); }},
+      {options.checks, [&] { return checkBits(options); }}};
+  for (const auto &[isWanted, step] : steps)
+    if (Error error = isWanted ? step() : Error::success())
+      return error;
+  return Error::success();
+}
+
 Error run(ArrayRef<std::string> arguments, Options &options) {
+  if (options.diffs)
+    return arguments.size() == 2
+               ? diffRecords(arguments[0], arguments[1])
+               : userError("--diff takes two files that --record wrote");
   if (Error error = onlyModel(arguments).moveInto(options.model))
     return error;
   if (Error error = options.bindSingleDims("a run"))
@@ -72,11 +131,9 @@ Error run(ArrayRef<std::string> arguments, Options &options) {
   Expected<Job> job = Job::open(options);
   if (!job)
     return job.takeError();
-  if (Error error = job->run())
+  if (Error error = runOnce(*job, options.record))
     return error;
-  for_each(job->outputs, printOutput);
-  return options.output.empty() ? Error::success()
-                                : save(options.output, job->outputs);
+  return report(*job, options);
 }
 
 } // namespace
@@ -92,7 +149,12 @@ int main(int argc, char **argv) {
             "Usage: dlc-run MODEL [options]\n\n"
             "Runs an .onnx, .mlir or compiled .so model, and prints a few "
             "values and a\ndigest of each output.",
-            "  dlc-run net.onnx --input x=photo.npy --output result.npz\n"};
+            "  dlc-run net.onnx --input x=photo.npy --output result.npz\n"
+            "  dlc-run net.onnx --random-inputs --dim batch=8 --benchmark\n"
+            "  dlc-run net.onnx --inputs feeds.npz --profile=trace.json\n"
+            "  dlc-run net.onnx --random-inputs --target=aarch64-sve --check\n"
+            "  dlc-run net.onnx --inputs feeds.npz --record here.json\n"
+            "  dlc-run --diff here.json there.json\n"};
   Options options;
   addFlags(tool.flags, options);
   return tool.main(argc, argv, [&](ArrayRef<std::string> arguments) {

@@ -8,8 +8,11 @@
 #include "llvm/Support/Error.h"
 
 #include <map>
+#include <set>
 
 namespace dlc {
+
+constexpr llvm::StringLiteral kExposedNodePrefix = "node:";
 
 /// What decides the pinned graph of a model file, and so its bits.
 struct GraphOptions {
@@ -21,6 +24,12 @@ struct GraphOptions {
   bool directConvolutions = false;
   /// The elements, between commas, of each input that decides shapes.
   std::map<std::string, std::string> values;
+  /// Nodes whose values become further outputs, named by `kExposedNodePrefix`
+  /// and the node's name.
+  std::set<std::string> exposedNodes;
+  bool exposeEveryNode = false;
+  /// Compute in float64 what the model computes in float32.
+  bool widenToFloat64 = false;
 
   /// Differs for options that differ. Every field must be in it.
   std::string cacheKey() const;

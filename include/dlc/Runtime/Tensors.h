@@ -4,6 +4,8 @@
 
 #include "dlc/Runtime/format.h"
 
+#include <algorithm>
+
 namespace dlc::runtime {
 
 struct ElementType {
@@ -50,7 +52,9 @@ inline MemoryNeed memoryNeed(const dlc_model_info &model,
         variant.tensors[i].bytes;
   need.weights = model.weights_header.bytes;
   need.code = model.code_bytes;
-  need.workspace = variant.shared_bytes + threads * variant.thread_bytes;
+  need.workspace =
+      std::max<uint64_t>(variant.shared_bytes + threads * variant.thread_bytes,
+                         DLC_WORKSPACE_ALIGNMENT);
   need.stack = threads * model.stack_bytes;
   return need;
 }

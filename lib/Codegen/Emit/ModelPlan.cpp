@@ -2,6 +2,7 @@
 
 #include "Common/Layout.h"
 #include "dlc/Dialect/Constants.h"
+#include "dlc/Dialect/SourceName.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/xxhash.h"
@@ -23,14 +24,6 @@ static int64_t integerAttr(Operation *op, StringRef name) {
   return op->getAttrOfType<IntegerAttr>(name).getInt();
 }
 
-static std::string ownerOf(Location loc) {
-  if (auto named = loc->findInstanceOf<NameLoc>())
-    return named.getName().str();
-  if (auto position = loc->findInstanceOf<FileLineColLoc>())
-    return "line " + std::to_string(position.getLine());
-  return "unnamed";
-}
-
 namespace {
 
 class PlanReader {
@@ -49,7 +42,7 @@ public:
     for (LaunchOp op : main.getOps<LaunchOp>()) {
       LaunchPlan launch{
           .kernel = addKernel(symbols.lookup<ModuleOp>(op.getKernel())),
-          .owner = ownerOf(op.getLoc()),
+          .owner = sourceName(op.getLoc()),
           .result = cast<MemRefType>(op.getArgs().back().getType())};
       if (op->hasAttr(kPinnedOpAttr))
         launch.pinnedOp = integerAttr(op, kPinnedOpAttr);
@@ -162,6 +155,8 @@ std::string ModelPlan::manifest() const {
           {"flops", kernel.flops},
           {"tasks", kernel.tasks},
           {"op", launch.pinnedOp},
+          {"type",
+           static_cast<int64_t>(spell(launch.result.getElementType()).number)},
           {"shape", Array(launch.result.getShape())},
           {"strides", Array(launch.result.getStridesAndOffset().first)}});
     }

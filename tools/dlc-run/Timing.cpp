@@ -1,0 +1,148 @@
+#include "Timing.h"
+
+#include "Peak.h"
+#include "dlc/Support/Error.h"
+#include "dlc/Support/Files.h"
+
+using namespace llvm;
+
+namespace dlc {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double secondsSince(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+/// At least 3 runs and at most `limit`, and in between as many as take a
+/// second.
+Error repeat(int limit, function_ref<Error()> run) {
+  Clock::time_point start = Clock::now();
+  for (int runs = 0; runs < 3 || (runs < limit && secondsSince(start) < 1);
+       ++runs)
+    if (Error error = run())
+      return error;
+  return Error::success();
+}
+
+double median(std::vector<double> samples) {
+  sort(samples);
+  return (samples[(samples.size() - 1) / 2] + samples[samples.size() / 2]) / 2;
+}
+
+std::string conditions(const Job &job) {
+  int threads = job.description().threads;
+  return formatv("{0}, {1} thread{2}{3}", job.description().target, threads,
+                 threads == 1 ? "" : "s",
+                 job.runsInProcess() ? "" : ", emulated");
+}
+
+/// The time at which a run began, and then that at which each launch ended.
+using Timeline = std::vector<double>;
+
+Error writeTrace(StringRef path, ArrayRef<Launch> launches,
+                 ArrayRef<Timeline> runs) {
+  json::Array events;
+  auto add = [&](StringRef name, double start, double end, json::Object args) {
+    events.push_back(json::Object{{"name", name},
+                                  {"ph", "X"},
+                                  {"pid", 1},
+                                  {"tid", 1},
+                                  {"ts", start * 1e6},
+                                  {"dur", (end - start) * 1e6},
+                                  {"args", std::move(args)}});
+  };
+  for (const Timeline &run : runs) {
+    add("run", run.front(), run.back(), {});
+    for (auto [i, launch] : enumerate(launches))
+      add(launch.result.name, run[i], run[i + 1],
+          json::Object{{"kernel", launch.kernel},
+                       {"flops", launch.flops},
+                       {"tasks", launch.tasks}});
+  }
+  return writeFile(path, [&](raw_ostream &out) {
+    out << json::Value(json::Object{{"traceEvents", std::move(events)}});
+  });
+}
+
+void printProfile(ArrayRef<Launch> launches, ArrayRef<Timeline> runs,
+                  double peak) {
+  std::vector<double> seconds;
+  double totalSeconds = 0, totalFlops = 0;
+  for (auto [i, launch] : enumerate(launches)) {
+    std::vector<double> samples;
+    for (const Timeline &run : runs)
+      samples.push_back(run[i + 1] - run[i]);
+    totalSeconds += seconds.emplace_back(median(samples));
+    totalFlops += static_cast<double>(launch.flops);
+  }
+  auto printRow = [&](auto... cells) {
+    outs() << formatv("{0,10} {1,6} {2,8} {3,7} {4,6}  {5,-16} {6}\n",
+                      cells...);
+  };
+  auto printTime = [&](double time, double flops, StringRef tasks,
+                       StringRef kernel, StringRef node) {
+    double speed = time > 0 ? flops / time : 0;
+    printRow(formatv("{0:F3}", time * 1e3).str(),
+             formatv("{0:P1}", time > 0 ? time / totalSeconds : 0).str(),
+             speed > 0 ? formatv("{0:F1}", speed / 1e9).str() : "-",
+             speed > 0 && peak > 0 ? formatv("{0:P0}", speed / peak).str()
+                                   : "-",
+             tasks, kernel, node);
+  };
+  printRow("ms", "share", "GFLOP/s", "of peak", "tasks", "kernel", "node");
+  for (auto [launch, time] : zip_equal(launches, seconds))
+    printTime(time, static_cast<double>(launch.flops),
+              std::to_string(launch.tasks), launch.kernel, launch.result.name);
+  printTime(totalSeconds, totalFlops, "", "total", "");
+}
+
+} // namespace
+
+Error benchmark(Job &job) {
+  std::vector<double> seconds;
+  Error error = repeat(100'000, [&] {
+    Clock::time_point start = Clock::now();
+    Error failure = job.run();
+    seconds.push_back(secondsSince(start));
+    return failure;
+  });
+  if (!error)
+    outs() << formatv("benchmark ({0}): median {1:F3} ms, fastest {2:F3} ms, "
+                      "slowest {3:F3} ms, {4} runs\n",
+                      conditions(job), median(seconds) * 1e3,
+                      *min_element(seconds) * 1e3, *max_element(seconds) * 1e3,
+                      seconds.size());
+  return error;
+}
+
+Error profile(Job &job, StringRef tracePath) {
+  Expected<std::vector<Launch>> launches = job.launches();
+  if (!launches)
+    return launches.takeError();
+  std::vector<Timeline> runs;
+  Clock::time_point start = Clock::now();
+  if (Error error = repeat(50, [&] {
+        Timeline &times = runs.emplace_back(launches->size() + 1);
+        times[0] = secondsSince(start);
+        return job.runAndListen(
+            [&](size_t launch) { times[launch + 1] = secondsSince(start); });
+      }))
+    return error;
+
+  const ModelDescription &model = job.description();
+  outs() << formatv("profile ({0}): medians of {1} runs", conditions(job),
+                    runs.size());
+  double peak = 0;
+  if (job.runsInProcess() && model.target != kReferenceTarget) {
+    peak = measurePeakFlops(model.threads, model.target == "x86-64-v4");
+    outs() << formatv("; measured f32 FMA peak {0:F1} GFLOP/s", peak / 1e9);
+  }
+  outs() << '\n';
+  printProfile(*launches, runs, peak);
+  return tracePath.empty() ? Error::success()
+                           : writeTrace(tracePath, *launches, runs);
+}
+
+} // namespace dlc
