@@ -31,10 +31,14 @@ int64_t panelWidth(const Target &target, VectorLanes lanes, int64_t columns) {
   return vectors * lanes.least;
 }
 
+/// The copies made so far, by source, index map and type. The steps of a
+/// recurrent layer all read the same weights.
+using Copies = DenseMap<std::tuple<Value, AffineMap, Type>, Value>;
+
 class Packer {
 public:
-  Packer(NestOp op, const Target &target)
-      : op(op), nest(Nest::of(op)), target(target), builder(op),
+  Packer(NestOp op, const Target &target, Copies &copies)
+      : copies(copies), op(op), nest(Nest::of(op)), target(target), builder(op),
         vectorLoop(op.getVectorLoopAttr().getInt()) {}
 
   void run() {
@@ -60,9 +64,14 @@ private:
   }
 
   Value copy(Value source, const LinearMap &map, ArrayRef<int64_t> shape) {
-    NestOp copy = createCopy(builder, op.getLoc(), source, map, shape);
-    copy.setVectorLoop(shape.size() - 1);
-    return copy.getResult();
+    Value &known = copies[{source, map.toAffine(op.getContext()),
+                           shapedType(source).clone(shape)}];
+    if (!known) {
+      NestOp copy = createCopy(builder, op.getLoc(), source, map, shape);
+      copy.setVectorLoop(shape.size() - 1);
+      known = copy.getResult();
+    }
+    return known;
   }
 
   /// The packed axes are the term's other loops, the panel, the loops of the
@@ -137,6 +146,7 @@ private:
     term.source = padded.getResult();
   }
 
+  Copies &copies;
   NestOp op;
   Nest nest;
   const Target &target;
@@ -150,9 +160,10 @@ struct PackOperands : dlc::impl::PackOperandsBase<PackOperands> {
     std::optional<Target> target = findTarget(targetName, getOperation());
     if (!target)
       return signalPassFailure();
+    Copies copies;
     for (NestOp op : getOperation().getOps<NestOp>())
       if (op.getVectorLoop())
-        Packer(op, *target).run();
+        Packer(op, *target, copies).run();
   }
 };
 

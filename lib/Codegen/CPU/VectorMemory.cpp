@@ -84,6 +84,12 @@ Value VectorMemory::tailMask(const Columns &columns) {
 Value VectorMemory::fullMask(const Guards &guards, const Point &point,
                              const Columns &columns) {
   Value mask = tailMask(columns);
+  // LLVM 22 for AVX2 can turn the constant half of a mask into a plain load,
+  // which faults, so a tail that meets other bounds is not a constant to it.
+  if (!columns.mask && columns.count < b.lanes.least)
+    mask =
+        b.pure<arith::CmpIOp>(arith::CmpIPredicate::ult, b.laneNumbers(),
+                              laneValues(b.opaque(b.value(columns.count)), 0));
   if (guards.allLanes)
     mask = b.both(mask,
                   b.pure<vector::BroadcastOp>(mask.getType(), guards.allLanes));
@@ -324,7 +330,7 @@ Value VectorMemory::lookUp(Value table, ValueRange indices,
   Type element = scalarType(type.getElementType());
   TypedAttr zero = stored(b.getZeroAttr(element));
   auto number = [&](int64_t n) { return b.splat(b.getI64IntegerAttr(n)); };
-  Value mask = tailMask(columns), offsets = number(0);
+  Value mask = fullMask({}, {}, columns), offsets = number(0);
   for (auto [index, size, stride] :
        llvm::zip_equal(indices, type.getShape(), stridesOf(table))) {
     mask = b.both(mask, b.pure<arith::CmpIOp>(arith::CmpIPredicate::ult, index,
