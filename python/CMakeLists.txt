@@ -21,7 +21,7 @@ target_link_options(dlc-python PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(dlc-python PROPERTIES
   OUTPUT_NAME _runtime LIBRARY_OUTPUT_DIRECTORY dlc)
-add_dependencies(dlc-python dlc-compile dlc-run)
+add_dependencies(dlc-python dlc-compile dlc-opt dlc-run)
 
 file(GLOB sources CONFIGURE_DEPENDS dlc/[a-z]* dlc/_[a-z]* dlc/__*.py)
 file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/dlc)

@@ -7,5 +7,6 @@ dlc_compiler_library(DlcDialect
   MovementOps.cpp
   NetworkOps.cpp
   ShapeRules.cpp
+  TrainingOps.cpp
   WindowOps.cpp
   PinnedOps.cpp)

@@ -37,6 +37,7 @@ add_library(DlcImport STATIC
   Rules/Matrices.cpp
   Rules/Movement.cpp
   Rules/Normalization.cpp
+  Rules/Random.cpp
   Rules/Recurrent.cpp
   Rules/Reductions.cpp
   Rules/Resize.cpp

@@ -60,7 +60,7 @@ Tensor Graph::add(const OperationState &state, bool inferType) {
           ? !isa<ConstantOp, IotaOp>(op)
           : llvm::any_of(op->getOperands(),
                          [&](Value value) { return varying.contains(value); }))
-    varying.insert(result);
+    varying.insert_range(op->getResults());
   return {*this, result};
 }
 

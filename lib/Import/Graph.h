@@ -44,6 +44,9 @@ public:
   Shape knownIntegers(Tensor tensor);
   llvm::SmallVector<double> knownFloats(Tensor tensor);
 
+  /// Numbers the random ops, in the order of their nodes.
+  uint64_t nextRandomNumber() { return randomCount++; }
+
   /// Erases what no result depends on.
   void eraseUnused();
 
@@ -62,6 +65,7 @@ private:
   mlir::OpBuilder builder;
   mlir::Location location;
   int64_t opCount = 0;
+  uint64_t randomCount = 0;
   llvm::DenseSet<mlir::Value> varying;
   llvm::DenseMap<mlir::Value, ConstantOp> evaluated;
 };

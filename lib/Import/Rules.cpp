@@ -15,6 +15,7 @@ const llvm::StringMap<Rule> &allRules() {
              matrixRules,
              movementRules,
              normalizationRules,
+             randomRules,
              recurrentRules,
              reductionRules,
              resizeRules,

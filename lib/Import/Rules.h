@@ -27,6 +27,7 @@ Rules lossRules();
 Rules matrixRules();
 Rules movementRules();
 Rules normalizationRules();
+Rules randomRules();
 Rules recurrentRules();
 Rules reductionRules();
 Rules resizeRules();

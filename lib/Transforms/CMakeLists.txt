@@ -9,6 +9,7 @@ dlc_compiler_library(DlcTransforms
   LowerContractions.cpp
   LowerElementwise.cpp
   LowerMovement.cpp
+  LowerRandom.cpp
   LowerReductions.cpp
   Lowering.cpp
   MapBuilder.cpp
@@ -18,5 +19,17 @@ dlc_compiler_library(DlcTransforms
   Remainder.cpp
   Scalar.cpp
   Winograd.cpp
+  Training/Autodiff.cpp
+  Training/Batch.cpp
+  Training/BatchStatistics.cpp
+  Training/BindBatch.cpp
+  Training/BuildStep.cpp
+  Training/ContractionGradients.cpp
+  Training/ElementwiseGradients.cpp
+  Training/Entry.cpp
+  Training/MovementGradients.cpp
+  Training/Optimizer.cpp
+  Training/ReductionGradients.cpp
+  Training/SplitStep.cpp
   Trigonometry.cpp
   LINK DlcDialect DlcReference)

@@ -122,9 +122,11 @@ Scalar dlc::tanh(Scalar x) {
   auto [biased, r] = reduceByLn2(atMost(abs(x) * 2, kSaturation), format.bias);
   Scalar scale = (biased << format.fractionBits).bitcast(x.type());
   Scalar tail = expm1OfReduced(r);
-  Scalar below = fma(scale, tail, scale - 1);
-  Scalar above = fma(scale, tail, scale + 1);
-  return copySign(below / above, x);
+  // Above one half, the distance from 1 is the smaller number to round.
+  Scalar large = abs(x) > 0.55;
+  Scalar ratio = select(large, 2, fma(scale, tail, scale - 1)) /
+                 fma(scale, tail, scale + 1);
+  return copySign(select(large, 1 - ratio, ratio), x);
 }
 
 Scalar dlc::sigmoid(Scalar x) {

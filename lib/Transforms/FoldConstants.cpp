@@ -2,7 +2,7 @@
 
 #include "dlc/Dialect/Constants.h"
 #include "dlc/Dialect/LinearMap.h"
-#include "dlc/Dialect/PinnedOps.h"
+#include "dlc/Dialect/NetworkOps.h"
 #include "dlc/Reference/Interpreter.h"
 #include "dlc/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -28,7 +28,7 @@ std::optional<SmallVector<Operation *>> dlc::constantSlice(Value value) {
       {value.getDefiningOp(), false}};
   while (!stack.empty()) {
     auto [op, operandsDone] = stack.pop_back_val();
-    if (!op || isa<RunArgumentOp>(op) || !isPure(op))
+    if (!op || isa<RunArgumentOp, RandomOp>(op) || !isPure(op))
       return std::nullopt;
     if (operandsDone)
       slice.push_back(op);

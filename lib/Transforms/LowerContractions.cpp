@@ -153,16 +153,12 @@ static Lowered lower(Emitter &builder, ConvTransposeOp conv) {
   if (type.getNumElements() == 0)
     return splat(builder, type, 0);
   SmallVector<WindowAxis> window = conv.getWindow();
-  SmallVector<int64_t> loops(type.getShape()), phases;
-  size_t rank = loops.size();
-  LinearMap writes = LinearMap::identity(rank + window.size());
+  SmallVector<int64_t> loops(type.getShape()), phases, strides;
   for (auto [i, axis] : llvm::enumerate(window)) {
     phases.push_back(std::min(axis.stride, loops[2 + i]));
     loops[2 + i] = llvm::divideCeilSigned(loops[2 + i], axis.stride);
-    writes.axes[2 + i] = writes.axes[rank + i];
-    writes.axes[2 + i].steps[2 + i] = axis.stride;
+    strides.push_back(axis.stride);
   }
-  writes.axes.truncate(rank);
   int64_t phaseCount = ShapedType::getNumElements(phases);
   if (phaseCount > kMaxPhases)
     return emitError(conv.getLoc(), "the strides of a transposed convolution "
@@ -170,18 +166,19 @@ static Lowered lower(Emitter &builder, ConvTransposeOp conv) {
            << phaseCount << "; the limit is " << kMaxPhases;
 
   SmallVector<Value> parts;
-  SmallVector<int64_t> strides = rowMajorStrides(phases);
+  SmallVector<int64_t> periods = rowMajorStrides(phases);
   for (int64_t phase = 0; phase < phaseCount; ++phase) {
     SmallVector<Taps> axes;
-    for (auto [axis, count, stride] : llvm::zip_equal(window, phases, strides))
-      axes.push_back(tapsOfPhase(axis, phase / stride % count));
+    for (auto [axis, count, period] : llvm::zip_equal(window, phases, periods))
+      axes.push_back(tapsOfPhase(axis, phase / period % count));
     bool reached = llvm::all_of(axes, [](Taps axis) { return axis.count > 0; });
     parts.push_back(reached ? convolve(builder, conv, type.clone(loops), axes)
                             : splat(builder, type.clone(loops), 0));
   }
   if (type.getShape() == ArrayRef(loops) && phaseCount == 1)
     return addBias(builder, parts.front(), conv.getBias());
-  MapBuilder map(builder, type, loops, phases, writes);
+  MapBuilder map =
+      MapBuilder::interleaving(builder, type, loops, phases, strides);
   auto values =
       llvm::map_to_vector(parts, [&](Value part) { return map.read(part); });
   return addBias(builder, map.yield(values), conv.getBias());

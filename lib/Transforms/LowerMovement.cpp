@@ -76,5 +76,6 @@ Lowered dlc::lowerMovement(Emitter &builder, Operation *op) {
             MapBuilder map(builder, tensorType(typed.getResult()));
             return map.yield(element(map, typed));
           })
+      .Case([](BatchTotalOp total) { return total.getInput(); })
       .Default(Value());
 }

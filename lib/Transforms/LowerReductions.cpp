@@ -123,8 +123,7 @@ static Value softmax(Emitter &builder, Value input, int64_t axis,
   return row.combine(builder, shifted, logTotal, subtract);
 }
 
-/// Where the taps of each window lie, for a tensor with `leading` other axes.
-static LinearMap windowMap(ArrayRef<WindowAxis> window, size_t leading) {
+LinearMap dlc::windowMap(ArrayRef<WindowAxis> window, size_t leading) {
   size_t rank = leading + window.size();
   LinearMap read = LinearMap::identity(rank + window.size());
   read.axes.truncate(rank);

@@ -1,5 +1,7 @@
 #include "Lowering.h"
 
+#include "Training/BatchStatistics.h"
+
 #include "dlc/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -15,7 +17,7 @@ using namespace dlc;
 using Rule = Lowered (*)(Emitter &, Operation *);
 
 constexpr Rule kSumRules[] = {lowerContraction, lowerReduction};
-constexpr Rule kMapRules[] = {lowerElementwise, lowerMovement};
+constexpr Rule kMapRules[] = {lowerElementwise, lowerMovement, lowerRandom};
 
 static LogicalResult applyRules(Block &block, ArrayRef<Rule> rules) {
   for (Operation &op : llvm::make_early_inc_range(block)) {
@@ -35,7 +37,8 @@ static LogicalResult applyRules(Block &block, ArrayRef<Rule> rules) {
 }
 
 LogicalResult dlc::lowerNetworkOps(Block &block) {
-  return success(succeeded(applyRules(block, kSumRules)) &&
+  return success(succeeded(expandBatchStatistics(block, {})) &&
+                 succeeded(applyRules(block, kSumRules)) &&
                  succeeded(applyRules(block, kMapRules)));
 }
 

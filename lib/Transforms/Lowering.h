@@ -18,6 +18,7 @@ Lowered lowerContraction(Emitter &builder, mlir::Operation *op);
 Lowered lowerReduction(Emitter &builder, mlir::Operation *op);
 Lowered lowerElementwise(Emitter &builder, mlir::Operation *op);
 Lowered lowerMovement(Emitter &builder, mlir::Operation *op);
+Lowered lowerRandom(Emitter &builder, mlir::Operation *op);
 
 /// Replaces every network op of `block`, as the lowering passes together do.
 mlir::LogicalResult lowerNetworkOps(mlir::Block &block);
@@ -36,6 +37,9 @@ struct Contraction {
                     mlir::Value lhsValue, mlir::Value rhsValue,
                     OrderAttr order) const;
 };
+
+/// Takes `leading` other axes, a window's position and a tap to an element.
+LinearMap windowMap(llvm::ArrayRef<WindowAxis> window, size_t leading);
 
 /// The number of taps that count in each window, without the `[N, C]` axes.
 mlir::Value averagePoolDivisors(Emitter &builder, AveragePoolOp average);

@@ -16,6 +16,21 @@ MapBuilder::MapBuilder(Emitter &builder, RankedTensorType result,
   inside.setInsertionPointToEnd(body.get());
 }
 
+MapBuilder MapBuilder::interleaving(Emitter &builder, RankedTensorType result,
+                                    ArrayRef<int64_t> loops,
+                                    ArrayRef<int64_t> tile,
+                                    ArrayRef<int64_t> strides) {
+  size_t rank = loops.size();
+  LinearMap writes = LinearMap::identity(rank + tile.size());
+  writes.axes.truncate(rank);
+  for (auto [i, stride] : llvm::enumerate(strides)) {
+    size_t axis = rank - tile.size() + i;
+    writes.axes[axis].steps[axis] = stride;
+    writes.axes[axis].steps[rank + i] = 1;
+  }
+  return {builder, result, loops, tile, writes};
+}
+
 Scalar MapBuilder::read(Value tensor, const LinearMap &at) {
   Type element = tensorType(tensor).getElementType();
   Value argument =

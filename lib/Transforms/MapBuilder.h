@@ -20,6 +20,14 @@ public:
              llvm::ArrayRef<int64_t> loops, llvm::ArrayRef<int64_t> tile,
              LinearMap writes);
 
+  /// A point of `loops` yields a `tile` of adjacent elements on the last axes,
+  /// and the points lie `strides` apart there.
+  static MapBuilder interleaving(Emitter &builder,
+                                 mlir::RankedTensorType result,
+                                 llvm::ArrayRef<int64_t> loops,
+                                 llvm::ArrayRef<int64_t> tile,
+                                 llvm::ArrayRef<int64_t> strides);
+
   Scalar read(mlir::Value tensor, const LinearMap &at);
   /// Broadcasts `tensor` over the loops as NumPy would.
   Scalar read(mlir::Value tensor);

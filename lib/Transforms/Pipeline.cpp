@@ -7,6 +7,7 @@ using namespace dlc;
 
 void dlc::buildPinPipeline(OpPassManager &passes, const PinOptions &options) {
   OpPassManager &functions = passes.nest<func::FuncOp>();
+  functions.addPass(createExpandBatchStatisticsPass());
   functions.addPass(createFoldBatchNormPass());
   if (!options.directConvolutions)
     functions.addPass(createWinogradPass());

@@ -171,7 +171,7 @@ Scalar dlc::copySign(Scalar magnitude, Scalar sign) {
 }
 
 Scalar dlc::fma(Scalar a, Scalar b, Scalar addend) {
-  return typed(a, b).apply<math::FmaOp>(b, addend);
+  return typed(a, b.isLiteral() ? addend : b).apply<math::FmaOp>(b, addend);
 }
 
 Scalar dlc::isFinite(Scalar a) { return abs(a) < HUGE_VAL; }

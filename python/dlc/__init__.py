@@ -1,8 +1,22 @@
 """Compiles neural networks to native code that gives the same bits everywhere."""
 
-from . import backend
+from . import backend, random
 from ._errors import Error
 from ._model import Model, compile
+from ._optimizers import SGD, AdamW
 from ._runtime import VERSION as __version__
+from ._torch import from_torch
+from ._trainer import Trainer
 
-__all__ = ["Error", "Model", "__version__", "backend", "compile"]
+__all__ = [
+    "SGD",
+    "AdamW",
+    "Error",
+    "Model",
+    "Trainer",
+    "__version__",
+    "backend",
+    "compile",
+    "from_torch",
+    "random",
+]

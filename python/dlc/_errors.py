@@ -1,5 +1,7 @@
 """The package's exception, and the checks of arguments that raise it."""
 
+import math
+import numbers
 import operator
 from typing import Any
 
@@ -17,3 +19,10 @@ def whole_number(name: str, value: Any, lowest: int = 0, highest: int = 2**64 - 
     except TypeError:
         pass
     raise Error(f"{name} is {value!r}, but must be a whole number from {lowest} to {highest}")
+
+
+def real_number(name: str, value: Any, highest: float = math.inf) -> float:
+    if isinstance(value, numbers.Real) and math.isfinite(value) and 0 <= float(value) <= highest:
+        return float(value)
+    limit = "of 0 or more" if highest == math.inf else f"from 0 to {highest:g}"
+    raise Error(f"{name} is {value!r}, but must be a finite number {limit}")

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from cases import bits, graph_of
 
 import dlc
 import dlc._compiler
@@ -28,3 +29,66 @@ def _environment():
 def unchecked(monkeypatch):
     """Runs as users do: for a test of memory, or of tensors too large to copy."""
     monkeypatch.setattr(dlc._model, "checked", False)
+
+
+#: Where compiled code must give the reference's bits: a target, and its environment.
+TARGETS = [("host", {})]
+THREAD_COUNTS = [1, 3]
+
+
+@pytest.fixture(scope="session")
+def targets():
+    """Yields each target with its environment set, while a test loops over them."""
+
+    def each():
+        for target, environment in TARGETS:
+            with pytest.MonkeyPatch.context() as patch:
+                for name, value in environment.items():
+                    patch.setenv(name, value)
+                yield target
+
+    return each
+
+
+@pytest.fixture
+def run_everywhere(tmp_path, targets):
+    """Returns the reference's results for a graph, which every target must repeat."""
+
+    def run(text, feeds, describe=str):
+        path = tmp_path / "graph.mlir"
+        path.write_text(text)
+        results = dlc.compile(path, "reference").run(feeds)
+        for target in targets():
+            for threads in THREAD_COUNTS:
+                for name, actual in dlc.compile(path, target, threads).run(feeds).items():
+                    if bits(actual) != bits(results[name]):
+                        pytest.fail(f"{target} on {threads} threads differs in {describe(name)}")
+        return results
+
+    return run
+
+
+@pytest.fixture
+def check_bits(run_everywhere):
+    """`run_everywhere` for a list of cases."""
+
+    def run(cases):
+        def describe(output):
+            return graph_of([cases[int(output.removeprefix("y_"))]])[0]
+
+        return list(run_everywhere(*graph_of(cases), describe).values())
+
+    return run
+
+
+@pytest.fixture
+def check(check_bits):
+    """Like `check_bits`, and the results must have the values that the cases expect."""
+
+    def run(cases):
+        results = check_bits(cases)
+        for case, result in zip(cases, results, strict=True):
+            case.check_values(result)
+        return results
+
+    return run

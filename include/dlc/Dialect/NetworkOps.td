@@ -23,5 +23,6 @@ class Dlc_InferredOp<string mnemonic, list<Trait> traits = []>
 include "dlc/Dialect/LayerOps.td"
 include "dlc/Dialect/MovementOps.td"
 include "dlc/Dialect/ElementwiseOps.td"
+include "dlc/Dialect/TrainingOps.td"
 
 #endif // DLC_NETWORK_OPS_TD

@@ -6,6 +6,11 @@
 
 namespace dlc {
 
+enum class Loss : uint8_t { CrossEntropy, SoftCrossEntropy, SquaredError };
+
+/// The graphs into which `--dlc-split-step` cuts a training step.
+enum class StepPart : uint8_t { Sums, Merge, Update };
+
 #define GEN_PASS_DECL
 #include "dlc/Transforms/Passes.h.inc"
 

@@ -3,6 +3,93 @@
 
 include "mlir/Pass/PassBase.td"
 
+def AutodiffPass : Pass<"dlc-autodiff", "::mlir::ModuleOp"> {
+  let summary = "Add the gradients of the first result";
+  let description = [{
+    Needs network ops. Appends an input `grad.R`, the gradient of the first
+    result `R`, and a result `grad.X` for each chosen input `X`. An op on the way
+    that has no gradient is an error.
+  }];
+  let options = [
+    ListOption<"inputs", "inputs", "unsigned",
+               "The positions of the inputs; by default all that hold floats">];
+}
+
+def BindBatchPass : Pass<"dlc-bind-batch", "::mlir::ModuleOp"> {
+  let summary = "Follow the batch axis through a graph, and set its extent";
+  let description = [{
+    Needs network ops at a batch of `probe`, a prime that divides no other
+    extent: at a batch of 1 the axis could not be told from others. Notes on each
+    value where its batch lies, and refuses an op that joins samples, batch-norm
+    aside. Random ops then draw by the sample's index in the whole batch.
+  }];
+  let options = [
+    Option<"probe", "probe", "int64_t", "10007", "The graph's present batch">,
+    Option<"size", "size", "int64_t", "1", "The batch that it is to have">];
+}
+
+def BuildStepPass : Pass<"dlc-build-step", "::mlir::ModuleOp"> {
+  let summary = "Turn a network into one step of its training";
+  let description = [{
+    Needs `--dlc-bind-batch`. Trains the inputs whose names begin `trained.`.
+    The first result gives way to `loss`: the sum of the loss's terms over the
+    new input `count`. Further new inputs are `labels`, `rate` and the optimizer's
+    state, which starts at zero. A result `new.X` is the next value of input `X`.
+
+    Every sum over the batch is a pairwise tree that ends in `dlc.batch_total`.
+  }];
+  let options = [
+    Option<"loss", "loss", "::dlc::Loss", "::dlc::Loss::CrossEntropy",
+           "What is minimized", [{::llvm::cl::values(
+      clEnumValN(::dlc::Loss::CrossEntropy, "cross-entropy", "of classes"),
+      clEnumValN(::dlc::Loss::SoftCrossEntropy, "soft-cross-entropy",
+                 "of probabilities"),
+      clEnumValN(::dlc::Loss::SquaredError, "squared-error", "of values"))}]>,
+    Option<"sampleGroup", "sample-group", "int64_t", "1",
+           "The samples in a leaf of the tree">,
+    Option<"statisticsGroup", "statistics-group", "int64_t", "0",
+           "The samples that share batch statistics; 0 for all">,
+    Option<"wholeBatch", "whole-batch", "int64_t", "0",
+           "The size of the whole batch, if this graph sees a part of it">,
+    Option<"unbiased", "unbiased", "bool", "false",
+           "Keep running variances by PyTorch's rule">,
+    Option<"adamw", "adamw", "bool", "false", "AdamW instead of SGD">,
+    Option<"momentum", "momentum", "double", "0",
+           "SGD's momentum, or AdamW's first beta">,
+    Option<"secondMomentum", "second-momentum", "double", "0.999",
+           "AdamW's second beta">,
+    Option<"epsilon", "epsilon", "double", "1e-8", "AdamW's epsilon">,
+    Option<"nesterov", "nesterov", "bool", "false", "Nesterov's momentum">,
+    Option<"weightDecay", "weight-decay", "double", "0", "The weight decay">,
+    Option<"clipNorm", "clip-norm", "double", "0",
+           "The limit on the norm of all gradients; 0 for none">];
+}
+
+def SplitStepPass : Pass<"dlc-split-step", "::mlir::ModuleOp"> {
+  let summary = "Cut a training step at its sums over the batch";
+  let description = [{
+    Needs `--dlc-build-step`. Keeps one part. `sums` gives a `new.sum.I` for each
+    `dlc.batch_total`, over its samples alone; `merge` adds `sum.I` and
+    `more.sum.I`; `update` finishes the step from `sum.I`. Merging aligned
+    subtrees of the batch gives the bits of the uncut step.
+  }];
+  let options = [
+    Option<"part", "part", "::dlc::StepPart", "::dlc::StepPart::Sums",
+           "The part to keep", [{::llvm::cl::values(
+      clEnumValN(::dlc::StepPart::Sums, "sums", "up to the sums"),
+      clEnumValN(::dlc::StepPart::Merge, "merge", "add two sets of sums"),
+      clEnumValN(::dlc::StepPart::Update, "update", "from the sums on"))}]>];
+}
+
+def ExpandBatchStatisticsPass
+    : Pass<"dlc-expand-batch-statistics", "::mlir::func::FuncOp"> {
+  let summary = "Write batch-norm for training in simpler network ops";
+  let description = [{
+    The variance is a second pass over the distances from the mean, so a mean far
+    larger than the spread does no harm.
+  }];
+}
+
 def FoldBatchNormPass : Pass<"dlc-fold-batch-norm", "::mlir::func::FuncOp"> {
   let summary = "Scale a layer's weights instead of normalizing its output";
   let description = [{

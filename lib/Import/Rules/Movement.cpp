@@ -7,17 +7,6 @@ namespace dlc::importer {
 
 static Tensor importIdentity(Node &node) { return node.stored(0); }
 
-static Tensor importDropout(Node &node) {
-  if (node.opset() < 7 ? !node.flag("is_test")
-                       : node.hasInput(2) && node.knownInteger(2) != 0)
-    refuse("training mode is not supported");
-  Tensor x = node.stored(0);
-  Type mask =
-      node.opset() < 10 ? x.element() : node.graph().types().getI1Type();
-  node.setOutput(1, node.graph().scalar(1, mask).broadcast(x.shape()));
-  return x;
-}
-
 static Tensor importReshape(Node &node) {
   Tensor x = node.stored(0);
   const Shape asked = node.knownIntegers(1);
@@ -249,7 +238,6 @@ Rules movementRules() {
       {"CenterCropPad", importCenterCropPad, {1}},
       {"Concat", importConcat},
       {"DepthToSpace", importDepthToSpace},
-      {"Dropout", importDropout, {2}},
       {"Expand", importExpand, {1}},
       {"Flatten", importFlatten},
       {"Identity", importIdentity},

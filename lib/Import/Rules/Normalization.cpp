@@ -1,6 +1,8 @@
 // Ops that scale a tensor by its own or by given statistics.
 #include "Rules.h"
 
+#include <charconv>
+
 using namespace mlir;
 
 namespace dlc::importer {
@@ -32,10 +34,21 @@ struct Standardized {
 
 } // namespace
 
+/// The shortest decimal that rounds to the attribute. One less the f32 nearest
+/// to 0.99 is off by a millionth, and the running statistics would be too.
+static double momentum(Node &node) {
+  std::array<char, 32> digits{};
+  std::to_chars(digits.begin(), digits.end(),
+                static_cast<float>(node.number("momentum", 0.9F)));
+  double decimal = 0;
+  std::from_chars(digits.begin(), digits.end(), decimal);
+  return decimal;
+}
+
 static Tensor importBatchNormalization(Node &node) {
-  if (node.flag("training_mode") || node.wantsOutput(1) ||
-      (node.opset() < 7 && !node.flag("is_test")))
-    refuse("training mode is not supported");
+  if (node.opset() < 14 &&
+      (node.wantsOutput(1) || (node.opset() < 7 && !node.flag("is_test"))))
+    refuse("training mode needs opset 14 or later");
   Tensor x = node.input(0);
   // A vector is one channel. Without `spatial`, so is each position.
   Tensor channels =
@@ -44,6 +57,18 @@ static Tensor importBatchNormalization(Node &node) {
     return node.input(index).flatten(0).to(x.element());
   };
   std::array given{statistic(1), statistic(2), statistic(3), statistic(4)};
+  if (node.flag("training_mode")) {
+    Type vector = Value(given[0]).getType();
+    Tensor y = node.graph().create<BatchNormTrainingOp>(
+        Value(channels).getType(), vector, vector, channels, given[0], given[1],
+        given[2], given[3], APFloat(epsilon(node)), APFloat(momentum(node)));
+    for (int index : {1, 2})
+      node.setStoredOutput(
+          index,
+          Tensor(node.graph(), Value(y).getDefiningOp()->getResult(index))
+              .to(node.stored(index + 2).element()));
+    return y.reshape(x.shape());
+  }
   return node.graph()
       .infer<BatchNormOp>(channels, given[0], given[1], given[2], given[3],
                           APFloat(epsilon(node)))

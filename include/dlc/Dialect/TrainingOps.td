@@ -1,0 +1,67 @@
+// Network ops for training. Included by NetworkOps.td.
+
+def Dlc_Distribution : I32EnumAttr<"Distribution", "a distribution", [
+    I32EnumAttrCase<"Bits", 0, "bits">, I32EnumAttrCase<"Uniform", 1, "uniform">,
+    I32EnumAttrCase<"Normal", 2, "normal">]> {
+  let cppNamespace = "::dlc";
+}
+
+def Dlc_RandomOp : Dlc_Op<"random", [Pure]> {
+  let summary = "Random bits, uniform numbers in [0, 1) or standard normals";
+  let description = [{
+    Each element is a function of the run's seed and step and of its position,
+    by Philox4x32-10. The key is the seed xor `salt`. Counter words 2 and 3 are
+    the step plus `number * 2^44`, so ops with different numbers are independent.
+    Counter words 0 and 1 count blocks of four `ui32` or f32, or of two f64.
+
+    The position is the row-major index. With `per_sample`, axis 0 is a part of
+    a larger batch, which starts at the run's `first_sample`.
+
+    A Bernoulli draw or a dropout mask is a comparison with a uniform number.
+
+    ```mlir
+    %noise = dlc.random normal number 0 {per_sample} : tensor<8x100xf32>
+    ```
+  }];
+  let arguments = (ins Dlc_Distribution:$distribution,
+                       ConfinedAttr<I64Attr, [IntNonNegative,
+                                              IntMaxValue<1048575>]>:$number,
+                       DefaultValuedAttr<I64Attr, "0">:$salt,
+                       UnitAttr:$per_sample);
+  let results = (outs Dlc_TensorOf<[UI32, F32, F64]>:$result);
+  let assemblyFormat =
+      "$distribution `number` $number attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def Dlc_BatchNormTrainingOp : Dlc_InferredOp<"batch_norm_training"> {
+  let summary = "Normalization of each channel by its statistics in the batch";
+  let description = [{
+    `result` is `dlc.batch_norm` with each channel's own mean and biased
+    variance. A running statistic becomes `momentum` times itself plus
+    `1 - momentum` times the batch's. With `unbiased`, as in PyTorch, the batch's
+    variance over `n` values is first multiplied by `n / (n - 1)`.
+  }];
+  let arguments = (ins Dlc_FloatTensor:$input, Dlc_FloatTensor:$scale,
+                       Dlc_FloatTensor:$shift, Dlc_FloatTensor:$mean,
+                       Dlc_FloatTensor:$variance, F64Attr:$epsilon,
+                       F64Attr:$momentum, UnitAttr:$unbiased);
+  let results = (outs Dlc_FloatTensor:$result, Dlc_FloatTensor:$new_mean,
+                      Dlc_FloatTensor:$new_variance);
+  let assemblyFormat = [{
+    operands `epsilon` $epsilon `momentum` $momentum attr-dict
+    `:` functional-type(operands, results)
+  }];
+}
+
+def Dlc_BatchTotalOp : Dlc_Op<"batch_total", [
+    Pure, AllTypesMatch<["input", "result"]>]> {
+  let summary = "Marks a sum over the batch";
+  let description = [{
+    `input` is a sum over the samples at hand, and the result is that sum over
+    the whole batch. They are equal unless `--dlc-split-step` cuts the graph here.
+  }];
+  let arguments = (ins Dlc_FloatTensor:$input);
+  let results = (outs Dlc_FloatTensor:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input)";
+}

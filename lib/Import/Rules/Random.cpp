@@ -1,0 +1,95 @@
+// Ops that draw random numbers. docs/training.md says how.
+#include "Elements.h"
+#include "Rules.h"
+
+#include <bit>
+
+using namespace mlir;
+
+namespace dlc::importer {
+
+/// A node with a seed has a stream that depends on that seed alone.
+static Tensor draw(Node &node, Distribution distribution, Ints shape,
+                   Type element, bool perSample) {
+  Graph &graph = node.graph();
+  uint64_t number = 0, salt = 0;
+  if (node.has("seed")) {
+    double seed = node.op() == "Dropout"
+                      ? static_cast<double>(node.integer("seed"))
+                      : node.number("seed", 0);
+    // The complement keeps seed 0 apart from the first node without a seed.
+    salt = ~std::bit_cast<uint64_t>(seed);
+  } else {
+    number = graph.nextRandomNumber();
+  }
+  if (!isa<FloatType>(element))
+    refuse("random numbers are floats, not {0}", element);
+  Type drawn = element.isF64() ? element : graph.types().getF32Type();
+  return graph.create<RandomOp>(checkedType(shape, drawn), distribution, number,
+                                salt, perSample && !shape.empty());
+}
+
+static Tensor importRandom(Node &node) {
+  bool like = node.op().ends_with("Like");
+  Shape shape = like ? Shape(node.stored(0).shape()) : node.integers("shape");
+  Type element = node.type("dtype", like ? node.stored(0).element()
+                                         : node.graph().types().getF32Type());
+  if (node.op().starts_with("RandomNormal"))
+    return (draw(node, Distribution::Normal, shape, element, like) *
+                node.number("scale", 1) +
+            node.number("mean", 0))
+        .to(element);
+  double low = node.number("low", 0), high = node.number("high", 1);
+  Tensor value =
+      (draw(node, Distribution::Uniform, shape, element, like) * (high - low) +
+       low)
+          .to(element);
+  // Rounding may reach `high`, which is not in the range.
+  Tensor lowest = value.scalar(low);
+  return low < high ? where(value.widened() < value.scalar(high).widened(),
+                            value, lowest)
+                    : value;
+}
+
+static Tensor importBernoulli(Node &node) {
+  Tensor p = node.stored(0).widened();
+  return (draw(node, Distribution::Uniform, p.shape(), p.element(), true) < p)
+      .to(node.type("dtype", node.stored(0).element()));
+}
+
+static Tensor importDropout(Node &node) {
+  Graph &graph = node.graph();
+  Type f32 = graph.types().getF32Type();
+  Type mask =
+      node.opset() < 10 ? node.stored(0).element() : graph.types().getI1Type();
+  if (node.opset() < 7 ? node.flag("is_test")
+                       : !node.hasInput(2) || node.knownInteger(2) == 0) {
+    node.setStoredOutput(
+        1, graph.scalar(1, mask).broadcast(node.stored(0).shape()));
+    return node.stored(0);
+  }
+  Tensor x = node.input(0);
+  Tensor ratio = node.hasInput(1) ? node.stored(1).reshape({})
+                                  : x.scalar(node.number("ratio", 0.5F));
+  Tensor kept =
+      draw(node, Distribution::Uniform, x.shape(), f32, true) >= ratio.to(f32);
+  node.setStoredOutput(1, kept.to(mask));
+  // A ratio of 1 keeps nothing; an infinite scale would spoil the gradient.
+  Tensor share = 1 - ratio.to(x.element());
+  return where(kept, x * where(share > 0, 1 / share, 0), 0);
+}
+
+Rules randomRules() {
+  return {
+      {"Bernoulli", importBernoulli},
+      {"Dropout", importDropout, {2}},
+      {"RandomNormal", importRandom},
+      {.op = "RandomNormalLike", .import = importRandom, .typeOnlyInputs = {0}},
+      {"RandomUniform", importRandom},
+      {.op = "RandomUniformLike",
+       .import = importRandom,
+       .typeOnlyInputs = {0}},
+  };
+}
+
+} // namespace dlc::importer

@@ -1,0 +1,32 @@
+// The arguments and results of a graph's `@main`.
+#ifndef DLC_LIB_TRANSFORMS_TRAINING_ENTRY_H
+#define DLC_LIB_TRANSFORMS_TRAINING_ENTRY_H
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace dlc {
+
+struct NamedValue {
+  std::string name;
+  mlir::Value value;
+};
+
+/// Null, after an error, unless the graph has a `@main` of one block that holds
+/// dlc's ops on dlc's tensors.
+mlir::func::FuncOp entryOf(mlir::ModuleOp graph);
+
+/// The `dlc.name`, or failing that the position.
+std::string inputName(mlir::func::FuncOp main, unsigned position);
+llvm::SmallVector<NamedValue> outputsOf(mlir::func::FuncOp main);
+
+mlir::Value addInput(mlir::func::FuncOp main, const llvm::Twine &name,
+                     mlir::Type type);
+/// Replaces the results, and drops the ops that they do not need.
+void setOutputs(mlir::func::FuncOp main, llvm::ArrayRef<NamedValue> outputs);
+/// Makes the function's type that of its body.
+void updateSignature(mlir::func::FuncOp main);
+
+} // namespace dlc
+
+#endif // DLC_LIB_TRANSFORMS_TRAINING_ENTRY_H

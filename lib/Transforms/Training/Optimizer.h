@@ -1,0 +1,26 @@
+// The optimizers, by PyTorch's rules.
+#ifndef DLC_LIB_TRANSFORMS_TRAINING_OPTIMIZER_H
+#define DLC_LIB_TRANSFORMS_TRAINING_OPTIMIZER_H
+
+#include "Entry.h"
+#include "Tensor.h"
+
+#include "dlc/Transforms/Passes.h"
+
+namespace dlc {
+
+struct Parameter {
+  std::string name;
+  Tensor value, gradient;
+};
+
+/// Adds the learning rate and the optimizer's state to the inputs of `main`,
+/// and returns the new parameters and state.
+llvm::SmallVector<NamedValue>
+updateParameters(Emitter &builder, mlir::func::FuncOp main,
+                 llvm::MutableArrayRef<Parameter> parameters,
+                 const BuildStepPassOptions &options);
+
+} // namespace dlc
+
+#endif // DLC_LIB_TRANSFORMS_TRAINING_OPTIMIZER_H

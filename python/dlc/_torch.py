@@ -1,0 +1,217 @@
+"""A PyTorch module as an ONNX model that keeps its parameters, batch-norms and dropouts."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import itertools
+import json
+import logging
+import warnings
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from ._errors import Error
+
+if TYPE_CHECKING:
+    import onnx
+
+#: The metadata entry that tells a trainer what the ONNX graph cannot.
+NOTES_KEY = "dlc.torch"
+NOTES_VERSION = 1
+
+
+def from_torch(module: Any, example_inputs: Any, *, trainable: bool = True) -> onnx.ModelProto:
+    """Exports `module` for `dlc.compile` or `dlc.Trainer`, and leaves it untouched.
+
+    `example_inputs` is a tensor, a tuple of them, or a dict by argument name. Axis 0 of each is
+    the batch, which stays symbolic. The model computes what the module does in evaluation mode.
+    If `trainable`, it also carries what the module does in training mode, for `dlc.Trainer`.
+    """
+    import torch
+
+    if not isinstance(module, torch.nn.Module):
+        raise Error(f"from_torch takes a torch.nn.Module, not {type(module).__name__}")
+    examples = _examples(example_inputs)
+    model = _export(_stand_in(module).eval(), examples)
+    tensors = _own_tensors(module)
+    _take_own_tensors(model.graph, module)
+    model.graph.initializer.extend(_initializer(name, tensor) for name, tensor in tensors.items())
+
+    norms = {prefix: norm for prefix, norm in module.named_modules() if _is_batch_norm(norm)}
+    notes: dict[str, Any] = {
+        "version": NOTES_VERSION,
+        "parameters": [name for name, _ in module.named_parameters()],
+        "frozen": [name for name, each in module.named_parameters() if not each.requires_grad],
+        # The running means of the batch-norms that are in evaluation mode on purpose.
+        "fixed_norms": [
+            _member(prefix, "running_mean")
+            for prefix, norm in norms.items()
+            if module.training and not norm.training and norm.running_mean is not None
+        ],
+    }
+    try:
+        if not trainable:
+            raise Error("it was exported with trainable=False")
+        _add_training_graph(model, module, norms, examples)
+    except Error as error:
+        # The model still compiles; only a trainer raises this.
+        notes["untrainable"] = str(error)
+    model.metadata_props.add(key=NOTES_KEY, value=json.dumps(notes))
+    return model
+
+
+def _is_batch_norm(module: Any) -> bool:
+    import torch
+
+    return isinstance(module, torch.nn.modules.batchnorm._BatchNorm)
+
+
+def _member(prefix: str, name: str) -> str:
+    return f"{prefix}.{name}" if prefix else name
+
+
+def _examples(inputs: Any) -> tuple[Any, ...] | dict[str, Any]:
+    import torch
+
+    def batched(value: Any) -> Any:
+        try:
+            tensor = torch.as_tensor(value).detach()
+        except (RuntimeError, TypeError, ValueError) as error:
+            raise Error(f"an example input is not a tensor: {error}") from error
+        # The exporter takes a batch of one for a constant.
+        return torch.cat([tensor, tensor]) if tensor.shape[:1] == (1,) else tensor
+
+    if isinstance(inputs, dict):
+        return {name: batched(value) for name, value in inputs.items()}
+    return tuple(map(batched, inputs if isinstance(inputs, tuple | list) else [inputs]))
+
+
+def _stand_in(module: Any) -> Any:
+    """A copy whose modes may change. It shares the parameters, which exporting only reads."""
+    return copy.deepcopy(module, {id(each): each for each in module.parameters()})
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporter warns of training mode and of its own internals."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(before)
+
+
+def _export(module: Any, examples: tuple[Any, ...] | dict[str, Any]) -> onnx.ModelProto:
+    import torch
+
+    positional, named = ((), examples) if isinstance(examples, dict) else (examples, {})
+    shapes = torch.export.ShapesCollection()
+    for tensor in (*positional, *named.values()):
+        if tensor.ndim:
+            shapes[tensor] = {0: torch.export.Dim.DYNAMIC}
+    try:
+        with _quietly():
+            # The optimizer would fold batch-norm and merge equal parameters.
+            program = torch.onnx.export(
+                module,
+                positional,
+                kwargs=named,
+                dynamic_shapes=shapes.dynamic_shapes(module, positional, named),
+                optimize=False,
+                verbose=False,
+            )
+    except Exception as error:
+        cause = str(error.__cause__ or error).strip()
+        raise Error(f"PyTorch cannot export the module with a symbolic batch: {cause}") from error
+    model: onnx.ModelProto = program.model_proto
+    # Stack traces and the exporter's own symbols would make equal modules give unequal files.
+    graph = model.graph
+    for each in itertools.chain([graph], graph.node, graph.input, graph.output, graph.initializer):
+        each.ClearField("metadata_props")  # type: ignore[attr-defined]
+    graph.ClearField("value_info")
+    batches = {
+        dim.dim_param for value in graph.input for dim in value.type.tensor_type.shape.dim[:1]
+    }
+    for value in (*graph.input, *graph.output):
+        for dim in value.type.tensor_type.shape.dim:
+            if dim.dim_param and dim.dim_param in batches:
+                dim.dim_param = "batch"
+    return model
+
+
+def _own_tensors(module: Any) -> dict[str, Any]:
+    """The parameters and running statistics, each under its first name."""
+    statistics = {
+        _member(prefix, name): tensor
+        for prefix, norm in module.named_modules()
+        if _is_batch_norm(norm)
+        for name, tensor in norm.named_buffers(recurse=False)
+        if name in ("running_mean", "running_var")
+    }
+    return dict(module.named_parameters()) | statistics
+
+
+def _initializer(name: str, tensor: Any) -> onnx.TensorProto:
+    import onnx
+    import torch
+
+    tensor = tensor.detach().cpu().contiguous()
+    if tensor.dtype != torch.bfloat16:
+        return onnx.numpy_helper.from_array(tensor.numpy(), name)
+    data = tensor.view(torch.int16).numpy().tobytes()
+    return onnx.helper.make_tensor(name, onnx.TensorProto.BFLOAT16, tensor.shape, data, raw=True)
+
+
+def _take_own_tensors(graph: onnx.GraphProto, module: Any) -> None:
+    """Drops the graph's copies of the module's tensors; a tied one goes by its first name."""
+    first_names = {id(tensor): name for name, tensor in _own_tensors(module).items()}
+    aliases = itertools.chain(
+        module.named_parameters(remove_duplicate=False),
+        module.named_buffers(remove_duplicate=False),
+    )
+    names = {alias: first_names[id(each)] for alias, each in aliases if id(each) in first_names}
+    for node in graph.node:
+        node.input[:] = [names.get(name, name) for name in node.input]
+    for index in reversed(range(len(graph.initializer))):
+        if graph.initializer[index].name in names:
+            del graph.initializer[index]
+
+
+def _add_training_graph(
+    model: onnx.ModelProto,
+    module: Any,
+    norms: dict[str, Any],
+    examples: tuple[Any, ...] | dict[str, Any],
+) -> None:
+    """Batch-norms are exported in evaluation mode: that keeps each a single node."""
+    import onnx
+    import torch
+
+    trained = _stand_in(module)
+    if not module.training:
+        trained.train()
+    momenta = {}
+    for prefix, norm in norms.items():
+        copied = trained.get_submodule(prefix).eval()
+        if norm.running_mean is None:
+            dtype = next(module.parameters(), torch.empty(0)).dtype
+            copied.running_mean = torch.zeros(norm.num_features, dtype=dtype)
+            copied.running_var = torch.ones(norm.num_features, dtype=dtype)
+        elif norm.momentum is None:
+            raise Error(f"batch-norm '{prefix}' has momentum=None; give it a number")
+        else:
+            momenta[_member(prefix, "running_mean")] = 1 - norm.momentum
+
+    graph = _export(trained, examples).graph
+    _take_own_tensors(graph, module)
+    for node in graph.node:
+        if node.op_type == "BatchNormalization" and node.input[3] in momenta:
+            others = [each for each in node.attribute if each.name != "momentum"]
+            node.ClearField("attribute")
+            momentum = onnx.helper.make_attribute("momentum", float(momenta[node.input[3]]))
+            node.attribute.extend([*others, momentum])
+    model.training_info.add().algorithm.CopyFrom(graph)

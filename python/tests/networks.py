@@ -1,0 +1,48 @@
+"""Small ONNX networks for the tests of training."""
+
+import hashlib
+
+import numpy as np
+import onnx
+import onnx.parser
+from cases import normal
+
+
+def network(signature, body, opset=18, **weights):
+    text = f'<ir_version: 9, opset_import: ["" : {opset}]>\nnet {signature} {{\n{body}\n}}'
+    model = onnx.parser.parse_model(text)
+    for name, array in weights.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(array), name))
+    return model
+
+
+def linear(w):
+    element = "double" if w.dtype == np.float64 else "float"
+    return network(f"({element}[N, {len(w)}] x) => ({element}[N, 1] y)", "y = MatMul(x, w)", w=w)
+
+
+def cnn():
+    """Has each kind of op that a split could disturb: statistics, dropout, shared sums."""
+    ones = np.ones(3, np.float32)
+    return network(
+        "(float[N, 1, 5, 5] x) => (float[N, 4] y)",
+        """c = Conv<pads = [1, 1, 1, 1]>(x, filters)
+           n = BatchNormalization(c, scale, shift, mean, variance)
+           r = Relu(n)
+           f = Flatten(r)
+           d = Dropout(f)
+           y = Gemm<transB = 1>(d, w, b)""",
+        filters=normal([3, 1, 3, 3], np.float32),
+        **{"scale": ones, "shift": 0 * ones, "mean": 0 * ones, "variance": ones},
+        w=normal([4, 75], np.float32) / 8,
+        b=normal([4], np.float32),
+    )
+
+
+def cnn_batch(size, step=0):
+    return normal([size, 1, 5, 5], np.float32, step), (np.arange(size) + step) % 4
+
+
+def digest(trainer):
+    arrays = trainer.parameters().values()
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
