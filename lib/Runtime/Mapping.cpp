@@ -43,7 +43,7 @@ bool Mapping::allocateGuarded(size_t bytes) {
   size_t page = getpagesize(), usable = roundUp(bytes, page);
   if (!map(usable + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1))
     return false;
-  if (mprotect(base + page, usable, PROT_READ | PROT_WRITE)) {
+  if (usable != 0 && mprotect(base + page, usable, PROT_READ | PROT_WRITE)) {
     release();
     return false;
   }

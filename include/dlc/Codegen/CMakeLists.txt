@@ -1,3 +1,5 @@
+dlc_tablegen(DlcKernelEnumsGen KernelEnums.td
+  KernelEnums.h.inc -gen-enum-decls KernelEnums.cpp.inc -gen-enum-defs)
 dlc_tablegen(DlcKernelOpsGen KernelOps.td
   KernelDialect.h.inc "-gen-dialect-decls -dialect=dlck"
   KernelDialect.cpp.inc "-gen-dialect-defs -dialect=dlck"

@@ -5,6 +5,7 @@
 #include "dlc/Dialect/PinnedOps.h"
 
 #include "dlc/Codegen/KernelDialect.h.inc"
+#include "dlc/Codegen/KernelEnums.h.inc"
 #define GET_ATTRDEF_CLASSES
 #include "dlc/Codegen/KernelAttrs.h.inc"
 #define GET_OP_CLASSES

@@ -3,6 +3,7 @@
 #ifndef DLC_KERNEL_OPS_TD
 #define DLC_KERNEL_OPS_TD
 
+include "dlc/Codegen/KernelEnums.td"
 include "dlc/Dialect/PinnedOps.td"
 
 def Dlck_Dialect : Dialect {
@@ -23,15 +24,22 @@ def Dlck_TilesAttr : AttrDef<Dlck_Dialect, "Tiles"> {
     The vector loop gives the columns, and the `row_loops` innermost of the
     loops that can share a load give the rows. A register tile has `rows` rows
     of `vectors` vectors. A unit is `row_block` rows by `column_block` columns
-    at one point of the other loops, and a task is `task_units` units. Within a
-    unit, `rows_outer` finishes a row of tiles before the next; otherwise a
-    block of terms is applied to a whole column of tiles. The innermost loop of
-    a chain is unrolled `unroll` times.
+    at one point of the other loops, and a task is `task_units` units. The
+    innermost loop of a chain is unrolled `unroll` times.
+
+    `sweep` is the order of the work:
+    - `rows` finishes one row of tiles before the next.
+    - `panels` applies a box of terms to a whole column of tiles, which keeps
+      that part of a packed panel in L1.
+    - `slabs` applies `unroll` terms at a time to a whole row of tiles, which
+      reads a matrix that is used once in the order of its memory.
+    - `bands` is `rows`, but visits a block of rows at every point of the other
+      loops before the next block, for a copy whose source runs along those.
   }];
   let parameters = (ins "int64_t":$rows, "int64_t":$vectors,
                         "int64_t":$row_loops, "int64_t":$row_block,
                         "int64_t":$column_block, "int64_t":$task_units,
-                        "bool":$rows_outer, "int64_t":$unroll);
+                        EnumParameter<Dlck_Sweep>:$sweep, "int64_t":$unroll);
   let assemblyFormat = "`<` struct(params) `>`";
 }
 

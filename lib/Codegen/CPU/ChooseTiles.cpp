@@ -24,6 +24,10 @@ constexpr int64_t kMaxRowBlock = 192;
 constexpr int64_t kMinTaskWork = int64_t{1} << 13;
 constexpr int64_t kMaxTaskWork = int64_t{1} << 19;
 constexpr int64_t kTasksPerKernel = 64;
+/// Less work than this is done before another thread has fetched its operands.
+constexpr int64_t kMinSharedWork = int64_t{1} << 16;
+/// Hardware prefetchers follow a few streams, each within a page.
+constexpr int64_t kPageBytes = 4096, kSlabTerms = 8, kBandRows = 16;
 
 /// The size, a multiple of `step`, that cuts `count` into even blocks of about
 /// `limit` at most.
@@ -51,10 +55,10 @@ public:
     int64_t unitWork =
         vectorWork() * std::min(rowBlock, rowCount()) *
         ceilDiv(std::min(columnBlock, model.columns()), lanes.least);
-    return TilesAttr::get(
-        op.getContext(), rows, vectors, rowLoops, rowBlock, columnBlock,
-        std::max<int64_t>(taskWork() / unitWork, 1), rowsOuter,
-        /*unroll=*/op.isReduction() ? unroll() : 1);
+    return TilesAttr::get(op.getContext(), rows, vectors, rowLoops, rowBlock,
+                          columnBlock,
+                          std::max<int64_t>(taskWork() / unitWork, 1), sweep,
+                          /*unroll=*/op.isReduction() ? unroll() : 1);
   }
 
 private:
@@ -79,8 +83,11 @@ private:
   int64_t taskWork() {
     int64_t results =
         product(ArrayRef(model.extents).take_front(model.parallelCount));
-    return std::clamp(ceilDiv(results, lanes.least * kTasksPerKernel) *
-                          vectorWork(),
+    int64_t vectorCount = ceilDiv(results, lanes.least);
+    if (op.isContraction() && rowCount() > 1 &&
+        vectorCount < kMinSharedWork / vectorWork())
+      return 2 * kMinSharedWork;
+    return std::clamp(ceilDiv(vectorCount, kTasksPerKernel) * vectorWork(),
                       kMinTaskWork, kMaxTaskWork);
   }
 
@@ -98,6 +105,21 @@ private:
     int64_t size = countArithmetic(op.getBody());
     bool isWide = model.inputs.size() > 8 || model.stores.size() > 1;
     vectors = std::min<int64_t>(isWide ? 1 : size <= 64 ? 4 : 2, columnVectors);
+    if (isPacking()) {
+      rowLoops = 1;
+      sweep = Sweep::Bands;
+    }
+  }
+
+  /// Whether this copies short pieces of long rows, one piece of every row
+  /// after the other.
+  bool isPacking() {
+    if (!isCopy(op) || model.rowCandidates.size() < 2 ||
+        model.columns() > target.tileVectors * 2 * lanes.most)
+      return false;
+    ArrayRef<int64_t> steps = model.inputs.front().offset.steps;
+    ArrayRef<size_t> loops = model.rowLoops(2);
+    return steps[model.vectorLoop] == 1 && steps[loops[0]] < steps[loops[1]];
   }
 
   /// The tile height, up to `limit`, that takes the fewest cycles over all the
@@ -133,9 +155,22 @@ private:
       vectors *= 2;
     // Small weights stay in cache anyway, and then it is better to read and
     // write whole rows.
-    rowsOuter =
-        model.blocksPerResult() == 1 &&
-        model.columns() * termCount() * termBytes() <= target.l2Bytes / 4;
+    if (model.blocksPerResult() == 1 &&
+        model.columns() * termCount() * termBytes() <= target.l2Bytes / 4)
+      return;
+    sweep = readsMatrixOnce() ? Sweep::Slabs : Sweep::Panels;
+  }
+
+  /// Whether this is a few rows times a wide matrix that was not worth packing.
+  bool readsMatrixOnce() {
+    return rowCount() <= rows && !target.scalable && !model.lastLanes &&
+           model.over().size() == 1 && model.over().front() % kSlabTerms == 0 &&
+           model.block.front() % kSlabTerms == 0 &&
+           model.columns() * termBytes() >= kPageBytes / 4 &&
+           llvm::all_of(model.terms, [&](const Stream &term) {
+             return term.panel == 0 &&
+                    uint64_t(term.offset.steps[model.vectorLoop]) <= 1;
+           });
   }
 
   /// Depthwise convolutions, pooling and reductions load a vector for each sum.
@@ -152,7 +187,17 @@ private:
 
   void chooseBlocks() {
     int64_t width = vectors * lanes.most;
-    if (!rowsOuter) {
+    if (sweep == Sweep::Slabs) {
+      rowBlock = rows;
+      columnBlock = evenBlock(model.columns(), kPageBytes / termBytes(), width);
+      return;
+    }
+    if (sweep == Sweep::Bands) {
+      rowBlock = kBandRows;
+      columnBlock = roundUp(model.columns(), width);
+      return;
+    }
+    if (sweep == Sweep::Panels) {
       // The rows' operands stay in L2 while every panel passes over them.
       int64_t rowBytes = model.over().back() * termBytes();
       columnBlock = width;
@@ -170,6 +215,8 @@ private:
   }
 
   int64_t unroll() {
+    if (sweep == Sweep::Slabs)
+      return kSlabTerms;
     return countArithmetic(op.getTerm()) * rows * vectors > 32 ? 1 : 4;
   }
 
@@ -180,7 +227,7 @@ private:
   int64_t columnVectors;
 
   int64_t rowLoops, rows = 1, vectors = 1, rowBlock = 1, columnBlock = 1;
-  bool rowsOuter = true;
+  Sweep sweep = Sweep::Rows;
 };
 
 struct ChooseTiles : dlc::impl::ChooseTilesBase<ChooseTiles> {

@@ -66,7 +66,7 @@ void KernelBuilder::forEachTile(const Index &first, int64_t block,
     onlyIf(isOnlyBlock
                ? Value()
                : compare(arith::CmpIPredicate::sgt, first + block, total),
-           [&] { body(total % block / size, total % size); });
+           [&] { body((total - 1) % block / size, total % size); });
 }
 
 void KernelBuilder::forEachColumnTile(

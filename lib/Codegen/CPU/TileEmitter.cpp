@@ -15,12 +15,19 @@ constexpr int64_t kMaxUnrolledOps = 256;
 /// A longer epilogue is not repeated for each row of a tile.
 constexpr int64_t kMaxRepeatedEpilogue = 10;
 
+static int64_t countOpenTiles(TilesAttr tiles, VectorLanes lanes) {
+  if (tiles.getSweep() == Sweep::Slabs)
+    return tiles.getColumnBlock() / (tiles.getVectors() * lanes.least);
+  return tiles.getSweep() == Sweep::Panels
+             ? tiles.getRowBlock() / tiles.getRows()
+             : 1;
+}
+
 TileEmitter::TileEmitter(KernelBuilder &builder, NestOp op,
                          const LoopModel &model)
     : b(builder), op(op), model(model), tiles(op.getTilesAttr()),
       memory(builder, model.extents, model.vectorLoop),
-      tilesInFlight(
-          tiles.getRowsOuter() ? 1 : tiles.getRowBlock() / tiles.getRows()) {
+      tilesInFlight(countOpenTiles(tiles, builder.lanes)) {
   if (op.isReduction())
     identity =
         identityOf(op.getCombiner(), op.getBody().getArgument(0).getType(),
@@ -30,27 +37,46 @@ TileEmitter::TileEmitter(KernelBuilder &builder, NestOp op,
 void TileEmitter::emit(const Tile &tile, const BlockPosition &block) {
   if (!op.isReduction())
     return finish(tile, {});
-  Values sums = sumBlock(tile, block.first + block.number);
-  if (model.treeLevels() == 0)
-    return finish(tile, sums);
-  joinBlock(tile, block, sums);
+  Chain chain = startChain(tile, block);
+  Values sums(tile.rows * tile.columns.size(), b.splat(identity));
+  joinBlock(tile, block, emitLoop(chain, 0, sums));
 }
 
-Values TileEmitter::sumBlock(const Tile &tile, const Index &block) {
+void TileEmitter::emitSlab(const Tile &tile, const BlockPosition &block,
+                           const Index &first, const Index &terms) {
+  int64_t count = tile.rows * std::ssize(tile.columns);
+  int64_t level = model.treeLevels();
+  Values sums = b.choose(
+      b.compare(CmpIPredicate::eq, first, 0),
+      [&] { return Values(count, b.splat(identity)); },
+      [&] { return loadSlots(tile, level, 0, count); });
+  Chain chain = startChain(tile, block);
+  sums = b.loop(tiles.getUnroll(), 1, sums,
+                [&](const Index &term, Values carried) {
+                  chain.position.front() = first + term;
+                  return emitStep(chain, std::move(carried));
+                });
+  b.choose(
+      b.compare(CmpIPredicate::eq, first + tiles.getUnroll(), terms),
+      [&] { return joinBlock(tile, block, sums), Values(); },
+      [&] { return storeSlots(tile, level, sums), Values(); });
+}
+
+TileEmitter::Chain TileEmitter::startChain(const Tile &tile,
+                                           const BlockPosition &block) {
   Chain chain{tile};
   for (int64_t row = 0; row < tile.rows; ++row)
     chain.rowPoints.push_back(tile.pointOfRow(row));
-  for (auto [box, size, extent] :
-       llvm::zip_equal(b.delinearize(block, model.blockCounts()), model.block,
-                       model.over())) {
+  for (auto [box, size, extent] : llvm::zip_equal(
+           b.delinearize(block.first + block.number, model.blockCounts()),
+           model.block, model.over())) {
     chain.start.push_back(box * size);
     chain.length.push_back(extent % size == 0
                                ? Index(size)
                                : b.minimum(size, Index(extent) - box * size));
   }
   chain.position.resize(model.block.size());
-  return emitLoop(chain, 0,
-                  Values(tile.rows * tile.columns.size(), b.splat(identity)));
+  return chain;
 }
 
 bool TileEmitter::isUnrolled(const Chain &chain, size_t loop) const {
@@ -184,7 +210,7 @@ Values TileEmitter::emitStep(const Chain &chain, Values sums, bool isRagged) {
 /// block each fetch a slice of the next, which spreads the traffic evenly.
 void TileEmitter::prefetchNextBlock(const Chain &chain) {
   for (const Stream &term : model.terms) {
-    if (term.panel == 0 || tiles.getRowsOuter() ||
+    if (term.panel == 0 || tiles.getSweep() != Sweep::Panels ||
         tiles.getVectors() * b.lanes.least > term.panel)
       continue;
     Point point = pointOf(chain, 0);
@@ -211,7 +237,8 @@ void TileEmitter::prefetchNextBlock(const Chain &chain) {
 Value TileEmitter::slot(const Tile &tile, const Index &level,
                         const Index &vector) {
   int64_t tileVectors = tiles.getRows() * tiles.getVectors();
-  int64_t levels = std::max<int64_t>(model.treeLevels(), 1);
+  int64_t levels = std::max<int64_t>(
+      model.treeLevels() + (tiles.getSweep() == Sweep::Slabs), 1);
   Type element = identity.getType();
   scratchUsed = levels * tilesInFlight * tileVectors * b.lanes.most *
                 elementBytes(element);
@@ -242,6 +269,8 @@ void TileEmitter::storeSlots(const Tile &tile, const Index &level,
 /// that it closes, and the result is left open on the next one.
 void TileEmitter::joinBlock(const Tile &tile, const BlockPosition &block,
                             Values sums) {
+  if (model.treeLevels() == 0)
+    return finish(tile, sums);
   int64_t top = model.treeLevels() - 1;
   Value isLast = b.compare(CmpIPredicate::eq, block.number + 1, block.count);
   Index lastLevel;

@@ -12,7 +12,7 @@ struct Tile {
   std::function<Point(const Index &)> pointOfRow;
   int64_t rows = 0;
   llvm::ArrayRef<Columns> columns;
-  /// Its place in a column of tiles that share each block of terms; else 0.
+  /// Its place among the tiles whose sums are open at the same time.
   Index number;
 };
 
@@ -31,6 +31,11 @@ public:
   /// For a map, just that.
   void emit(const Tile &tile, const BlockPosition &block);
 
+  /// The same for the `unroll` terms from `first` on, of a box that has
+  /// `terms`. Between slabs the chains wait in scratch memory.
+  void emitSlab(const Tile &tile, const BlockPosition &block,
+                const Index &first, const Index &terms);
+
   int64_t scratchBytes() const { return scratchUsed; }
 
 private:
@@ -45,7 +50,7 @@ private:
     std::optional<int64_t> lane;
   };
 
-  Values sumBlock(const Tile &tile, const Index &block);
+  Chain startChain(const Tile &tile, const BlockPosition &block);
   Values emitLoop(Chain &chain, size_t loop, Values sums);
   Values emitInnermost(Chain &chain, Values sums);
   Values emitStep(const Chain &chain, Values sums, bool isRagged = false);

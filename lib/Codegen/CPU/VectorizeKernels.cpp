@@ -32,7 +32,10 @@ public:
 
   KernelNeeds emit() {
     Extents unitCounts = extentsOf(outerLoops);
-    unitCounts.push_back(ceilDiv(rowCount, tiles.getRowBlock()));
+    size_t rowDigit = tiles.getSweep() == Sweep::Bands ? outerLoops.size() - 1
+                                                       : outerLoops.size();
+    unitCounts.insert(unitCounts.begin() + rowDigit,
+                      ceilDiv(rowCount, tiles.getRowBlock()));
     unitCounts.push_back(ceilDiv(model.columns(), tiles.getColumnBlock()));
     int64_t units = product(unitCounts), perTask = tiles.getTaskUnits();
     Index first = Index(b.task) * perTask;
@@ -42,7 +45,8 @@ public:
     b.loop(count, 1, [&](const Index &unit) {
       Point digits = b.delinearize(first + unit, unitCounts);
       firstColumn = digits.pop_back_val() * tiles.getColumnBlock();
-      firstRow = digits.pop_back_val() * tiles.getRowBlock();
+      firstRow = digits[rowDigit] * tiles.getRowBlock();
+      digits.erase(digits.begin() + rowDigit);
       origin.assign(model.extents.size(), Index());
       for (auto [loop, digit] : llvm::zip_equal(outerLoops, digits))
         origin[loop] = digit;
@@ -58,16 +62,43 @@ private:
   }
 
   void emitUnit() {
-    if (tiles.getRowsOuter())
-      return forEachRowTile([&](Tile tile) {
-        tile.number = Index();
+    switch (tiles.getSweep()) {
+    case Sweep::Rows:
+    case Sweep::Bands:
+      return forEachRowTile([&](Tile tile) { sweepRow(std::move(tile)); });
+    case Sweep::Slabs:
+      return forEachRowTile([&](Tile tile) { sweepSlabs(std::move(tile)); });
+    case Sweep::Panels:
+      return sweepPanels();
+    }
+  }
+
+  void sweepRow(Tile tile) {
+    tile.number = Index();
+    forEachColumnTile([&](ArrayRef<Columns> columns) {
+      tile.columns = columns;
+      forEachBlock(
+          [&](const BlockPosition &block) { tileEmitter.emit(tile, block); });
+    });
+  }
+
+  void sweepSlabs(Tile tile) {
+    forEachBlock([&](const BlockPosition &block) {
+      int64_t size = model.block.front();
+      Index terms = b.minimum(size, Index(model.over().front()) -
+                                        (block.first + block.number) * size);
+      b.loop(terms, tiles.getUnroll(), [&](const Index &first) {
         forEachColumnTile([&](ArrayRef<Columns> columns) {
           tile.columns = columns;
-          forEachBlock([&](const BlockPosition &block) {
-            tileEmitter.emit(tile, block);
-          });
+          tile.number = b.quotient(columns.front().first - firstColumn,
+                                   tiles.getVectors() * b.lanes.least);
+          tileEmitter.emitSlab(tile, block, first, terms);
         });
       });
+    });
+  }
+
+  void sweepPanels() {
     forEachColumnTile([&](ArrayRef<Columns> columns) {
       forEachBlock([&](const BlockPosition &block) {
         forEachRowTile([&](Tile tile) {

@@ -8,6 +8,7 @@ using namespace mlir;
 using namespace dlc::kernel;
 
 #include "dlc/Codegen/KernelDialect.cpp.inc"
+#include "dlc/Codegen/KernelEnums.cpp.inc"
 #define GET_ATTRDEF_CLASSES
 #include "dlc/Codegen/KernelAttrs.cpp.inc"
 #define GET_OP_CLASSES

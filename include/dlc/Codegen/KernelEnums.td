@@ -1,0 +1,14 @@
+// Apart from KernelOps.td, because TableGen emits every enum that it can see.
+#ifndef DLC_KERNEL_ENUMS_TD
+#define DLC_KERNEL_ENUMS_TD
+
+include "mlir/IR/EnumAttr.td"
+
+def Dlck_Sweep : I32EnumAttr<"Sweep", "the order of a nest's tiles", [
+    I32EnumAttrCase<"Rows", 0, "rows">, I32EnumAttrCase<"Panels", 1, "panels">,
+    I32EnumAttrCase<"Slabs", 2, "slabs">, I32EnumAttrCase<"Bands", 3, "bands">]> {
+  let cppNamespace = "::dlc::kernel";
+  let genSpecializedAttr = 0;
+}
+
+#endif // DLC_KERNEL_ENUMS_TD
