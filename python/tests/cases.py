@@ -20,6 +20,11 @@ efforts = pytest.mark.parametrize(
 )
 
 
+def sve_cpu(length):
+    """The environment in which qemu has SVE vectors of `length` bits."""
+    return {"QEMU_CPU": f"max,sve-default-vector-length={length // 8}"}
+
+
 def mlir_type(shape, dtype):
     dtype = np.dtype(dtype)
     prefix = {"f": "f", "i": "i", "u": "ui"}.get(dtype.kind)

@@ -1,11 +1,12 @@
 """Every test gets this build's tools on the PATH, a cache of its own run, and checked buffers."""
 
 import os
+import platform
 import tempfile
 from pathlib import Path
 
 import pytest
-from cases import bits, graph_of
+from cases import bits, graph_of, sve_cpu
 
 import dlc
 import dlc._compiler
@@ -33,15 +34,28 @@ def unchecked(monkeypatch):
 
 #: Where compiled code must give the reference's bits: a target, and its environment.
 TARGETS = [("host", {})]
+#: `--all-targets` adds these.
+FURTHER_TARGETS = []
+if platform.machine() == "x86_64":
+    TARGETS += [("aarch64-neon", {"QEMU_CPU": "cortex-a72"}), ("aarch64-sve", sve_cpu(256))]
+    TARGETS += [("x86-64-v4-on-v3", {})]
+    FURTHER_TARGETS += [("aarch64-sve-256", sve_cpu(256))]
+    FURTHER_TARGETS += [("aarch64-sve", sve_cpu(length)) for length in (128, 512, 2048)]
 THREAD_COUNTS = [1, 3]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--all-targets", action="store_true", help="test every SVE vector length")
+
+
 @pytest.fixture(scope="session")
-def targets():
+def targets(pytestconfig):
     """Yields each target with its environment set, while a test loops over them."""
 
     def each():
-        for target, environment in TARGETS:
+        for target, environment in TARGETS + FURTHER_TARGETS * pytestconfig.getoption(
+            "all_targets"
+        ):
             with pytest.MonkeyPatch.context() as patch:
                 for name, value in environment.items():
                     patch.setenv(name, value)

@@ -1,5 +1,7 @@
 """Small ONNX models, written in ONNX's text syntax or around one node."""
 
+import warnings
+
 import numpy as np
 import onnx
 import onnx.parser
@@ -30,6 +32,21 @@ def one_node(op, *inputs, fed=1, outputs=1, opset=21, **attributes):
     )
     opsets = [helper.make_opsetid("", opset)]
     return helper.make_model(graph, ir_version=10, opset_imports=opsets), feeds
+
+
+def export_vision(name, path):
+    """An untrained torchvision network, from `x` of one image to `y`."""
+    import torch
+    import torchvision
+
+    torch.manual_seed(0)
+    module = torchvision.models.get_model(name).eval()
+    example = (torch.zeros(1, 3, 224, 224),)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)
+        torch.onnx.export(
+            module, example, path, input_names=["x"], output_names=["y"], dynamo=False
+        )
 
 
 def run_onnxruntime(model, feeds):

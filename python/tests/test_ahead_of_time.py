@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import onnx
 import pytest
-from onnx_models import one_node, parse
+from onnx_models import export_vision, one_node, parse
 
 import dlc
 
@@ -92,17 +92,6 @@ def dense(rows="batch", scale=1.0):
     return model
 
 
-def export_vision(name, path):
-    import torch
-    import torchvision
-
-    torch.manual_seed(0)
-    module = torchvision.models.get_model(name).eval()
-    example = (torch.zeros(1, 3, 224, 224),)
-    torch.onnx.export(module, example, path, input_names=["x"], output_names=["y"], dynamo=False)
-
-
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize(
     "name", ["resnet50", "mobilenet_v2", pytest.param("vgg11", marks=pytest.mark.slow)]
 )
