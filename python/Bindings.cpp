@@ -6,6 +6,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 namespace nb = nanobind;
 using namespace dlc;
@@ -25,12 +26,26 @@ void raiseIfFailed(const Status &status) {
   throw nb::python_error();
 }
 
-/// Lets other threads run during `call`. Python may end a daemon thread when it
-/// asks for the GIL again, by unwinding it, which no destructor would survive.
+/// At exit, Python ends a daemon thread that asks for the GIL by unwinding it,
+/// which would release objects without the GIL. Such a thread waits here
+/// instead.
+void retakeGil(PyThreadState *state) {
+  struct Parking {
+    bool isUnwinding = true;
+    ~Parking() {
+      while (isUnwinding)
+        pause();
+    }
+  } parking;
+  PyEval_RestoreThread(state);
+  parking.isUnwinding = false;
+}
+
+/// Lets other threads run during `call`.
 template <typename Function> void withoutGil(Function call) {
   PyThreadState *state = PyEval_SaveThread();
   Status status = call(state);
-  PyEval_RestoreThread(state);
+  retakeGil(state);
   raiseIfFailed(status);
 }
 
@@ -40,9 +55,8 @@ public:
   explicit Views(size_t count) { views.reserve(count); }
   Views(const Views &) = delete;
   ~Views() {
-    if (PyGILState_Check())
-      for (Py_buffer &view : views)
-        PyBuffer_Release(&view);
+    for (Py_buffer &view : views)
+      PyBuffer_Release(&view);
   }
 
   void *add(nb::handle array, int flags, const TensorDescription &tensor) {

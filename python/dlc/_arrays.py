@@ -16,7 +16,8 @@ def dtype_named(name: str) -> np.dtype[Any]:
             import ml_dtypes
         except ImportError:
             raise Error("bfloat16 tensors need `pip install ml_dtypes`") from None
-        return np.dtype(ml_dtypes.bfloat16)
+        dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+        return dtype
     return np.dtype(name)
 
 

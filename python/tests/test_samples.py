@@ -1,0 +1,42 @@
+"""Files that an earlier dlc wrote. If one fails here, mend dlc: the files never change."""
+
+import json
+import platform
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from programs import ROOT, digests, output_of
+
+SAMPLES = ROOT / "test" / "samples" / "v1"
+INPUTS = f"--inputs={SAMPLES / 'inputs.npz'}"
+RECORD = SAMPLES / "pinned.record.json"
+
+
+@pytest.mark.parametrize("target", ["reference", "host", "aarch64-sve"])
+def test_a_pinned_graph_keeps_the_bits_of_every_op(target, tmp_path):
+    now = tmp_path / "now.json"
+    output_of("dlc-run", SAMPLES / "pinned.mlir", INPUTS, f"--target={target}", f"--record={now}")
+    printed = output_of("dlc-run", "--diff", RECORD, now)
+    assert "agree" in printed
+    assert " 0 ops" not in printed
+
+
+def test_a_graph_keeps_its_meaning(tmp_path):
+    for name in ("graph", "pinned"):
+        output_of("dlc-run", SAMPLES / f"{name}.mlir", INPUTS, f"--output={tmp_path / name}.npz")
+    now, then = np.load(tmp_path / "graph.npz"), np.load(tmp_path / "pinned.npz")
+    assert now.files == then.files == ["classes", "features"]
+    for name in then.files:
+        assert_allclose(now[name], then[name], rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["x86-64-v3.so", "aarch64-sve.so"])
+def test_a_compiled_model_loads_and_keeps_its_bits(name, tmp_path):
+    if name.startswith("x86") and platform.machine() != "x86_64":
+        pytest.skip("x86 code is not emulated")
+    printed = output_of("dlc-run", SAMPLES / name, INPUTS, f"--record={tmp_path / 'now.json'}")
+    assert digests(printed) == [
+        each["sha256"] for each in json.loads(RECORD.read_text())["outputs"]
+    ]
+    output_of("dlc-run", "--diff", RECORD, tmp_path / "now.json")
