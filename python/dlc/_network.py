@@ -69,7 +69,8 @@ def _set_batch_norm_mode(node: onnx.NodeProto, new_statistics: list[str]) -> Non
 def _set_dropout_mode(graph: onnx.GraphProto, training: bool) -> None:
     dropouts = list(_nodes(graph, "Dropout"))
     for node in dropouts:
-        node.input[:] = [*node.input, ""][:2] + ["dlc.training"] if training else node.input[:2]
+        data, ratio, *_ = *node.input, ""
+        node.input[:] = [data, ratio, "dlc.training"] if training else node.input[:2]
     if training and dropouts:
         graph.initializer.append(numpy_helper.from_array(np.array(True), "dlc.training"))
 
@@ -94,7 +95,8 @@ class Network:
 
     def __init__(self, source: Source) -> None:
         model = _read(source)
-        notes = next((json.loads(e.value) for e in model.metadata_props if e.key == NOTES_KEY), {})
+        metadata = {entry.key: entry.value for entry in model.metadata_props}
+        notes: dict[str, Any] = json.loads(metadata.get(NOTES_KEY, "{}"))
         if notes.get("version", NOTES_VERSION) != NOTES_VERSION:
             raise Error("the model comes from a later dlc.from_torch; export it again")
         if "untrainable" in notes:

@@ -131,7 +131,7 @@ def _export(module: Any, examples: tuple[Any, ...] | dict[str, Any]) -> onnx.Mod
     # Stack traces and the exporter's own symbols would make equal modules give unequal files.
     graph = model.graph
     for each in itertools.chain([graph], graph.node, graph.input, graph.output, graph.initializer):
-        each.ClearField("metadata_props")  # type: ignore[attr-defined]
+        each.ClearField("metadata_props")
     graph.ClearField("value_info")
     batches = {
         dim.dim_param for value in graph.input for dim in value.type.tensor_type.shape.dim[:1]

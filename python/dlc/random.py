@@ -42,7 +42,7 @@ def _program(
     drawn = f"tensor<{shape}x{_ELEMENTS[dtype.name]}>"
     draw = f"dlc.random {kind} number 0 {{per_sample}} : {drawn}"
     argument, result, body = "", drawn, f"%y = {draw}"
-    if dtype == bool:
+    if dtype.kind == "b":
         argument, result = '%p: tensor<f32> {dlc.name = "p"}', f"tensor<{shape}xi1>"
         body = f"%u = {draw}\n%y = dlc.compare lt %u, %p : ({drawn}, tensor<f32>) -> {result}"
     graph = f"""func.func @main({argument}) -> ({result} {{dlc.name = "y"}}) {{

@@ -1,6 +1,9 @@
 """Small ONNX networks for the tests of training."""
 
 import hashlib
+import shutil
+import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -46,3 +49,8 @@ def cnn_batch(size, step=0):
 def digest(trainer):
     arrays = trainer.parameters().values()
     return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
+
+
+def mpirun(ranks):
+    """The launcher of this Python's environment, or else the system's."""
+    return [shutil.which("mpirun", path=Path(sys.executable).parent) or "mpirun", "-n", str(ranks)]

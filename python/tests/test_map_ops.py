@@ -23,7 +23,7 @@ any_types = float_types | integer_types | st.just(bool)
 def values(shape, dtype, seed=0):
     """Ordinary numbers, and among them the type's corner cases."""
     dtype, random = np.dtype(dtype), np.random.default_rng([seed, *shape])
-    if dtype == bool:
+    if dtype.kind == "b":
         return np.asarray(random.random(shape) < 0.5)
     if dtype.kind == "f":
         info = np.finfo(dtype)

@@ -43,7 +43,11 @@ def test_running_statistics(rule, variance):
 def test_which_initializers_train():
     model = network(
         "(float[N, 2] x) => (float[N, 2] y)",
-        "twin = Identity(w)\n a = Mul(x, w)\n b = Add(a, twin)\n c = Pow(b, power)\n y = Mul(c, half)",
+        """twin = Identity(w)
+           a = Mul(x, w)
+           b = Add(a, twin)
+           c = Pow(b, power)
+           y = Mul(c, half)""",
         w=np.ones(2, np.float32),
         power=np.full(1, 2, np.float32),
         half=np.float32(0.5),

@@ -1,6 +1,5 @@
 """The weights do not depend on threads, targets, micro-batches or ranks."""
 
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cases import WIDE, normal
-from networks import cnn, cnn_batch, digest, linear, network
+from networks import cnn, cnn_batch, digest, linear, mpirun, network
 
 import dlc
 from dlc._batch_tree import BatchTree
@@ -66,8 +65,7 @@ def test_mpi_ranks(ranks):
         "MPI.COMM_WORLD.rank or print(*results, sep='\\n')"
     )
     expected = train_cnn()
-    mpirun = shutil.which("mpirun", path=Path(sys.executable).parent) or "mpirun"
-    command = [mpirun, "-n", str(ranks), sys.executable, "-c", script]
+    command = [*mpirun(ranks), sys.executable, "-c", script]
     done = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, text=True)
     assert done.stdout.splitlines() == [expected] * ranks, done.stderr
 

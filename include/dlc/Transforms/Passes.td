@@ -10,6 +10,7 @@ def AutodiffPass : Pass<"dlc-autodiff", "::mlir::ModuleOp"> {
     result `R`, and a result `grad.X` for each chosen input `X`. An op on the way
     that has no gradient is an error.
   }];
+  let dependentDialects = ["::dlc::DlcDialect"];
   let options = [
     ListOption<"inputs", "inputs", "unsigned",
                "The positions of the inputs; by default all that hold floats">];
@@ -38,6 +39,7 @@ def BuildStepPass : Pass<"dlc-build-step", "::mlir::ModuleOp"> {
 
     Every sum over the batch is a pairwise tree that ends in `dlc.batch_total`.
   }];
+  let dependentDialects = ["::dlc::DlcDialect"];
   let options = [
     Option<"loss", "loss", "::dlc::Loss", "::dlc::Loss::CrossEntropy",
            "What is minimized", [{::llvm::cl::values(
