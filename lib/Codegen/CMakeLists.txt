@@ -24,6 +24,7 @@ dlc_compiler_library(DlcCodegen
   CPU/LowerKernels.cpp
   CPU/Operands.cpp
   CPU/PackOperands.cpp
+  CPU/SliceBatches.cpp
   CPU/TileEmitter.cpp
   CPU/VectorBody.cpp
   CPU/VectorMemory.cpp
@@ -31,7 +32,6 @@ dlc_compiler_library(DlcCodegen
   Emit/Backend.cpp
   Emit/CHeader.cpp
   Emit/CompiledModel.cpp
-  Emit/Embedded.cpp
   Emit/EntryModule.cpp
   Emit/Linker.cpp
   Emit/MemoryReport.cpp
@@ -55,8 +55,14 @@ foreach(arch x86_64 aarch64)
     COMMAND_EXPAND_LISTS VERBATIM)
   list(APPEND embedded ${bitcode})
 endforeach()
-target_sources(DlcCodegen PRIVATE ${embedded})
+
+# Never through ccache, which does not see the files that .incbin reads.
+add_library(DlcEmbedded OBJECT Emit/Embedded.cpp ${embedded})
+set_target_properties(DlcEmbedded PROPERTIES CXX_COMPILER_LAUNCHER "")
+target_include_directories(DlcEmbedded PRIVATE .)
+target_link_libraries(DlcEmbedded PRIVATE dlc-mlir)
+target_sources(DlcCodegen PRIVATE $<TARGET_OBJECTS:DlcEmbedded>)
 set_source_files_properties(Emit/Embedded.cpp PROPERTIES
-  OBJECT_DEPENDS "${embedded}" SKIP_PRECOMPILE_HEADERS ON
+  OBJECT_DEPENDS "${embedded}"
   COMPILE_DEFINITIONS
   "DLC_ENTRY_DIR=\"${CMAKE_CURRENT_BINARY_DIR}\";DLC_RUN_HEADER=\"${run_header}\"")

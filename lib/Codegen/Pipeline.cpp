@@ -25,6 +25,7 @@ void dlc::buildCodegenPipeline(OpPassManager &passes, StringRef target) {
   graph.addPass(createAssignLayouts({name}));
   graph.addPass(createPackOperands({name}));
   graph.addPass(createFoldCopies());
+  graph.addPass(createSliceBatches());
   graph.addPass(createPlanMemory());
   passes.addPass(createOutlineKernels());
 

@@ -16,7 +16,9 @@ static bool fromJSON(const json::Value &value, Launch &launch,
          object.map("tasks", launch.tasks) && object.map("op", launch.op) &&
          object.map("type", launch.result.type) &&
          object.map("shape", launch.result.shape) &&
-         object.map("strides", launch.strides);
+         object.map("strides", launch.strides) &&
+         object.mapOptional("slices", launch.slices) &&
+         object.mapOptional("sample_axis", launch.sampleAxis);
 }
 
 static json::Value toJSON(const Launch &launch) {

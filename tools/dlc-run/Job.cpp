@@ -226,9 +226,15 @@ Error Job::runAndObserve(const ValueListener &onValue) {
   std::vector<uint64_t> bytes;
   for (const Launch &launch : *all)
     bytes.push_back(launch.op < 0 ? 0 : spanBytes(launch));
+  std::vector<std::vector<Tensor>> slices(all->size());
   auto observe = [&](int64_t index, const void *result) {
-    if (const Launch &launch = (*all)[index]; launch.op >= 0)
-      onValue(launch.op, Tensor(launch.result, result, launch.strides));
+    const Launch &launch = (*all)[index];
+    if (launch.op < 0)
+      return;
+    slices[index].emplace_back(launch.result, result, launch.strides);
+    if (std::ssize(slices[index]) == launch.slices)
+      onValue(launch.op, Tensor::join(std::exchange(slices[index], {}),
+                                      launch.sampleAxis));
   };
   return run({.observe = observe, .observedBytes = bytes});
 }

@@ -59,6 +59,21 @@ Tensor::Tensor(TensorDescription description, const void *source,
            elementBytes());
 }
 
+Tensor Tensor::join(ArrayRef<Tensor> parts, size_t axis) {
+  if (parts.size() == 1)
+    return parts.front();
+  TensorDescription description = parts.front();
+  description.shape[axis] *= std::ssize(parts);
+  Tensor whole(description);
+  size_t runs = product_of(ArrayRef(description.shape).take_front(axis));
+  size_t runBytes = parts.front().bytes() / runs;
+  char *next = whole.data();
+  for (size_t run = 0; run < runs; ++run)
+    for (const Tensor &part : parts)
+      next = std::copy_n(part.data() + run * runBytes, runBytes, next);
+  return whole;
+}
+
 double Tensor::at(size_t index) const {
   size_t width = elementBytes();
   uint64_t bits = loadBits(data() + index * width, width);

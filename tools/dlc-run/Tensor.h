@@ -15,6 +15,9 @@ struct Tensor : TensorDescription {
   Tensor(TensorDescription description, const void *source,
          llvm::ArrayRef<int64_t> strides);
 
+  /// `parts`, which have one shape, one after the other along `axis`.
+  static Tensor join(llvm::ArrayRef<Tensor> parts, size_t axis);
+
   char *data() const { return storage->getBufferStart(); }
   size_t elementBytes() const { return runtime::elementType(type).bytes; }
   size_t size() const { return bytes() / elementBytes(); }

@@ -125,9 +125,15 @@ Error profile(Job &job, StringRef tracePath) {
   Clock::time_point start = Clock::now();
   if (Error error = repeat(50, [&] {
         Timeline &times = runs.emplace_back(launches->size() + 1);
-        times[0] = secondsSince(start);
-        return job.runAndListen(
-            [&](size_t launch) { times[launch + 1] = secondsSince(start); });
+        double latest = times[0] = secondsSince(start);
+        // A launch that runs in slices is shown once, with the time of them
+        // all.
+        Error failure = job.runAndListen([&](size_t launch) {
+          double now = secondsSince(start);
+          times[launch + 1] += now - std::exchange(latest, now);
+        });
+        std::partial_sum(times.begin(), times.end(), times.begin());
+        return failure;
       }))
     return error;
 

@@ -43,6 +43,13 @@ def Dlck_TilesAttr : AttrDef<Dlck_Dialect, "Tiles"> {
   let assemblyFormat = "`<` struct(params) `>`";
 }
 
+def Dlck_SlicesAttr : AttrDef<Dlck_Dialect, "Slices"> {
+  let mnemonic = "slices";
+  let summary = "Marks neighbouring ops that run once for each slice of a batch";
+  let parameters = (ins "int64_t":$group, "int64_t":$count);
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
 def Dlck_NestOp : Dlck_Op<"nest", [
     IsolatedFromAbove, AttrSizedOperandSegments,
     DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
@@ -105,6 +112,24 @@ def Dlck_IotaOp : Dlck_Op<"iota", [Pure]> {
   let assemblyFormat = "attr-dict `:` type($result)";
 }
 
+class Dlck_SliceBoundaryOp<string mnemonic> : Dlck_Op<mnemonic, [Pure]> {
+  let arguments = (ins AnyRankedTensor:$input, I64Attr:$axis);
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = [{
+    $input `axis` $axis attr-dict `:` type($input) `->` type($result)
+  }];
+}
+
+def Dlck_SliceOp : Dlck_SliceBoundaryOp<"slice"> {
+  let summary = "The samples of a tensor that its group is working on";
+  let description = [{ It copies nothing. }];
+}
+
+def Dlck_JoinOp : Dlck_SliceBoundaryOp<"join"> {
+  let summary = "All the slices that a group computes, as one tensor";
+  let description = [{ Each slice is computed in its place there. }];
+}
+
 def Dlck_ScatterOp : Dlck_Op<"scatter"> {
   let summary = "`dlc.scatter_rows` in place on `dest`";
   let description = [{ All three buffers are row-major. }];
@@ -130,8 +155,12 @@ def Dlck_RunArgumentsOp : Dlck_Op<"run_arguments", [Pure]> {
 
 def Dlck_ViewOp : Dlck_Op<"view", [Pure]> {
   let summary = "A tensor's place in a buffer";
-  let description = [{ The first element is `offset` bytes into `base`. }];
-  let arguments = (ins AnyMemRef:$base, I64Attr:$offset);
+  let description = [{
+    The first element is `offset` bytes into `base`, and moves on by `step`
+    bytes with each slice of a batch.
+  }];
+  let arguments = (ins AnyMemRef:$base, I64Attr:$offset,
+                       DefaultValuedAttr<I64Attr, "0">:$step);
   let results = (outs AnyMemRef:$result);
   let assemblyFormat = [{
     $base `at` $offset attr-dict `:` type($base) `->` type($result)

@@ -63,6 +63,15 @@ def FoldCopies : CodegenPass<"dlc-fold-copies"> {
   let description = [{ Only packing copies, not those the graph asks for. }];
 }
 
+def SliceBatches : CodegenPass<"dlc-slice-batches"> {
+  let summary = "Run layers on a few samples at a time";
+  let description = [{
+    Needs layouts. Groups neighbouring ops that treat each sample alone, and
+    shrinks them to a slice of the batch whose tensors stay in cache. The group
+    then runs once for each slice. This also shrinks the workspace.
+  }];
+}
+
 def PlanMemory : CodegenPass<"dlc-plan-memory"> {
   let summary = "Give every tensor a place in one workspace";
   let description = [{

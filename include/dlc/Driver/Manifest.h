@@ -16,6 +16,8 @@ struct Launch {
   int64_t flops = 0, tasks = 0;
   /// The position in `@main` of the pinned op that it completes, or -1.
   int64_t op = -1;
+  /// It runs this many times, and `result` is one slice along `sampleAxis`.
+  int64_t slices = 1, sampleAxis = 0;
 };
 
 llvm::Expected<std::vector<Launch>> readLaunches(llvm::StringRef manifest,

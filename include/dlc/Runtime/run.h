@@ -69,7 +69,8 @@ typedef struct dlc_thread_pool {
 } dlc_thread_pool;
 
 /* Called on the running thread after each kernel launch, with the address of
- * what it wrote. A nonzero answer ends the run with DLC_CANCELLED. */
+ * what it wrote. A launch that takes a large batch in slices is reported once
+ * for each. A nonzero answer ends the run with DLC_CANCELLED. */
 typedef int (*dlc_observer)(void *self, int64_t launch, const void *result);
 
 /* Zero the struct, then set `size` to its sizeof and the fields you need. */

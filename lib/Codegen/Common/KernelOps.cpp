@@ -15,7 +15,7 @@ using namespace dlc::kernel;
 #include "dlc/Codegen/KernelOps.cpp.inc"
 
 void DlckDialect::initialize() {
-  addAttributes<TilesAttr>();
+  addAttributes<SlicesAttr, TilesAttr>();
   addOperations<
 #define GET_OP_LIST
 #include "dlc/Codegen/KernelOps.cpp.inc"

@@ -45,8 +45,13 @@ bool kernel::haveSameLayout(Value part, Value whole) {
 }
 
 bool kernel::needsRowMajor(Value tensor) {
-  return llvm::any_of(tensor.getUsers(),
-                      llvm::IsaPred<ReshapeOp, ScatterRowsOp, func::ReturnOp>);
+  if (auto join = tensor.getDefiningOp<JoinOp>();
+      join && needsRowMajor(join.getInput()))
+    return true;
+  return llvm::any_of(tensor.getUsers(), [](Operation *user) {
+    return isa<ReshapeOp, ScatterRowsOp, func::ReturnOp>(user) ||
+           (isa<SliceOp>(user) && needsRowMajor(user->getResult(0)));
+  });
 }
 
 std::optional<size_t> kernel::axisWalkedBy(const LinearMap &map, size_t loop) {

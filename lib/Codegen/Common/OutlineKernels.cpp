@@ -32,7 +32,8 @@ StringRef familyOf(Operation *op) {
              llvm::any_of(steps.take_back(loops.over.size()), moves);
     });
   };
-  if (llvm::none_of(loops.terms, hasWindow))
+  if (llvm::none_of(loops.terms, hasWindow) ||
+      (nest.isContraction() && loops.over.size() == 1))
     return nest.isContraction() ? "gemm" : "reduce";
   if (!nest.isContraction())
     return "pool";
@@ -66,7 +67,8 @@ func::FuncOp outline(Operation *op, ArrayRef<Value> arguments) {
   for (Value operand : op->getOperands())
     if (!mapping.contains(operand))
       builder.clone(*operand.getDefiningOp(), mapping);
-  builder.clone(*op, mapping)->removeAttr(kPinnedOpAttr);
+  // Those are about the launch.
+  builder.clone(*op, mapping)->setDiscardableAttrs(ArrayRef<NamedAttribute>());
   func::ReturnOp::create(builder, op->getLoc());
   return function;
 }

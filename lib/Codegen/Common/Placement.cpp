@@ -12,6 +12,19 @@ static Value beforeReshapes(Value tensor) {
   return tensor;
 }
 
+bool kernel::isComputed(Value tensor) {
+  return isa_and_present<NestOp, ConcatOp, ScatterRowsOp, JoinOp>(
+      tensor.getDefiningOp());
+}
+
+/// The place of `slice`, which is a part of `whole` along `axis`.
+static Place sliceOf(Place whole, Value slice, size_t axis) {
+  ShapedType type = shapedType(slice);
+  whole.stepBytes = whole.strides[axis] * type.getDimSize(axis) *
+                    elementBytes(type.getElementType());
+  return whole;
+}
+
 /// Makes the tensor of `use` one that nothing else has placed, by a copy with
 /// `layout` if need be.
 void Placement::claim(OpOperand &use, ArrayRef<int64_t> layout) {
@@ -20,27 +33,30 @@ void Placement::claim(OpOperand &use, ArrayRef<int64_t> layout) {
   bool isFree = false;
   if (isa<func::ReturnOp>(user)) {
     tensor = beforeReshapes(tensor);
-    isFree = isa_and_present<NestOp, ConcatOp, ScatterRowsOp>(
-        tensor.getDefiningOp());
-  } else if (isa_and_present<NestOp, ConcatOp>(tensor.getDefiningOp())) {
+    isFree = isComputed(tensor);
+  } else if (isa<JoinOp>(user)) {
+    isFree = isComputed(tensor);
+  } else if (isComputed(tensor) && !tensor.getDefiningOp<ScatterRowsOp>()) {
     // A scatter overwrites its base, and a part of a concatenation has gaps.
     isFree = isa<ScatterRowsOp>(user)
-                 ? tensor.hasOneUse()
+                 ? tensor.hasOneUse() && !tensor.getDefiningOp<JoinOp>()
                  : !needsRowMajor(tensor) &&
                        haveSameLayout(tensor, user->getResult(0));
   }
   if (isFree && claimed.insert(tensor).second)
     return;
   OpBuilder builder(user);
-  use.set(
-      createRelayout(builder, user->getLoc(), use.get(), layout).getResult());
+  NestOp copy = createRelayout(builder, user->getLoc(), use.get(), layout);
+  if (Attribute slices = user->getAttr(kSlicesAttr))
+    copy->setAttr(kSlicesAttr, slices);
+  use.set(copy.getResult());
   claimed.insert(use.get());
 }
 
 void Placement::claimOperands(Operation *op) {
   for (OpOperand &use : op->getOpOperands()) {
     ShapedType type = shapedType(use.get());
-    if (isa<ConcatOp>(op))
+    if (isa<ConcatOp, JoinOp>(op))
       claim(use, layoutOf(op->getResult(0)));
     else if (type.getNumElements() != 0 &&
              (isa<func::ReturnOp>(op) ||
@@ -58,6 +74,17 @@ void Placement::placeParts(ConcatOp concat) {
     place.byteOffset +=
         shapedType(part).getDimSize(concat.getAxis()) * stepBytes;
   }
+}
+
+/// A reshape or a slice lies where its input does.
+void Placement::followInput(Operation *view) {
+  Value result = view->getResult(0);
+  Place place = of(view->getOperand(0));
+  if (auto slice = dyn_cast<SliceOp>(view))
+    place = sliceOf(place, result, slice.getAxis());
+  else
+    place.strides = stridesOf(result);
+  places[result] = place;
 }
 
 /// Lets `op` overwrite an input that nothing reads later, if each point reads
@@ -78,8 +105,12 @@ void Placement::reuseDyingInput(NestOp op) {
     auto isShared = [&](const Access &access) {
       return of(access.source).owner == owner;
     };
-    if (!owner.getDefiningOp<NestOp>() || outputs.contains(owner) ||
-        lastReader.lookup(owner) != op || llvm::any_of(nest.terms, isShared) ||
+    // The next slice still needs what was computed before its group.
+    auto producer = owner.getDefiningOp<NestOp>();
+    if (!producer ||
+        producer->getAttr(kSlicesAttr) != op->getAttr(kSlicesAttr) ||
+        outputs.contains(owner) || lastReader.lookup(owner) != op ||
+        llvm::any_of(nest.terms, isShared) ||
         !llvm::all_of(llvm::make_filter_range(nest.inputs, isShared),
                       readsWhatItWrites))
       continue;
@@ -110,18 +141,20 @@ Placement::Placement(func::FuncOp function) {
       placeParts(concat);
     else if (auto scatter = dyn_cast<ScatterRowsOp>(op))
       places[scatter.getBase()] = Place(of(result));
+    else if (auto join = dyn_cast<JoinOp>(op))
+      places[join.getInput()] =
+          sliceOf(of(result), join.getInput(), join.getAxis());
   }
-  auto followInput = [&](ReshapeOp reshape) {
-    places[reshape].owner = of(reshape.getInput()).owner;
-  };
-  llvm::for_each(block.getOps<ReshapeOp>(), followInput);
-  for (Operation &op : block)
+  for (Operation &op : block) {
+    if (isa<ReshapeOp, SliceOp>(op))
+      followInput(&op);
     for (Value operand : op.getOperands())
       lastReader[of(operand).owner] = &op;
+  }
 
   for (Operation &op : block.without_terminator()) {
-    if (auto reshape = dyn_cast<ReshapeOp>(op))
-      followInput(reshape);
+    if (isa<ReshapeOp, SliceOp>(op))
+      followInput(&op);
     else if (isa<NestOp>(op) && !claimed.contains(op.getResult(0)))
       reuseDyingInput(cast<NestOp>(op));
   }

@@ -12,7 +12,12 @@ struct Place {
   mlir::Value owner;
   int64_t byteOffset = 0;
   Extents strides;
+  /// How far the tensor moves with each slice of a batch.
+  int64_t stepBytes = 0;
 };
+
+/// Whether the graph computes `tensor` into memory that a plan must provide.
+bool isComputed(mlir::Value tensor);
 
 class Placement {
 public:
@@ -28,6 +33,7 @@ private:
   void claim(mlir::OpOperand &use, llvm::ArrayRef<int64_t> layout);
   void claimOperands(mlir::Operation *op);
   void placeParts(ConcatOp concat);
+  void followInput(mlir::Operation *view);
   void reuseDyingInput(NestOp op);
 
   llvm::DenseMap<mlir::Value, Place> places;

@@ -49,21 +49,33 @@ public:
 
 private:
   int64_t planWorkspace() {
+    // By group of slices, its first and last step.
+    DenseMap<Attribute, std::pair<int64_t, int64_t>> groups;
+    for (auto [step, op] : llvm::enumerate(tensors))
+      if (Attribute slices = op.getAttr(kSlicesAttr))
+        groups.try_emplace(slices, step, step).first->second.second =
+            int64_t(step);
+
     llvm::MapVector<Value, Allocation> lifetimes;
+    auto use = [&](Value tensor, int64_t step, Attribute slices) {
+      Value owner = placement.of(tensor).owner;
+      if (!isComputed(owner) || placement.outputOf(owner))
+        return;
+      Operation *producer = owner.getDefiningOp();
+      bool spansSlices = slices && (producer->getAttr(kSlicesAttr) != slices ||
+                                    isa<JoinOp>(producer));
+      auto [first, last] =
+          spansSlices ? groups.at(slices) : std::pair(step, step);
+      Allocation fresh{tensorBytes(shapedType(owner)), first};
+      Allocation &lifetime = lifetimes.try_emplace(owner, fresh).first->second;
+      lifetime.last = std::max(lifetime.last, last);
+    };
     for (auto [step, op] : llvm::enumerate(tensors)) {
       if (!isa<NestOp, ScatterRowsOp>(op))
         continue;
-      for (Value tensor :
-           llvm::concat<Value>(SmallVector<Value>(op.getOperands()),
-                               SmallVector<Value>(op.getResults()))) {
-        Value owner = placement.of(tensor).owner;
-        if (!isa_and_present<NestOp, ConcatOp, ScatterRowsOp>(
-                owner.getDefiningOp()) ||
-            placement.outputOf(owner))
-          continue;
-        Allocation fresh{tensorBytes(shapedType(owner)), int64_t(step)};
-        lifetimes.try_emplace(owner, fresh).first->second.last = int64_t(step);
-      }
+      for (Value operand : op.getOperands())
+        use(operand, int64_t(step), op.getAttr(kSlicesAttr));
+      use(op.getResult(0), int64_t(step), op.getAttr(kSlicesAttr));
     }
     auto allocations = llvm::to_vector(lifetimes.values());
     int64_t total = assignOffsets(allocations);
@@ -105,7 +117,7 @@ private:
     return view = ViewOp::create(
                builder, tensor.getLoc(),
                MemRefType::get(type.getShape(), type.getElementType(), layout),
-               base, offset + place.byteOffset);
+               base, offset + place.byteOffset, place.stepBytes);
   }
 
   void bufferize(NestOp op) {
@@ -117,8 +129,8 @@ private:
     properties.operandSegmentSizes.back() = 1;
     auto onBuffers =
         NestOp::create(builder, op.getLoc(), TypeRange{}, operands, properties);
-    if (Attribute position = op->getAttr(kPinnedOpAttr))
-      onBuffers->setAttr(kPinnedOpAttr, position);
+    onBuffers->setDiscardableAttrs(op->getDiscardableAttrDictionary());
+    onBuffers->removeAttr(kLayoutAttr);
     onBuffers.getTerm().takeBody(op.getTerm());
     onBuffers.getBody().takeBody(op.getBody());
   }

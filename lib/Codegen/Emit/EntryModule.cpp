@@ -98,10 +98,11 @@ private:
         module.getOrInsertFunction(kernel.symbol, builder.getVoidTy(), pointer,
                                    builder.getInt64Ty(), pointer);
     return record({hidden(function.getCallee()), word(kernel.tasks),
+                   word(launch.slices), word(launch.endsGroup),
                    word(launch.arguments.size()),
                    table(launch.arguments, [&](const ArgumentPlan &argument) {
-                     return record(
-                         {word(argument.space), word(argument.offset)});
+                     return record({word(argument.space), word(argument.offset),
+                                    word(argument.step)});
                    })});
   }
 

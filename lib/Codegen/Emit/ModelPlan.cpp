@@ -39,6 +39,7 @@ public:
       variant.tensors.push_back({nameOf(main, buffer.getArgNumber()),
                                  cast<MemRefType>(buffer.getType())});
     variant.sharedBytes = tensorBytes(shapedType(main.getArguments().back()));
+    SlicesAttr group;
     for (LaunchOp op : main.getOps<LaunchOp>()) {
       LaunchPlan launch{
           .kernel = addKernel(symbols.lookup<ModuleOp>(op.getKernel())),
@@ -46,6 +47,12 @@ public:
           .result = cast<MemRefType>(op.getArgs().back().getType())};
       if (op->hasAttr(kPinnedOpAttr))
         launch.pinnedOp = integerAttr(op, kPinnedOpAttr);
+      if (op->hasAttr(kSampleAxisAttr))
+        launch.sampleAxis = integerAttr(op, kSampleAxisAttr);
+      auto slices = op->getAttrOfType<SlicesAttr>(kSlicesAttr);
+      launch.slices = slices ? slices.getCount() : 1;
+      if (std::exchange(group, slices) == slices && slices)
+        variant.launches.back().endsGroup = false;
       for (Value argument : op.getArgs())
         launch.arguments.push_back(locate(argument.getDefiningOp<ViewOp>()));
       variant.threadBytes = std::max(
@@ -102,15 +109,15 @@ private:
   }
 
   ArgumentPlan locate(ViewOp view) {
-    auto offset = int64_t(view.getOffset());
+    auto offset = int64_t(view.getOffset()), step = int64_t(view.getStep());
     if (auto constant = view.getBase().getDefiningOp<WeightsOp>())
       return {ArgumentPlan::Weights, addConstant(constant.getValue()) + offset};
     auto buffer = dyn_cast<BlockArgument>(view.getBase());
     if (!buffer)
       return {ArgumentPlan::RunArguments, offset};
     if (buffer == buffer.getOwner()->getArguments().back())
-      return {ArgumentPlan::Workspace, offset};
-    return {ArgumentPlan::FirstBuffer + buffer.getArgNumber(), offset};
+      return {ArgumentPlan::Workspace, offset, step};
+    return {ArgumentPlan::FirstBuffer + buffer.getArgNumber(), offset, step};
   }
 
   ModelPlan &plan;
@@ -152,7 +159,9 @@ std::string ModelPlan::manifest() const {
                        ? launch.owner
                        : llvm::json::fixUTF8(launch.owner)},
           {"kernel", kernel.name},
-          {"flops", kernel.flops},
+          {"flops", kernel.flops * double(launch.slices)},
+          {"slices", launch.slices},
+          {"sample_axis", launch.sampleAxis},
           {"tasks", kernel.tasks},
           {"op", launch.pinnedOp},
           {"type",

@@ -23,7 +23,7 @@ struct ArgumentPlan {
   /// As in entry.c. The caller's buffers follow.
   enum Space : uint8_t { Weights, Workspace, RunArguments, FirstBuffer };
   uint64_t space = Weights;
-  int64_t offset = 0;
+  int64_t offset = 0, step = 0;
 };
 
 struct LaunchPlan {
@@ -33,6 +33,10 @@ struct LaunchPlan {
   std::string owner;
   mlir::MemRefType result;
   int64_t pinnedOp = -1;
+  /// How often it runs, and the axis along which its results follow each other.
+  int64_t slices = 1, sampleAxis = 0;
+  /// Whether it ends the launches that take one slice after another together.
+  bool endsGroup = true;
 };
 
 struct VariantPlan {

@@ -14,11 +14,17 @@ enum { MAX_ARGUMENTS = 64 };
 struct argument {
   uint64_t space;
   uint64_t offset;
+  /* Added to the offset with each slice of the batch. */
+  uint64_t step;
 };
 
 struct launch {
   kernel_function kernel;
   int64_t tasks;
+  /* The launches up to one that ends a group all run for the first slice, then
+   * all for the second, and so on. */
+  uint64_t slices;
+  uint64_t ends_group;
   uint64_t argument_count;
   const struct argument *arguments;
 };
@@ -183,7 +189,7 @@ dlc_status entry_run(const dlc_variant_info *variant,
   struct call call;
   call.scratch = (char *)workspace + variant->shared_bytes;
   call.thread_bytes = variant->thread_bytes;
-  for (uint64_t i = 0; i < program->launch_count; ++i) {
+  for (uint64_t i = 0, group = 0, slice = 0; i < program->launch_count;) {
     const struct launch *launch = &program->launches[i];
     call.kernel = launch->kernel;
     for (uint64_t j = 0; j < launch->argument_count; ++j) {
@@ -191,7 +197,7 @@ dlc_status entry_run(const dlc_variant_info *variant,
       char *base = argument.space < FIRST_BUFFER
                        ? spaces[argument.space]
                        : buffers[argument.space - FIRST_BUFFER];
-      call.arguments[j] = base + argument.offset;
+      call.arguments[j] = base + argument.offset + slice * argument.step;
     }
     if (options.pool && launch->tasks > 1)
       options.pool->parallel_for(options.pool->self, launch->tasks, run_task,
@@ -203,6 +209,14 @@ dlc_status entry_run(const dlc_variant_info *variant,
         options.observer(options.observer_self, (int64_t)i,
                          call.arguments[launch->argument_count - 1]))
       return DLC_CANCELLED;
+    if (!launch->ends_group) {
+      ++i;
+    } else if (++slice < launch->slices) {
+      i = group;
+    } else {
+      group = ++i;
+      slice = 0;
+    }
   }
   return DLC_OK;
 }

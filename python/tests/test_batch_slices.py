@@ -1,0 +1,49 @@
+"""Large batches run in slices, whose seams must not show."""
+
+import json
+import subprocess
+
+import onnx
+import pytest
+from cases import normal
+from networks import network
+
+# Each has a 4 MiB tensor for each sample, and something that crosses a group's edge.
+BODIES = {
+    "residual and a second output": "z = Conv(a, w) s = Add(z, a) y = Conv(s, w)",
+    "concat": "b = Conv(a, w) z = Concat<axis = 1>(a, b) c = Relu(b) y = Concat<axis = 1>(a, b, c)",
+    "reshape": "f = Flatten(a) z = Softmax(f) p = MaxPool<kernel_shape = [2, 2]>(a) y = Flatten(p)",
+    "sum over the batch": "b = Conv(a, w) z = ReduceMax(b) d = Sub(a, z) y = Conv(d, w)",
+    "shrinking": """z = AveragePool<kernel_shape = [3, 3], strides = [3, 3]>(a)
+                    b = Conv(z, w) c = Conv(b, w) y = Add(c, z)""",
+}
+
+
+@pytest.mark.parametrize("name", BODIES)
+def test_slices_have_the_bits_of_the_whole(tmp_path, name):
+    model = network(
+        "(float[N, 2, 256, 256] x) => (float[] y, float[] z)",
+        "a = Conv(x, up) " + BODIES[name],
+        up=normal([16, 2, 1, 1], "f"),
+        w=normal([16, 16, 1, 1], "f"),
+    )
+    onnx.save(model, tmp_path / "net.onnx")
+    subprocess.run(
+        ["dlc-run", tmp_path / "net.onnx", "--dim", "N=4", "--random-inputs", "--check"], check=True
+    )
+
+
+def test_the_workspace_does_not_grow_with_the_batch(tmp_path):
+    model = network(
+        "(float[N, 2, 256, 256] x) => (float[] y)",
+        "a = Conv(x, up) y = Conv(a, down)",
+        up=normal([16, 2, 1, 1], "f"),
+        down=normal([2, 16, 1, 1], "f"),
+    )
+    onnx.save(model, tmp_path / "net.onnx")
+
+    def workspace(batch):
+        command = ["dlc-compile", tmp_path / "net.onnx", f"--dim=N={batch}", "--memory-report=json"]
+        return json.loads(subprocess.check_output(command))["workspace"]
+
+    assert workspace(257) == workspace(1)
