@@ -49,20 +49,22 @@ public:
           sample && !wantsBatch(op)) {
         run.push_back(*sample);
       } else if (!run.empty() && isReadyBefore(op, run.front().op)) {
-        op->moveBefore(run.front().op);
+        bystanders.insert(op);
       } else {
         sliceRun(run);
         run.clear();
+        bystanders.clear();
       }
     }
   }
 
 private:
-  static bool isReadyBefore(Operation *op, Operation *first) {
+  bool isReadyBefore(Operation *op, Operation *first) const {
     return !isa<func::ReturnOp>(op) &&
            llvm::all_of(op->getOperands(), [&](Value operand) {
              Operation *producer = operand.getDefiningOp();
-             return !producer || producer->isBeforeInBlock(first);
+             return !producer || bystanders.contains(producer) ||
+                    producer->isBeforeInBlock(first);
            });
   }
 
@@ -178,7 +180,12 @@ private:
   }
 
   void sliceGroup(ArrayRef<PerSample> group, int64_t samples) {
-    OpBuilder before(group.front().op), after(group.back().op->getNextNode());
+    Operation *first = group.front().op;
+    for (Operation &op : llvm::make_early_inc_range(llvm::make_range(
+             first->getIterator(), group.back().op->getIterator())))
+      if (bystanders.contains(&op))
+        op.moveBefore(first);
+    OpBuilder before(first), after(group.back().op->getNextNode());
     SlicesAttr slices =
         before.getAttr<SlicesAttr>(groupCount++, batch / samples);
     auto isInside = [&](Operation *op) {
@@ -234,6 +241,8 @@ private:
   int64_t batch = 0, groupCount = 0;
   /// Of each tensor that holds samples, the axis that counts them.
   DenseMap<Value, size_t> axes;
+  /// Ops amid the current run that need nothing from it.
+  DenseSet<Operation *> bystanders;
 };
 
 struct SliceBatches : dlc::impl::SliceBatchesBase<SliceBatches> {
