@@ -24,6 +24,7 @@ dlc_compiler_library(DlcCodegen
   CPU/LowerKernels.cpp
   CPU/Operands.cpp
   CPU/PackOperands.cpp
+  CPU/SkewLayouts.cpp
   CPU/SliceBatches.cpp
   CPU/TileEmitter.cpp
   CPU/VectorBody.cpp

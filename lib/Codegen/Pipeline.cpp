@@ -26,6 +26,7 @@ void dlc::buildCodegenPipeline(OpPassManager &passes, StringRef target) {
   graph.addPass(createPackOperands({name}));
   graph.addPass(createFoldCopies());
   graph.addPass(createSliceBatches());
+  graph.addPass(createSkewLayouts());
   graph.addPass(createPlanMemory());
   passes.addPass(createOutlineKernels());
 

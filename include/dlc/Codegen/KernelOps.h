@@ -16,6 +16,8 @@ namespace dlc::kernel {
 /// On an op with a tensor result: its axes from outermost to innermost in
 /// memory. Without it the result is row-major.
 constexpr llvm::StringLiteral kLayoutAttr = "dlck.layout";
+/// With it, each step along this axis skips one more cache line.
+constexpr llvm::StringLiteral kSkewAttr = "dlck.skew";
 /// The position of the pinned op whose value a nest or launch computes.
 constexpr llvm::StringLiteral kPinnedOpAttr = "dlck.pinned_op";
 /// On the ops of a group: a SlicesAttr, and the axis of the result's samples.

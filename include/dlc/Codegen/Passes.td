@@ -72,6 +72,15 @@ def SliceBatches : CodegenPass<"dlc-slice-batches"> {
   }];
 }
 
+def SkewLayouts : CodegenPass<"dlc-skew-layouts"> {
+  let summary = "Keep the streams of a kernel out of each other's cache sets";
+  let description = [{
+    Needs final shapes. Where a kernel touches many elements of a tensor that
+    lie a power of two apart, such as the 36 planes of a Winograd transform, it
+    leaves one cache line free between them.
+  }];
+}
+
 def PlanMemory : CodegenPass<"dlc-plan-memory"> {
   let summary = "Give every tensor a place in one workspace";
   let description = [{

@@ -15,6 +15,7 @@ namespace {
 
 /// Two pipes with a latency of four cycles need this many independent chains.
 constexpr int64_t kChainsToFillPipes = 8;
+constexpr int64_t kShortChain = 64;
 /// Each row may need an address register.
 constexpr int64_t kMaxRows = 8;
 /// Bounds the partial sums that a thread keeps.
@@ -158,6 +159,12 @@ private:
     if (model.blocksPerResult() == 1 &&
         model.columns() * termCount() * termBytes() <= target.l2Bytes / 4)
       return;
+    // Between short chains, the sums are better kept close at hand.
+    if (model.blocksPerResult() > 1 && product(model.block) < kShortChain &&
+        termCount() * vectors * target.vectorBytes <= target.l2Bytes / 4) {
+      maxColumns = target.l1Bytes / 2 / (termCount() * termBytes());
+      return;
+    }
     sweep = readsMatrixOnce() ? Sweep::Slabs : Sweep::Panels;
   }
 
@@ -201,15 +208,19 @@ private:
       // The rows' operands stay in L2 while every panel passes over them.
       int64_t rowBytes = model.over().back() * termBytes();
       columnBlock = width;
+      // Few, very long sums must still make enough tasks.
+      int64_t taskRows = 4 * kMaxTaskWork / (vectors * vectorWork());
       rowBlock = evenBlock(
           rowCount(),
-          std::clamp(target.l2Bytes / 2 / rowBytes, 4 * rows, kMaxRowBlock),
+          std::clamp(std::min(target.l2Bytes / 2 / rowBytes, taskRows),
+                     4 * rows, kMaxRowBlock),
           rows);
       return;
     }
     int64_t vectorsPerTask = std::max<int64_t>(taskWork() / vectorWork(), 1);
-    columnBlock =
-        evenBlock(model.columns(), vectorsPerTask / rows * lanes.least, width);
+    columnBlock = evenBlock(
+        model.columns(),
+        std::min(vectorsPerTask / rows * lanes.least, maxColumns), width);
     rowBlock = evenBlock(
         rowCount(), vectorsPerTask / ceilDiv(columnBlock, lanes.least), rows);
   }
@@ -227,6 +238,7 @@ private:
   int64_t columnVectors;
 
   int64_t rowLoops, rows = 1, vectors = 1, rowBlock = 1, columnBlock = 1;
+  int64_t maxColumns = kMaxElements;
   Sweep sweep = Sweep::Rows;
 };
 

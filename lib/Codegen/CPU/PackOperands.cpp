@@ -17,6 +17,7 @@ namespace {
 /// With fewer terms than this per tap, testing each tap for padding costs more
 /// than a padded copy of the input.
 constexpr int64_t kMinTermsPerTap = 16;
+/// For each sample.
 constexpr int64_t kMaxPaddedBytes = int64_t{1} << 23;
 
 /// Depends on nothing but the target and the columns, so that all the shapes
@@ -45,7 +46,8 @@ public:
     for (Access &term : nest.terms) {
       prepare(term, /*isTerm=*/true);
       if (op.isContraction() && !op.getPerLane() && term.panel == 0 &&
-          !term.dependsOn(vectorLoop) && nest.over.back() < kMinTermsPerTap)
+          !term.dependsOn(vectorLoop) &&
+          (nest.over.back() < kMinTermsPerTap || slidesInnermost(term)))
         pad(term);
     }
     for (Access &input : nest.inputs)
@@ -122,6 +124,29 @@ private:
     access.source = copy(access.source, original, shape);
   }
 
+  /// Whether the innermost loop of the sum moves a window, as in the gradient
+  /// of a filter. Then every term would need a test for padding.
+  bool slidesInnermost(const Access &term) const {
+    return llvm::any_of(term.map.axes, [&](const LinearIndex &axis) {
+      return axis.steps.back() != 0 && axis.offset < 0;
+    });
+  }
+
+  /// The axes in the order of the last loop that each depends on.
+  static Extents layoutOfSum(const LinearMap &map) {
+    auto lastLoop = [&](int64_t axis) {
+      return llvm::find_if(llvm::reverse(map.axes[axis].steps),
+                           [](int64_t step) { return step != 0; })
+                 .base() -
+             map.axes[axis].steps.begin();
+    };
+    Extents layout = llvm::to_vector_of<int64_t, 8>(llvm::seq(map.axes.size()));
+    llvm::sort(layout, [&](int64_t a, int64_t b) {
+      return std::pair(lastLoop(a), a) < std::pair(lastLoop(b), b);
+    });
+    return layout;
+  }
+
   void pad(Access &term) {
     Extents extents = nest.loopsAndOver();
     ShapedType type = shapedType(term.source);
@@ -134,15 +159,18 @@ private:
       shape.push_back(index.highest(extents) - source.offset + 1);
     }
     if (!isWithinLimits(shape) ||
-        tensorBytes(type.clone(shape)) > kMaxPaddedBytes)
+        tensorBytes(type.clone(shape)) / shape.front() > kMaxPaddedBytes)
       return;
+    Extents layout = layoutOf(term.source);
+    int64_t contiguousAxis = layout.back();
+    if (slidesInnermost(term))
+      layout = layoutOfSum(term.map);
     for (auto [index, source] : llvm::zip_equal(term.map.axes, original.axes))
       index.offset -= source.offset;
     NestOp padded =
         createCopy(builder, op.getLoc(), term.source, original, shape);
-    Extents layout = layoutOf(term.source);
     setLayout(padded, layout);
-    padded.setVectorLoop(layout.back());
+    padded.setVectorLoop(contiguousAxis);
     term.source = padded.getResult();
   }
 

@@ -27,12 +27,27 @@ Extents kernel::stridesOf(Value value) {
     return Extents(buffer.getStridesAndOffset().first);
   ArrayRef<int64_t> shape = shapedType(value).getShape();
   Extents layout = layoutOf(value), strides(shape.size());
+  Operation *producer = value.getDefiningOp();
+  auto skew =
+      producer ? producer->getAttrOfType<IntegerAttr>(kSkewAttr) : nullptr;
   int64_t stride = 1;
   for (int64_t axis : llvm::reverse(layout)) {
+    if (skew && skew.getInt() == axis)
+      stride +=
+          kBufferAlignment / elementBytes(shapedType(value).getElementType());
     strides[axis] = stride;
     stride *= std::max<int64_t>(shape[axis], 1);
   }
   return strides;
+}
+
+int64_t kernel::storageBytes(Value tensor) {
+  ShapedType type = shapedType(tensor);
+  int64_t last = 0;
+  for (auto [size, stride] :
+       llvm::zip_equal(type.getShape(), stridesOf(tensor)))
+    last += (size - 1) * stride;
+  return (last + 1) * elementBytes(type.getElementType());
 }
 
 bool kernel::haveSameLayout(Value part, Value whole) {

@@ -13,6 +13,10 @@ void setLayout(mlir::Operation *producer, llvm::ArrayRef<int64_t> layout);
 /// In elements, for a tensor or a buffer.
 Extents stridesOf(mlir::Value value);
 
+/// From the first element of a tensor, which is not empty, to the end of its
+/// last.
+int64_t storageBytes(mlir::Value tensor);
+
 /// Whether two tensors of equal rank order their longer axes alike.
 bool haveSameLayout(mlir::Value part, mlir::Value whole);
 

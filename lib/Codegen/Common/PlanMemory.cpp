@@ -1,4 +1,5 @@
 #include "Common/Allocator.h"
+#include "Common/Layout.h"
 #include "Common/Placement.h"
 #include "dlc/Codegen/Passes.h"
 #include "llvm/ADT/MapVector.h"
@@ -66,7 +67,7 @@ private:
                                     isa<JoinOp>(producer));
       auto [first, last] =
           spansSlices ? groups.at(slices) : std::pair(step, step);
-      Allocation fresh{tensorBytes(shapedType(owner)), first};
+      Allocation fresh{storageBytes(owner), first};
       Allocation &lifetime = lifetimes.try_emplace(owner, fresh).first->second;
       lifetime.last = std::max(lifetime.last, last);
     };
@@ -131,6 +132,7 @@ private:
         NestOp::create(builder, op.getLoc(), TypeRange{}, operands, properties);
     onBuffers->setDiscardableAttrs(op->getDiscardableAttrDictionary());
     onBuffers->removeAttr(kLayoutAttr);
+    onBuffers->removeAttr(kSkewAttr);
     onBuffers.getTerm().takeBody(op.getTerm());
     onBuffers.getBody().takeBody(op.getBody());
   }

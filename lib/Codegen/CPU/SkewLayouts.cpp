@@ -1,0 +1,55 @@
+#include "Common/Layout.h"
+#include "dlc/Codegen/Passes.h"
+
+namespace dlc {
+#define GEN_PASS_DEF_SKEWLAYOUTS
+#include "dlc/Codegen/Passes.h.inc"
+} // namespace dlc
+
+using namespace mlir;
+using namespace dlc;
+using namespace dlc::kernel;
+
+namespace {
+
+/// Lines this far apart fall into a few sets of an L1 cache.
+constexpr int64_t kConflictBytes = 512;
+/// A set has about this many ways.
+constexpr size_t kManyStreams = 8;
+
+/// One step of `op` touches `streams` elements of `tensor`, all placed like
+/// `map`. Skews the innermost axis along which they lie apart.
+void skew(NestOp op, Value tensor, const LinearMap &map, size_t streams) {
+  auto producer = tensor.getDefiningOp<NestOp>();
+  if (!producer || needsRowMajor(tensor) || producer->hasAttr(kSkewAttr))
+    return;
+  ShapedType type = shapedType(tensor);
+  Extents layout = layoutOf(tensor), strides = stridesOf(tensor);
+  for (int64_t axis : llvm::reverse(layout)) {
+    ArrayRef<int64_t> steps = map.axes[axis].steps;
+    bool holdsLanes = steps[op.getVectorLoopAttr().getInt()] != 0;
+    bool holdsStreams =
+        streams >= kManyStreams && llvm::count(steps, 0) == std::ssize(steps);
+    if ((holdsLanes || holdsStreams) && type.getDimSize(axis) > 1 &&
+        strides[axis] * elementBytes(type.getElementType()) % kConflictBytes ==
+            0)
+      return producer->setAttr(kSkewAttr, Builder(op).getI64IntegerAttr(axis));
+  }
+}
+
+struct SkewLayouts : dlc::impl::SkewLayoutsBase<SkewLayouts> {
+  void runOnOperation() override {
+    for (NestOp op : getOperation().getOps<NestOp>()) {
+      if (!op.getVectorLoop())
+        continue;
+      Nest nest = Nest::of(op);
+      skew(op, op.getResult(), nest.writesOf(0), product(nest.tile));
+      for (const Access &input : nest.inputs)
+        if (!input.isTable)
+          skew(op, input.source, input.map,
+               llvm::count(op.getInputs(), input.source));
+    }
+  }
+};
+
+} // namespace
