@@ -3,6 +3,7 @@
 import os
 import platform
 import tempfile
+import zlib
 from pathlib import Path
 
 import pytest
@@ -45,17 +46,24 @@ THREAD_COUNTS = [1, 3]
 
 
 def pytest_addoption(parser):
-    parser.addoption("--all-targets", action="store_true", help="test every SVE vector length")
+    parser.addoption("--all-targets", action="store_true", help="run each test on every target")
 
 
-@pytest.fixture(scope="session")
-def targets(pytestconfig):
-    """Yields each target with its environment set, while a test loops over them."""
+@pytest.fixture
+def targets(request):
+    """Yields each target with its environment set, while a test loops over them.
+
+    To keep the suite quick, an unmarked test gets the host and one other, picked by its name.
+    """
+    chosen = TARGETS
+    if request.config.getoption("all_targets"):
+        chosen = TARGETS + FURTHER_TARGETS
+    elif len(TARGETS) > 1 and not request.node.get_closest_marker("every_target"):
+        host, *others = TARGETS
+        chosen = [host, others[zlib.crc32(request.node.name.encode()) % len(others)]]
 
     def each():
-        for target, environment in TARGETS + FURTHER_TARGETS * pytestconfig.getoption(
-            "all_targets"
-        ):
+        for target, environment in chosen:
             with pytest.MonkeyPatch.context() as patch:
                 for name, value in environment.items():
                     patch.setenv(name, value)

@@ -5,6 +5,8 @@ import pytest
 from cases import mlir_type
 from pinned_graphs import Graph
 
+pytestmark = pytest.mark.every_target
+
 # Besides the first few, seeds that once found a fault.
 SEEDS = [0, 1, 2, 3, 235, 248, 318, 500, 585]
 

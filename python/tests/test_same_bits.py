@@ -98,6 +98,7 @@ def test_an_x86_cpu_without_fma_gets_a_status(tmp_path, target):
 
 
 @pytest.mark.slow
+@pytest.mark.every_target
 @pytest.mark.parametrize("name", ["resnet18", "mobilenet_v2"])
 def test_networks_on_every_target(tmp_path, targets, name):
     export_vision(name, tmp_path / "net.onnx")

@@ -42,6 +42,7 @@ def train_cnn(size=11, bn_group=3, **options):
     return f"{digest(trainer)} {losses}"
 
 
+@pytest.mark.every_target
 def test_threads_targets_and_micro_batches(targets):
     expected = train_cnn(target="reference")
     assert train_cnn(target="reference", micro_batch=3) == expected
