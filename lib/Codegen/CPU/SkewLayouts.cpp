@@ -16,6 +16,8 @@ namespace {
 constexpr int64_t kConflictBytes = 512;
 /// A set has about this many ways.
 constexpr size_t kManyStreams = 8;
+/// The rows of a register tile fill a set only if they all fall into it.
+constexpr int64_t kOneSetBytes = 4096;
 
 /// One step of `op` touches `streams` elements of `tensor`, all placed like
 /// `map`. Skews the innermost axis along which they lie apart.
@@ -30,9 +32,12 @@ void skew(NestOp op, Value tensor, const LinearMap &map, size_t streams) {
     bool holdsLanes = steps[op.getVectorLoopAttr().getInt()] != 0;
     bool holdsStreams =
         streams >= kManyStreams && llvm::count(steps, 0) == std::ssize(steps);
-    if ((holdsLanes || holdsStreams) && type.getDimSize(axis) > 1 &&
-        strides[axis] * elementBytes(type.getElementType()) % kConflictBytes ==
-            0)
+    bool holdsRows = op.isContraction() &&
+                     axis == layout[std::max<size_t>(layout.size(), 2) - 2];
+    int64_t bytes = strides[axis] * elementBytes(type.getElementType());
+    if (type.getDimSize(axis) > 1 &&
+        ((holdsLanes || holdsStreams) ? bytes % kConflictBytes == 0
+                                      : holdsRows && bytes % kOneSetBytes == 0))
       return producer->setAttr(kSkewAttr, Builder(op).getI64IntegerAttr(axis));
   }
 }
@@ -44,6 +49,10 @@ struct SkewLayouts : dlc::impl::SkewLayoutsBase<SkewLayouts> {
         continue;
       Nest nest = Nest::of(op);
       skew(op, op.getResult(), nest.writesOf(0), product(nest.tile));
+      for (const Access &term : nest.terms)
+        if (op.isContraction() &&
+            !term.dependsOn(op.getVectorLoopAttr().getInt()))
+          skew(op, term.source, term.map, 1);
       for (const Access &input : nest.inputs)
         if (!input.isTable)
           skew(op, input.source, input.map,
