@@ -11,6 +11,7 @@
 #include <link.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <utility>
 
 using namespace dlc::runtime;
 
@@ -41,6 +42,11 @@ struct File {
   bool holds(uint64_t offset, uint64_t bytes) const {
     uint64_t size = status.st_size;
     return offset <= size && bytes <= size - offset;
+  }
+  bool wasReplaced() const {
+    struct stat now;
+    return stat(path, &now) == 0 &&
+           (now.st_dev != status.st_dev || now.st_ino != status.st_ino);
   }
   template <typename T> bool read(uint64_t offset, T &value) const {
     return pread(descriptor, &value, sizeof value, offset) == sizeof value;
@@ -90,22 +96,20 @@ dlc_status findEntry(const File &file, uint64_t &entry, Message &error) {
   return DLC_OK;
 }
 
-/// Opens the very file that was checked. dlopen answers a name that it has seen
-/// with the library it loaded then, so the name spells out the file's identity,
-/// one bit in each "./" or "/".
+/// dlopen answers a name that it has seen with the library it loaded then, so
+/// the name spells out the file's identity, one bit in each "/." or "/".
 void *openLibrary(const File &file) {
-  // A debugger would take /proc/self for itself.
-  char process[32] = "self";
-  if (ssize_t length = readlink("/proc/self", process, sizeof process - 1);
-      length > 0)
-    process[length] = '\0';
-  Message name;
-  name.append("/proc/%s/fd/", process);
+  // Debuggers open the name again later, so a descriptor stands in for the path
+  // only where dlopen would expand a '$' in it.
+  char path[PATH_MAX], name[PATH_MAX + 256];
+  if (!realpath(file.path, path) || strchr(path, '$'))
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file.descriptor);
+  char *end = name;
   for (uint64_t word : {file.status.st_dev, file.status.st_ino})
     for (int bit = 0; bit < 64; ++bit)
-      name.append("%s", word >> bit & 1 ? "./" : "/");
-  name.append("%d", file.descriptor);
-  return dlopen(name.text(), RTLD_NOW | RTLD_LOCAL);
+      end = stpcpy(end, word >> bit & 1 ? "/." : "/");
+  strcpy(end, path);
+  return dlopen(name, RTLD_NOW | RTLD_LOCAL);
 }
 
 dlc_status mapWeights(dlc_model &model, const char *modelPath, const char *path,
@@ -147,6 +151,11 @@ dlc_status load(dlc_model &model, const char *path, const char *weightsPath,
     return status;
   link_map *map = nullptr;
   model.library = openLibrary(file);
+  // What was opened must be what was checked.
+  if (model.library && file.wasReplaced()) {
+    dlclose(std::exchange(model.library, nullptr));
+    return load(model, path, weightsPath, error);
+  }
   if (!model.library || dlinfo(model.library, RTLD_DI_LINKMAP, &map)) {
     const char *reason = dlerror(), *afterName = strstr(reason, ": ");
     return error.fail(DLC_BAD_FILE, "cannot load %s: %s", path,

@@ -1,5 +1,7 @@
 #include "Fixture.h"
 
+#include <dlfcn.h>
+
 class Load : public RuntimeTest {
 protected:
   static std::string weightsFile(float factor, uint64_t hash = 11) {
@@ -55,13 +57,22 @@ TEST_F(Load, RefusesWhatTheCpuCannotRun) {
 }
 
 TEST_F(Load, SeesAFileThatWasReplaced) {
-  std::string path = write("$ORIGIN/net.so", contents(built("twice")));
-  Model old = load(path), alias = load(path);
-  alias.reset();
-  write("$ORIGIN/net.so", contents(built("thrice")));
-  Model fresh = load(path);
-  EXPECT_EQ(run(fresh), ramp(8, 3));
-  EXPECT_EQ(run(old), ramp(8, 2));
+  for (const char *name : {"net.so", "$ORIGIN/net.so"}) {
+    std::string path = write(name, contents(built("twice")));
+    Model old = load(path), alias = load(path);
+    alias.reset();
+    write(name, contents(built("thrice")));
+    Model fresh = load(path);
+    EXPECT_EQ(run(fresh), ramp(8, 3));
+    EXPECT_EQ(run(old), ramp(8, 2));
+  }
+}
+
+TEST_F(Load, LeavesDebuggersANameThatOpens) {
+  Model model = load(built("twice"));
+  Dl_info library;
+  ASSERT_TRUE(dladdr(dlc_model_describe(model.get()), &library));
+  EXPECT_TRUE(std::filesystem::equivalent(library.dli_fname, built("twice")));
 }
 
 TEST_F(Load, MapsTheWeightsBesideTheModel) {
