@@ -1,18 +1,25 @@
-# The code that meets a file's contents is instrumented. MLIR and the back ends
-# are not, so this build is for the fuzzers alone.
-set(sanitizers -fsanitize=address,undefined -fno-sanitize=vptr
+# Each fuzzer compiles the code that meets a file's contents once more, with
+# sanitizers, and takes the rest from the plain libraries.
+set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize=vptr
                -fno-sanitize-recover=all)
-foreach(library DlcImport DlcDialect DlcRun)
-  target_compile_options(${library} PRIVATE ${sanitizers} -fsanitize=fuzzer-no-link)
-  set_target_properties(${library} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
-endforeach()
 
-function(dlc_fuzzer name source)
-  add_executable(${name} ${source} ScratchFile.cpp)
-  target_link_libraries(${name} PRIVATE dlc-mlir ${ARGN})
-  target_link_options(${name} PRIVATE ${sanitizers} -fsanitize=fuzzer)
+function(dlc_fuzzer name)
+  cmake_parse_arguments(ARG "" "" "LINK" ${ARGN})
+  add_executable(${name} EXCLUDE_FROM_ALL ScratchFile.cpp ${ARG_UNPARSED_ARGUMENTS})
+  target_compile_options(${name} PRIVATE ${sanitizers})
+  target_link_options(${name} PRIVATE ${sanitizers})
+  target_link_libraries(${name} PRIVATE dlc-mlir DlcSupport ${ARG_LINK})
 endfunction()
 
-dlc_fuzzer(fuzz-onnx FuzzOnnx.cpp DlcImport DlcTransforms)
-dlc_fuzzer(fuzz-arrays FuzzArrays.cpp DlcRun)
-target_include_directories(fuzz-arrays PRIVATE ${PROJECT_SOURCE_DIR}/tools/dlc-run)
+set(lib ${PROJECT_SOURCE_DIR}/lib)
+get_target_property(importer DlcImport SOURCES)
+list(TRANSFORM importer PREPEND ${lib}/Import/)
+dlc_fuzzer(fuzz-onnx FuzzOnnx.cpp ${importer}
+  ${lib}/Dialect/LayerOps.cpp ${lib}/Dialect/MovementOps.cpp ${lib}/Dialect/WindowOps.cpp
+  LINK DlcTransforms DlcOnnxSchema dlc-exceptions)
+target_include_directories(fuzz-onnx PRIVATE ${lib}/Import)
+target_precompile_headers(fuzz-onnx PRIVATE $<TARGET_PROPERTY:DlcImport,PRECOMPILE_HEADERS>)
+
+set(run ${PROJECT_SOURCE_DIR}/tools/dlc-run)
+dlc_fuzzer(fuzz-arrays FuzzArrays.cpp ${run}/Npy.cpp ${run}/Tensor.cpp LINK DlcRun)
+target_include_directories(fuzz-arrays PRIVATE ${run})

@@ -1,6 +1,6 @@
 """Prints the rows of docs/math.md: each f32 function's worst error, against PyTorch's float64.
 
-A unary function gets all 2^32 inputs, which takes about a minute. Arguments name the ops.
+A unary function gets all 2^32 inputs, which takes up to a minute. Arguments name the ops.
 """
 
 import sys
@@ -44,12 +44,25 @@ def errors_in_ulps(got, exact):
     return errors.numpy() * 2**23
 
 
+def is_trivial(x, y):
+    """Whether `y` is constant or is `x`: over neighbours, the error then peaks at an end."""
+    x, y = x.view(np.uint32), y.view(np.uint32)
+    if y[-1] == x[-1]:
+        return (y == x).all()
+    if np.isnan(y[:1].view(np.float32)):
+        return np.isnan(y.view(np.float32)).all()
+    return y[-1] == y[0] and (y == y[0]).all()
+
+
 def measure(op):
     model, worst, where = None, 0, None
     for inputs in powers() if op == "Pow" else every_float():
         model = model or dlc.compile(one_node(op, *inputs, fed=len(inputs))[0], threads=1)
+        got = model(*inputs)
+        if op != "Pow" and is_trivial(inputs[0], got):
+            inputs, got = [inputs[0][[0, -1]]], got[[0, -1]]
         exact = getattr(torch, op.lower())(*(torch.from_numpy(x).double() for x in inputs))
-        errors = errors_in_ulps(torch.from_numpy(model(*inputs)), exact)
+        errors = errors_in_ulps(torch.from_numpy(got), exact)
         if errors[index := errors.argmax()] > worst:
             worst, where = errors[index], ", ".join(str(x[index]) for x in inputs)
     print(f"| {op} | {np.ceil(worst * 100) / 100:.2f} | {where} |", flush=True)
