@@ -16,7 +16,8 @@ extern "C" const char *__asan_default_options() {
 namespace {
 struct Folder {
   Folder() {
-    cantFail(errorCodeToError(sys::fs::createUniqueDirectory("dlc-fuzz", path)));
+    cantFail(
+        errorCodeToError(sys::fs::createUniqueDirectory("dlc-fuzz", path)));
   }
   ~Folder() { std::ignore = sys::fs::remove_directories(path); }
   SmallString<128> path;

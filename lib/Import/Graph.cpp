@@ -19,6 +19,11 @@ void Graph::setLocation(StringRef name) {
   location = NameLoc::get(builder.getStringAttr(name));
 }
 
+void Graph::countNode() {
+  if (++nodeCount > kMaxNodes)
+    refuse("the model unrolls to more than {0} nodes", kMaxNodes);
+}
+
 /// What is wrong with `op`, if anything.
 static std::optional<std::string> complete(Operation *op, bool inferType) {
   std::string complaint;

@@ -16,6 +16,8 @@ public:
   mlir::Builder &types() { return builder; }
   /// Where the ops that follow come from.
   void setLocation(llvm::StringRef name);
+  /// An unrolled body counts each time, even if it adds no op.
+  void countNode();
 
   /// Adds an op with a result of this type.
   template <typename Op, typename... Args>
@@ -64,6 +66,7 @@ private:
   mlir::Block &body;
   mlir::OpBuilder builder;
   mlir::Location location;
+  int64_t nodeCount = 0;
   int64_t opCount = 0;
   uint64_t randomCount = 0;
   llvm::DenseSet<mlir::Value> varying;

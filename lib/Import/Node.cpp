@@ -55,6 +55,7 @@ Node::Node(Scope &scope, const onnx::NodeProto &proto)
     : scope(scope), proto(proto), outputs(proto.output_size()) {}
 
 void Node::import() {
+  graph().countNode();
   graph().setLocation(nodeName(proto));
   setOutput(0, findRule(proto.op_type())->import(*this));
   for (auto [name, tensor] : llvm::zip_equal(proto.output(), outputs)) {

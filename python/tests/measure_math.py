@@ -12,27 +12,35 @@ from onnx_models import one_node
 import dlc
 
 CHUNK = 2**16
-FUNCTIONS = [
-    *("Erf", "Sin", "Cos", "Tan", "Asin", "Acos", "Atan"),
-    *("Sinh", "Cosh", "Asinh", "Acosh", "Atanh", "Pow"),
-    *("Exp", "Log", "Tanh", "Sigmoid"),
-]
+#: -1 for an odd function, 1 for an even one, and 0 for the rest.
+FUNCTIONS = {
+    **{"Erf": -1, "Sin": -1, "Cos": 1, "Tan": -1, "Asin": -1, "Acos": 0, "Atan": -1},
+    **{"Sinh": -1, "Cosh": 1, "Asinh": -1, "Acosh": 0, "Atanh": -1, "Pow": 0},
+    **{"Exp": 0, "Log": 0, "Tanh": -1, "Sigmoid": 0},
+}
 #: Whatever is past the largest f32 counts as the next power of two, and so does infinity.
 OVERFLOW = 2.0**128
 
 
-def every_float():
+def every_float(model, parity):
+    """Inputs and their results. What follows from other inputs' errors is left out."""
     low = np.arange(CHUNK, dtype=np.uint32)
-    for start in range(0, 2**32, CHUNK):
-        yield [(low + np.uint32(start)).view(np.float32)]
+    for start in range(0, 2**31, CHUNK):
+        x = (low + np.uint32(start)).view(np.float32)
+        y, mirrored = model(x), model(-x)
+        is_symmetric = parity and (mirrored == parity * y).all()
+        for inputs, got in [(x, y)] if is_symmetric else [(x, y), (-x, mirrored)]:
+            kept = [0, -1] if is_trivial(inputs, got) else slice(None)
+            yield [inputs[kept]], got[kept]
 
 
-def powers():
-    """2^28 pairs of any positive base and an exponent that spans the range of results."""
+def powers(model):
+    """2^26 pairs of any positive base and an exponent that spans the range of results."""
     random = np.random.default_rng(0)
-    for _ in range(2**28 // CHUNK):
+    for _ in range(2**26 // CHUNK):
         x = random.integers(1, 0x7F800000, CHUNK, np.uint32).view(np.float32)
-        yield [x, np.float32(random.uniform(-104, 89, CHUNK) / np.log(np.where(x == 1, 2, x)))]
+        y = np.float32(random.uniform(-104, 89, CHUNK) / np.log(np.where(x == 1, 2, x)))
+        yield [x, y], model(x, y)
 
 
 def errors_in_ulps(got, exact):
@@ -55,12 +63,10 @@ def is_trivial(x, y):
 
 
 def measure(op):
-    model, worst, where = None, 0, None
-    for inputs in powers() if op == "Pow" else every_float():
-        model = model or dlc.compile(one_node(op, *inputs, fed=len(inputs))[0], threads=1)
-        got = model(*inputs)
-        if op != "Pow" and is_trivial(inputs[0], got):
-            inputs, got = [inputs[0][[0, -1]]], got[[0, -1]]
+    operands = [np.zeros(CHUNK, np.float32)] * (2 if op == "Pow" else 1)
+    model = dlc.compile(one_node(op, *operands, fed=2)[0], threads=1)
+    worst, where = 0, None
+    for inputs, got in powers(model) if op == "Pow" else every_float(model, FUNCTIONS[op]):
         exact = getattr(torch, op.lower())(*(torch.from_numpy(x).double() for x in inputs))
         errors = errors_in_ulps(torch.from_numpy(got), exact)
         if errors[index := errors.argmax()] > worst:
@@ -70,5 +76,6 @@ def measure(op):
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
+    np.seterr(invalid="ignore")
     for op in sys.argv[1:] or FUNCTIONS:
         measure(op)

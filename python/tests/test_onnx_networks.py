@@ -126,8 +126,13 @@ def test_a_small_transformer(tmp_path):
     import transformers
 
     torch.manual_seed(0)
-    sizes = {"hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 2}
-    config = transformers.BertConfig(100, num_hidden_layers=1, initializer_range=0.3, **sizes)
+    sizes = {
+        "vocab_size": 100,
+        "hidden_size": 32,
+        "intermediate_size": 48,
+        "num_attention_heads": 2,
+    }
+    config = transformers.BertConfig(num_hidden_layers=1, initializer_range=0.3, **sizes)
     tokens = np.random.default_rng(0).integers(100, size=(2, 300))
     feeds = {"input_ids": tokens, "attention_mask": np.int64(np.arange(300) < [[11], [300]])}
     path = export(transformers.BertModel(config), feeds, tmp_path, False, ("batch", "sequence"))

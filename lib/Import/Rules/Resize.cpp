@@ -71,7 +71,8 @@ private:
       for (auto [index, stretch] : llvm::enumerate(stretches)) {
         stretch.roiStart = roi[index];
         stretch.roiEnd = roi[axes.size() + index];
-        if (!std::isfinite(stretch.roiStart + stretch.roiEnd))
+        if (!std::isfinite(static_cast<float>(std::abs(stretch.roiStart) +
+                                              std::abs(stretch.roiEnd))))
           refuse("roi is not finite");
       }
     }
