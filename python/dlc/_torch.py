@@ -21,19 +21,29 @@ NOTES_KEY = "dlc.torch"
 NOTES_VERSION = 1
 
 
-def from_torch(module: Any, example_inputs: Any, *, trainable: bool = True) -> onnx.ModelProto:
+#: The names of each input's symbolic axes, by the input's position or argument name.
+AxisNames = dict[int | str, dict[int, str]]
+
+
+def from_torch(
+    module: Any, example_inputs: Any, *, dynamic_axes: Any = None, trainable: bool = True
+) -> onnx.ModelProto:
     """Exports `module` for `dlc.compile` or `dlc.Trainer`, and leaves it untouched.
 
     `example_inputs` is a tensor, a tuple of them, or a dict by argument name. Axis 0 of each is
     the batch, which stays symbolic. The model computes what the module does in evaluation mode.
     If `trainable`, it also carries what the module does in training mode, for `dlc.Trainer`.
+
+    `dynamic_axes` names further symbolic axes. It has the form of `example_inputs`, with a dict
+    such as `{1: "sequence"}` in the place of each tensor.
     """
     import torch
 
     if not isinstance(module, torch.nn.Module):
         raise Error(f"from_torch takes a torch.nn.Module, not {type(module).__name__}")
     examples = _examples(example_inputs)
-    model = _export(_stand_in(module).eval(), examples)
+    axes = _axis_names(example_inputs, examples, dynamic_axes)
+    model = _export(_stand_in(module).eval(), examples, axes)
     tensors = _own_tensors(module)
     _take_own_tensors(model.graph, module)
     model.graph.initializer.extend(_initializer(name, tensor) for name, tensor in tensors.items())
@@ -53,7 +63,7 @@ def from_torch(module: Any, example_inputs: Any, *, trainable: bool = True) -> o
     try:
         if not trainable:
             raise Error("it was exported with trainable=False")
-        _add_training_graph(model, module, norms, examples)
+        _add_training_graph(model, module, norms, examples, axes)
     except Error as error:
         # The model still compiles; only a trainer raises this.
         notes["untrainable"] = str(error)
@@ -87,6 +97,29 @@ def _examples(inputs: Any) -> tuple[Any, ...] | dict[str, Any]:
     return tuple(map(batched, inputs if isinstance(inputs, tuple | list) else [inputs]))
 
 
+def _by_key(inputs: Any) -> dict[int | str, Any]:
+    return dict(inputs.items() if isinstance(inputs, dict) else enumerate(inputs))
+
+
+def _axis_names(given: Any, examples: Any, dynamic_axes: Any) -> AxisNames:
+    if not isinstance(given, dict | tuple | list):
+        dynamic_axes = [dynamic_axes]
+    if not isinstance(dynamic_axes, dict | tuple | list | None):
+        raise Error(f"dynamic_axes is {dynamic_axes!r}, but must have the form of example_inputs")
+    tensors = _by_key(examples)
+    names: AxisNames = {key: {0: "batch"} if x.ndim else {} for key, x in tensors.items()}
+    for key, further in _by_key(dynamic_axes or ()).items():
+        if key not in tensors or not isinstance(further, dict | None):
+            raise Error(f"dynamic_axes has {further!r} for {key!r}, but needs a dict for an input")
+        for axis, name in (further or {}).items():
+            if axis not in range(tensors[key].ndim) or not isinstance(name, str) or not name:
+                raise Error(f"dynamic_axes cannot name axis {axis!r} of input {key!r} {name!r}")
+            if axis == 0 and name != "batch":
+                raise Error(f"axis 0 of input {key!r} is named 'batch', not {name!r}")
+            names[key][axis] = name
+    return names
+
+
 def _stand_in(module: Any) -> Any:
     """A copy whose modes may change. It shares the parameters, which exporting only reads."""
     return copy.deepcopy(module, {id(each): each for each in module.parameters()})
@@ -105,14 +138,16 @@ def _quietly() -> Iterator[None]:
         logging.disable(before)
 
 
-def _export(module: Any, examples: tuple[Any, ...] | dict[str, Any]) -> onnx.ModelProto:
+def _export(
+    module: Any, examples: tuple[Any, ...] | dict[str, Any], axes: AxisNames
+) -> onnx.ModelProto:
     import torch
 
     positional, named = ((), examples) if isinstance(examples, dict) else (examples, {})
     shapes = torch.export.ShapesCollection()
-    for tensor in (*positional, *named.values()):
-        if tensor.ndim:
-            shapes[tensor] = {0: torch.export.Dim.DYNAMIC}
+    for key, tensor in _by_key(examples).items():
+        if axes[key]:
+            shapes[tensor] = dict.fromkeys(axes[key], torch.export.Dim.DYNAMIC)
     try:
         with _quietly():
             # The optimizer would fold batch-norm and merge equal parameters.
@@ -126,21 +161,27 @@ def _export(module: Any, examples: tuple[Any, ...] | dict[str, Any]) -> onnx.Mod
             )
     except Exception as error:
         cause = str(error.__cause__ or error).strip()
-        raise Error(f"PyTorch cannot export the module with a symbolic batch: {cause}") from error
+        raise Error(f"PyTorch cannot export the module with symbolic axes: {cause}") from error
     model: onnx.ModelProto = program.model_proto
     # Stack traces and the exporter's own symbols would make equal modules give unequal files.
     graph = model.graph
     for each in itertools.chain([graph], graph.node, graph.input, graph.output, graph.initializer):
         each.ClearField("metadata_props")
     graph.ClearField("value_info")
-    batches = {
-        dim.dim_param for value in graph.input for dim in value.type.tensor_type.shape.dim[:1]
+    _name_symbols(graph, axes)
+    return model
+
+
+def _name_symbols(graph: onnx.GraphProto, axes: AxisNames) -> None:
+    names = {
+        value.type.tensor_type.shape.dim[axis].dim_param: name
+        for position, value in enumerate(graph.input)
+        for axis, name in axes.get(value.name, axes.get(position, {})).items()
     }
     for value in (*graph.input, *graph.output):
         for dim in value.type.tensor_type.shape.dim:
-            if dim.dim_param and dim.dim_param in batches:
-                dim.dim_param = "batch"
-    return model
+            if dim.dim_param and dim.dim_param in names:
+                dim.dim_param = names[dim.dim_param]
 
 
 def _own_tensors(module: Any) -> dict[str, Any]:
@@ -186,6 +227,7 @@ def _add_training_graph(
     module: Any,
     norms: dict[str, Any],
     examples: tuple[Any, ...] | dict[str, Any],
+    axes: AxisNames,
 ) -> None:
     """Batch-norms are exported in evaluation mode: that keeps each a single node."""
     import onnx
@@ -206,7 +248,7 @@ def _add_training_graph(
         else:
             momenta[_member(prefix, "running_mean")] = 1 - norm.momentum
 
-    graph = _export(trained, examples).graph
+    graph = _export(trained, examples, axes).graph
     _take_own_tensors(graph, module)
     for node in graph.node:
         if node.op_type == "BatchNormalization" and node.input[3] in momenta:

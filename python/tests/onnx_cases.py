@@ -8,6 +8,7 @@ import collections
 import functools
 import subprocess
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import onnx
@@ -121,13 +122,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="run only the cases whose name has one of these")
     parser.add_argument("--target", default="host")
+    parser.add_argument("--jobs", type=int, default=2)
     arguments = parser.parse_args()
     CheckedBackend.target = arguments.target
+    names = [name for name in cases() if any(word in name for word in arguments.words or [""])]
     outcomes = {}
-    for name in cases():
-        if any(word in name for word in arguments.words or [""]):
-            outcomes[name], detail = outcome(name)
-            print(outcomes[name], name, detail[:300], flush=True)
+    _runner()
+    with ThreadPoolExecutor(arguments.jobs) as pool:
+        for name, (result, detail) in zip(names, pool.map(outcome, names), strict=True):
+            outcomes[name] = result
+            print(result, name, detail[:300], flush=True)
     print(dict(collections.Counter(outcomes.values())))
     if not arguments.words and arguments.target == "host":
         write_page(outcomes)

@@ -20,7 +20,7 @@ static Shape perTensor(Node &node, StringRef name, int64_t count) {
 /// Unrolled, since its length is an extent.
 static Tensor importScan(Node &node) {
   if (node.opset() < 9)
-    refuse("only the Scan of opset 9 and later is supported");
+    refuse("the Scan of opset 8 is not supported");
   int64_t scanned = node.count("num_scan_inputs");
   int64_t carried = node.inputCount() - scanned;
   int64_t collected = node.outputCount() - carried;
