@@ -24,6 +24,8 @@ void Scope::define(StringRef name, Tensor tensor) {
 Tensor Scope::lookup(StringRef name) {
   if (Tensor known = tensors.lookup(name))
     return known;
+  if (sequences.contains(name))
+    refuse("this use of the sequence '{0}' is not supported", name);
   const onnx::TensorProto *initializer = initializers.lookup(name);
   if (!initializer && outer)
     return outer->lookup(name);
@@ -36,6 +38,19 @@ Tensor Scope::lookup(StringRef name) {
   Value(constant).getDefiningOp()->setAttr(DlcDialect::kNameAttr,
                                            graph.types().getStringAttr(name));
   return tensors[name] = constant;
+}
+
+void Scope::defineSequence(StringRef name, ArrayRef<Tensor> parts) {
+  if (!sequences.try_emplace(name, parts).second)
+    refuse("the sequence '{0}' is defined twice", name);
+}
+
+ArrayRef<Tensor> Scope::lookupSequence(StringRef name) const {
+  if (auto found = sequences.find(name); found != sequences.end())
+    return found->second;
+  if (!outer)
+    refuse("no earlier node gives the sequence '{0}'", name);
+  return outer->lookupSequence(name);
 }
 
 SmallVector<Tensor> Scope::importNodes() {
@@ -57,7 +72,10 @@ Node::Node(Scope &scope, const onnx::NodeProto &proto)
 void Node::import() {
   graph().countNode();
   graph().setLocation(nodeName(proto));
-  setOutput(0, findRule(proto.op_type())->import(*this));
+  Tensor first = findRule(proto.op_type())->import(*this);
+  if (!first)
+    return;
+  setOutput(0, first);
   for (auto [name, tensor] : llvm::zip_equal(proto.output(), outputs)) {
     if (name.empty())
       continue;
@@ -75,6 +93,12 @@ Tensor Node::stored(int index) const {
   if (!hasInput(index))
     refuse("input {0} is missing", index);
   return scope.lookup(proto.input(index));
+}
+
+ArrayRef<Tensor> Node::sequence(int index) const {
+  if (!hasInput(index))
+    refuse("input {0} is missing", index);
+  return scope.lookupSequence(proto.input(index));
 }
 
 Tensor Node::input(int index) {
@@ -231,6 +255,12 @@ Tensor Node::setOutputs(ArrayRef<Tensor> tensors) {
   for (int index = 1; index < outputCount(); ++index)
     setOutput(index, tensors[index]);
   return tensors.front();
+}
+
+Tensor Node::setSequence(ArrayRef<Tensor> parts) {
+  checkCount("the list of outputs", outputCount(), 1);
+  scope.defineSequence(proto.output(0), parts);
+  return {};
 }
 
 } // namespace dlc::importer

@@ -16,6 +16,9 @@ public:
   /// Replaces an initializer of that name, if there is one.
   void define(llvm::StringRef name, Tensor tensor);
   Tensor lookup(llvm::StringRef name);
+  /// A sequence exists only at compile time, as a list of tensors.
+  void defineSequence(llvm::StringRef name, llvm::ArrayRef<Tensor> parts);
+  llvm::ArrayRef<Tensor> lookupSequence(llvm::StringRef name) const;
   /// Imports the nodes and returns the outputs.
   llvm::SmallVector<Tensor> importNodes();
 
@@ -27,6 +30,7 @@ private:
   Scope *outer;
   llvm::StringMap<const onnx::TensorProto *> initializers;
   llvm::StringMap<Tensor> tensors;
+  llvm::StringMap<llvm::SmallVector<Tensor>> sequences;
 };
 
 class Node {
@@ -46,6 +50,7 @@ public:
   Tensor optionalInput(int index);
   /// An input in its own element type, to move or to cast.
   Tensor stored(int index) const;
+  llvm::ArrayRef<Tensor> sequence(int index) const;
   /// The value of one of the rule's `staticInputs`.
   Shape knownIntegers(int index) const;
   int64_t knownInteger(int index) const;
@@ -86,6 +91,8 @@ public:
   void setStoredOutput(int index, Tensor tensor);
   /// Sets all outputs and returns the first.
   Tensor setOutputs(llvm::ArrayRef<Tensor> tensors);
+  /// Makes the only output a sequence, and returns null.
+  Tensor setSequence(llvm::ArrayRef<Tensor> parts);
 
 private:
   friend Scope;

@@ -28,7 +28,8 @@ def test_a_case_of_every_op_passes():
             if result == "passed":
                 waiting -= ops
     assert len(tried) > 140
-    assert not waiting & tried
+    # Its own cases return the sequence.
+    assert waiting & tried == {"SplitToSequence"}
 
 
 @pytest.mark.parametrize("name", list(onnx_cases.cases())[::25])

@@ -209,6 +209,14 @@ def test_scan_with_axes_and_directions():
     assert (end.tolist(), y.tolist()) == ([6, 25], [[6, 5, 3], [25, 21, 16]])
 
 
+def test_a_split_through_a_sequence():
+    model = parse("""g (float[5] x) => (float[2] a, float[1] b)
+        <int64 two = {2}, int64 second = {1}, int64 last = {-1}> {
+        parts = SplitToSequence(x, two)
+        a = SequenceAt(parts, second)  b = SequenceAt(parts, last) }""")
+    assert [y.tolist() for y in run(model, {"x": LINE.ravel()})] == [[3, 4], [5]]
+
+
 def test_lrn_with_an_even_window():
     model, feeds = one_node("LRN", normal(5, 5, 2, 3), size=4, alpha=0.5)
     (expected,) = onnx.reference.ReferenceEvaluator(model).run(None, feeds)

@@ -95,25 +95,62 @@ static Tensor importConcat(Node &node) {
   return concat(parts, node.integer("axis"));
 }
 
-static Tensor importSplit(Node &node) {
-  Tensor x = node.stored(0);
-  int64_t axis = node.integer("axis", 0);
-  int64_t extent = x.dim(axis);
-  Shape sizes = node.integersOrInput("split", 1);
-  if (sizes.empty() && node.outputCount() > 0) {
-    int64_t each = llvm::divideCeilSigned(extent, node.outputCount());
-    for (int64_t part = 0; part < node.outputCount(); ++part)
-      sizes.push_back(std::clamp<int64_t>(extent - part * each, 0, each));
-  }
+static SmallVector<Tensor> split(Tensor x, int64_t axis, Ints sizes) {
   SmallVector<Tensor> parts;
   int64_t start = 0;
   for (int64_t size : sizes) {
     parts.push_back(x.slice(axis, start, size));
     start += size;
   }
-  if (start != extent)
-    refuse("the parts {0} do not add up to {1}", text(sizes), extent);
-  return node.setOutputs(parts);
+  if (start != x.dim(axis))
+    refuse("the parts {0} do not add up to {1}", text(sizes), x.dim(axis));
+  return parts;
+}
+
+/// `count` parts of `each` elements, or fewer once `extent` is used up.
+static Shape evenSizes(int64_t extent, int64_t each, int64_t count) {
+  checkComputedSize(count);
+  return llvm::map_to_vector(llvm::seq(count), [&](int64_t part) {
+    return std::clamp<int64_t>(extent - (part * each), 0, each);
+  });
+}
+
+static Tensor importSplit(Node &node) {
+  Tensor x = node.stored(0);
+  int64_t axis = node.integer("axis", 0);
+  int64_t count = node.outputCount();
+  Shape sizes = node.integersOrInput("split", 1);
+  if (sizes.empty() && count > 0)
+    sizes = evenSizes(x.dim(axis), llvm::divideCeilSigned(x.dim(axis), count),
+                      count);
+  return node.setOutputs(split(x, axis, sizes));
+}
+
+/// PyTorch writes `split` and `chunk` as this and `SequenceAt`.
+static Tensor importSplitToSequence(Node &node) {
+  Tensor x = node.stored(0);
+  int64_t axis = node.integer("axis", 0);
+  if (node.hasInput(1) && node.stored(1).rank() > 0)
+    return node.setSequence(split(x, axis, node.knownIntegers(1)));
+  int64_t each = node.hasInput(1) ? node.knownInteger(1) : 1;
+  if (each < 1)
+    refuse("a part cannot have {0} elements", each);
+  SmallVector<Tensor> parts = split(
+      x, axis,
+      evenSizes(x.dim(axis), each, llvm::divideCeilSigned(x.dim(axis), each)));
+  if (!node.hasInput(1) && !node.flag("keepdims", true))
+    for (Tensor &part : parts)
+      part = part.squeeze(axis);
+  return node.setSequence(parts);
+}
+
+static Tensor importSequenceAt(Node &node) {
+  ArrayRef<Tensor> parts = node.sequence(0);
+  int64_t count = std::ssize(parts);
+  int64_t position = node.knownInteger(1);
+  if (position < -count || position >= count)
+    refuse("there is no position {0} in a sequence of {1}", position, count);
+  return parts[position < 0 ? position + count : position];
 }
 
 /// The axes that an op lists, or else the first `count`.
@@ -243,9 +280,11 @@ Rules movementRules() {
       {"Identity", importIdentity},
       {"Pad", importPad, {1, 3}},
       {"Reshape", importReshape, {1}},
+      {"SequenceAt", importSequenceAt, {1}},
       {"Slice", importSlice, {1, 2, 3, 4}},
       {"SpaceToDepth", importSpaceToDepth},
       {"Split", importSplit, {1}},
+      {"SplitToSequence", importSplitToSequence, {1}},
       {"Squeeze", importSqueeze, {1}},
       {"Tile", importTile, {1}},
       {"Transpose", importTranspose},
