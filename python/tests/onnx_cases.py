@@ -1,6 +1,6 @@
 """The test cases that the onnx package ships, run by its own runner through `dlc.backend`.
 
-As a program, runs them all and rewrites docs/onnx-ops.md.
+As a program, prints the outcome of each.
 """
 
 import argparse
@@ -23,17 +23,13 @@ PAGE = Path(__file__).parents[2] / "docs" / "onnx-ops.md"
 INTRODUCTION = """\
 # Supported ONNX ops
 
-`python/tests/onnx_cases.py` writes this page. [ONNX models](onnx.md) has the types and limits.
+`python/tests/onnx_cases.py --write-page` writes this page. [ONNX models](onnx.md) has the types,
+the limits and the test results.
 
-Of the {total:,} test cases of onnx {version} under node, simple, pytorch-converted and
-pytorch-operator, **{passed:,} pass**, each with the bits of the reference interpreter.
-{refused:,} are refused with a message that names the op, type or opset. {random} expect
-NumPy's random draws, and {wrong} give a wrong value.
+The second column counts the test cases of onnx {version} that use the op.
 
-A row counts the cases that use the op. A refused one has a type or another op that dlc lacks.
-
-| Op | Pass | Refused |
-|---|---:|---:|
+| Op | Cases |
+|---|---:|
 """
 
 
@@ -103,19 +99,15 @@ def outcome(name):
     return "passed", ""
 
 
-def write_page(outcomes):
-    counts = collections.Counter(
-        (op, result) for name, result in outcomes.items() for op in ops_of(name)
-    )
+def listed_ops():
     listing = [dlc._compiler.TOOLS / "dlc-compile", "--list-onnx-ops"]
-    rows = [
-        f"| {op} | {counts[op, 'passed']} | {counts[op, 'refused']} |\n"
-        for op in subprocess.check_output(listing, text=True).split()
-    ]
-    results = list(outcomes.values())
-    totals = {kind: results.count(kind) for kind in ("passed", "refused", "random", "wrong")}
-    introduction = INTRODUCTION.format(total=len(results), version=onnx.__version__, **totals)
-    PAGE.write_text(introduction + "".join(rows))
+    return subprocess.check_output(listing, text=True).split()
+
+
+def write_page():
+    counts = collections.Counter(op for name in cases() for op in ops_of(name))
+    rows = [f"| {op} | {counts[op]} |\n" for op in listed_ops()]
+    PAGE.write_text(INTRODUCTION.format(version=onnx.__version__) + "".join(rows))
 
 
 def main():
@@ -123,7 +115,11 @@ def main():
     parser.add_argument("words", nargs="*", help="run only the cases whose name has one of these")
     parser.add_argument("--target", default="host")
     parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--write-page", action="store_true", help="rewrite docs/onnx-ops.md")
     arguments = parser.parse_args()
+    if arguments.write_page:
+        write_page()
+        return
     CheckedBackend.target = arguments.target
     names = [name for name in cases() if any(word in name for word in arguments.words or [""])]
     outcomes = {}
@@ -133,8 +129,6 @@ def main():
             outcomes[name] = result
             print(result, name, detail[:300], flush=True)
     print(dict(collections.Counter(outcomes.values())))
-    if not arguments.words and arguments.target == "host":
-        write_page(outcomes)
 
 
 if __name__ == "__main__":

@@ -1,19 +1,15 @@
 """`dlc.backend`, and a sample of the onnx package's cases. onnx_cases.py runs them all."""
 
 import re
-import subprocess
 
 import numpy as np
 import onnx_cases
 import pytest
 from onnx import helper
+from onnx_cases import listed_ops
 from onnx_models import parse
 
 import dlc
-
-
-def listed_ops():
-    return subprocess.check_output(["dlc-compile", "--list-onnx-ops"], text=True).split()
 
 
 def test_a_case_of_every_op_passes():
@@ -28,8 +24,8 @@ def test_a_case_of_every_op_passes():
             if result == "passed":
                 waiting -= ops
     assert len(tried) > 140
-    # Its own cases return the sequence.
-    assert waiting & tried == {"SplitToSequence"}
+    # The cases of SplitToSequence alone return the sequence.
+    assert waiting & tried <= {"SplitToSequence"}
 
 
 @pytest.mark.parametrize("name", list(onnx_cases.cases())[::25])

@@ -29,7 +29,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
 def run(op, *inputs, **attributes):
-    model, feeds = one_node(op, *inputs, fed=len(inputs), **attributes)
+    model, _ = one_node(op, *inputs, fed=len(inputs), **attributes)
     compiled, reference = (dlc.compile(model, each)(*inputs) for each in ("host", "reference"))
     assert_identical(compiled, reference)
     return compiled
