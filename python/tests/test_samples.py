@@ -5,8 +5,11 @@ import platform
 
 import numpy as np
 import pytest
+from networks import linear
 from numpy.testing import assert_allclose
 from programs import ROOT, digests, output_of
+
+import dlc
 
 SAMPLES = ROOT / "test" / "samples" / "v1"
 INPUTS = f"--inputs={SAMPLES / 'inputs.npz'}"
@@ -40,3 +43,14 @@ def test_a_compiled_model_loads_and_keeps_its_bits(name, tmp_path):
         each["sha256"] for each in json.loads(RECORD.read_text())["outputs"]
     ]
     output_of("dlc-run", "--diff", RECORD, tmp_path / "now.json")
+
+
+def test_a_checkpoint_resumes_with_its_momentum():
+    # It was saved after one step from w = 1 with a gradient of 2.
+    one = np.ones((1, 1), np.float32)
+    optimizer = dlc.SGD(0.01, 0.9, weight_decay=0.5)
+    trainer = dlc.Trainer(linear(0 * one), "mse", optimizer, target="reference")
+    trainer.load(SAMPLES / "checkpoint.safetensors")
+    trainer.step(one, trainer.predict(one) - 1)
+    assert trainer.step_count == 2
+    assert trainer.parameters()["w"].item() == pytest.approx(0.927625, abs=1e-7)
