@@ -15,11 +15,10 @@ from pathlib import Path
 import numpy as np
 from estimate import print_estimates
 from report import Result, Row, draw_chart, print_report
-from worker import Worker
+from scaling import print_scaling
+from worker import Worker, alternate
 from workloads import WORKLOADS, Workload
 
-ROUNDS = 5
-TURN_SECONDS = 0.2
 #: Peers round differently, but one that is further off is computing something else.
 AGREEMENT = 1e-2
 
@@ -31,10 +30,8 @@ def compile_cold(model: Path) -> tuple[float, float]:
     start = time.perf_counter()
     dlc.compile(model)
     seconds = time.perf_counter() - start
-    with tempfile.TemporaryDirectory() as folder:
-        code = Path(folder, "model.ll")
-        subprocess.run(["dlc-compile", model, "-o", code], check=True)
-        flops = re.findall(r"\\22flops\\22:([0-9.e+]+)", code.read_text())
+    (compiled,) = Path(os.environ["DLC_CACHE_DIR"]).rglob("*.so")
+    flops = re.findall(rb'"flops":([0-9.e+]+)', compiled.read_bytes())
     return seconds, sum(map(float, flops))
 
 
@@ -58,9 +55,7 @@ def race(engines: list[str], folder: Path, threads: int) -> dict[str, Result]:
                 print(f"{engine} is left out: {error!s:.300}", file=sys.stderr)
             else:
                 stack.callback(workers[engine].close)
-        for _ in range(ROUNDS):
-            for worker in workers.values():
-                worker.take_turn(TURN_SECONDS)
+        alternate(list(workers.values()))
         ours = workers["dlc"].output
         for engine, worker in workers.items():
             distance = np.linalg.norm(worker.output - ours) / np.linalg.norm(ours)
@@ -91,7 +86,7 @@ def measure(workload: Workload, options: argparse.Namespace, peaks: dict[int, fl
 
 
 def parse_arguments() -> argparse.Namespace:
-    groups = [*sorted({workload.group for workload in WORKLOADS}), "estimates"]
+    groups = [*sorted({workload.group for workload in WORKLOADS}), "scaling", "estimates"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"workloads, or groups of them: {groups}")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
@@ -123,6 +118,8 @@ def main() -> None:
     ]
     if rows:
         print_report(rows, peaks)
+    if not options.names or "scaling" in options.names:
+        print_scaling(options.models)
     if not options.names or "estimates" in options.names:
         resnet = next(workload for workload in WORKLOADS if workload.name == "resnet50")
         print("\nResNet-50 on CPUs that are not at hand, by llvm-mca:\n")

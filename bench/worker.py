@@ -17,6 +17,9 @@ from typing import Any
 import numpy as np
 from engines import OPENERS, time_calls
 
+ROUNDS = 5
+TURN_SECONDS = 0.2
+
 
 def _serve(pipe: Connection, engine: str, folder: Path, threads: int) -> None:
     try:
@@ -72,3 +75,8 @@ class Worker:
     def close(self) -> None:
         self._process.kill()
         self._process.join()
+
+
+def alternate(workers: list[Worker]) -> None:
+    for worker in workers * ROUNDS:
+        worker.take_turn(TURN_SECONDS)

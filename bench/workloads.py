@@ -103,7 +103,7 @@ def _write_node(op: str, shapes: dict[str, tuple[int, ...]], rank: int, folder: 
     _save_feeds(folder, {name: random.random(shape, np.float32) for name, shape in shapes.items()})
 
 
-def _vision(name: str, group: str = "networks", batch: int = 1) -> Workload:
+def vision(name: str, group: str = "networks", batch: int = 1) -> Workload:
     label = name if batch == 1 else f"{name}-batch{batch}"
     return Workload(label, group, NETWORK_PEERS, partial(_write_vision, name, batch))
 
@@ -122,16 +122,16 @@ _CUBE = (32, 192, 192, 192)
 _UNTUNED = ["alexnet", "densenet121", "regnet_y_800mf", "resnext50_32x4d", "squeezenet1_1"]
 
 WORKLOADS = [
-    _vision("resnet18"),
-    _vision("vgg11"),
-    _vision("resnet50"),
-    _vision("resnet50", batch=16),
-    _vision("mobilenet_v2"),
-    _vision("efficientnet_b0"),
+    vision("resnet18"),
+    vision("vgg11"),
+    vision("resnet50"),
+    vision("resnet50", batch=16),
+    vision("mobilenet_v2"),
+    vision("efficientnet_b0"),
     _transformer("vit-b16", "vit"),
     _transformer("bert-base", "bert"),
     _transformer("minilm", "bert", hidden_size=384, num_hidden_layers=6, intermediate_size=1536),
-    *(_vision(name, "untuned") for name in _UNTUNED),
+    *(vision(name, "untuned") for name in _UNTUNED),
     *(_gemm(size, size, size) for size in (64, 128, 256, 512, 1024, 2048)),
     _gemm(1, 4096, 4096),
     _gemm(333, 777, 555),

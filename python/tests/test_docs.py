@@ -24,7 +24,9 @@ def write_example_files(folder):
     np.save(folder / "photo.npy", random.random((1, 3, 32, 32), np.float32))
 
 
-@pytest.mark.parametrize("name", ["c.md", "extending.md", "python.md", "tools.md"])
+@pytest.mark.parametrize(
+    "name", ["../README.md", "c.md", "extending.md", "python.md", "targets.md", "tools.md"]
+)
 def test_the_examples_run(name, tmp_path):
     text = (DOCS / name).read_text()
     write_example_files(tmp_path)

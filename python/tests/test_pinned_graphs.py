@@ -53,3 +53,19 @@ def test_winograd_matches_a_float64_convolution(run_everywhere, height, width, p
     }}"""
     (y,) = run_everywhere(text, {"x": x}).values()
     assert np.linalg.norm(y - expected) <= 1.5e-6 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("width", [32, 64])
+def test_the_high_half_of_a_product(run_everywhere, width):
+    x = np.random.default_rng(0).integers(0, 2**width, 37, f"uint{width}")
+    tensor, same = mlir_type(x.shape, x.dtype), "affine_map<(i) -> (i)>"
+    text = f"""func.func @main(%x: {tensor} {{dlc.name = "x"}}) -> {tensor} {{
+      %y = dlc.map(%x) loops [37] reads [{same}] writes {same} {{
+      ^bb0(%v: i{width}):
+        %low, %high = arith.mului_extended %v, %v : i{width}
+        dlc.yield %high : i{width}
+      }} : ({tensor}) -> {tensor}
+      return %y : {tensor}
+    }}"""
+    (y,) = run_everywhere(text, {"x": x}).values()
+    assert y.tolist() == [value * value >> width for value in x.tolist()]

@@ -37,6 +37,22 @@ static Value clampOnX86(KernelBuilder &b, Operation &op,
       b, arith::CmpFOp::create(b, predicate, x, bound), bound, x);
 }
 
+/// MLIR's own lowering of this op fails for scalable vectors.
+static void multiplyWide(KernelBuilder &b, arith::MulUIExtendedOp op,
+                         IRMapping &vectors) {
+  unsigned bits = op.getLow().getType().getIntOrFloatBitWidth();
+  Type wide = b.getIntegerType(2 * bits);
+  Values factors = lookUp(vectors, op.getOperands());
+  Type narrow = factors.front().getType();
+  for (Value &factor : factors)
+    factor = arith::ExtUIOp::create(b, b.vectorOf(wide), factor);
+  Value product = arith::MulIOp::create(b, factors[0], factors[1]);
+  Value high =
+      arith::ShRUIOp::create(b, product, b.splat(b.getIntegerAttr(wide, bits)));
+  vectors.map(op.getLow(), arith::TruncIOp::create(b, narrow, product));
+  vectors.map(op.getHigh(), arith::TruncIOp::create(b, narrow, high));
+}
+
 static void widen(KernelBuilder &b, VectorMemory &memory, Operation &op,
                   const Columns &columns, IRMapping &vectors) {
   if (auto constant = dyn_cast<arith::ConstantOp>(op))
@@ -46,6 +62,8 @@ static void widen(KernelBuilder &b, VectorMemory &memory, Operation &op,
                        memory.lookUp(vectors.lookup(read->getOperand(0)),
                                      lookUp(vectors, read.getIndices()),
                                      columns));
+  if (auto product = dyn_cast<arith::MulUIExtendedOp>(op))
+    return multiplyWide(b, product, vectors);
   if (Value clamped = clampOnX86(b, op, vectors))
     return vectors.map(op.getResult(0), clamped);
   for (Value result : b.clone(op, vectors)->getResults())

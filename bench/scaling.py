@@ -1,0 +1,27 @@
+"""What a larger batch and too many threads cost dlc."""
+
+import contextlib
+import os
+import statistics
+from pathlib import Path
+
+from worker import Worker, alternate
+from workloads import vision
+
+NETWORKS = ["resnet18", "mobilenet_v2"]
+
+
+def print_scaling(models: Path) -> None:
+    cores = len(os.sched_getaffinity(0))
+    print(f"\nTime as a multiple of that of batch 1 on {cores} threads:\n")
+    print(f"| Network | Batch 10 | {4 * cores} threads |\n| --- | --- | --- |")
+    for name in NETWORKS:
+        one, ten = (vision(name, batch=batch).prepare(models) for batch in (1, 10))
+        with contextlib.ExitStack() as stack:
+            workers = [
+                stack.enter_context(contextlib.closing(Worker("dlc", folder, threads)))
+                for folder, threads in [(one, cores), (ten, cores), (one, 4 * cores)]
+            ]
+            alternate(workers * 2)
+        base, batched, crowded = (statistics.median(worker.samples) for worker in workers)
+        print(f"| {name} | {batched / base:.2f} | {crowded / base:.2f} |")
