@@ -2,8 +2,6 @@
 #include "Exponentials.h"
 #include "Lowering.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-
 #include <cmath>
 #include <numbers>
 
@@ -19,10 +17,7 @@ static std::pair<Scalar, Scalar> split(Scalar wide) {
 }
 
 static std::pair<Scalar, Scalar> multiplyWide(Scalar a, uint32_t b) {
-  auto product =
-      arith::MulUIExtendedOp::create(a.builder(), a.value(), a.like(b).value());
-  return {{a.builder(), product.getLow(), a.type()},
-          {a.builder(), product.getHigh(), a.type()}};
+  return split(a.convert(a.builder().getI64Type()) * b);
 }
 
 /// Philox4x32-10, of Salmon, Moraes, Dror and Shaw (2011).

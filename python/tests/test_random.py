@@ -52,11 +52,11 @@ def test_extreme_words_give_numbers_in_range(run_everywhere, word):
     maps = pinned.split("dlc.map")
     for index, text in enumerate(maps[1:], 1):
         lines = text.splitlines()
-        products = [i for i, line in enumerate(lines) if "mului_extended" in line][-2:]
+        products = [i for i, line in enumerate(lines) if "muli" in line][-2:]
         mixes = [i for i, line in enumerate(lines) if "xori" in line and i > products[-1]][:4]
         for i in products + mixes:
-            names = lines[i].partition("=")[0].split(",")
-            lines[i] = "\n".join(f"{name} = arith.constant {word} : i32" for name in names)
+            name, kind = lines[i].partition("=")[0], lines[i].rpartition(":")[2]
+            lines[i] = f"{name}= arith.constant {word} :{kind}"
         maps[index] = "\n".join(lines)
     *uniforms, single, double = run_everywhere("dlc.map".join(maps), {}).values()
     for uniform in uniforms:
