@@ -16,8 +16,9 @@ static std::pair<Scalar, Scalar> split(Scalar wide) {
   return {wide.convert(word), (wide.unsignedBits() >> 32).convert(word)};
 }
 
+/// As two products, for which every target has an instruction of 32-bit lanes.
 static std::pair<Scalar, Scalar> multiplyWide(Scalar a, uint32_t b) {
-  return split(a.convert(a.builder().getI64Type()) * b);
+  return {a * b, split(a.convert(a.builder().getI64Type()) * b).second};
 }
 
 /// Philox4x32-10, of Salmon, Moraes, Dror and Shaw (2011).

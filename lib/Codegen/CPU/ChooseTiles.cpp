@@ -104,7 +104,7 @@ private:
     // Long chains of arithmetic need other vectors to overlap with. A body with
     // many values has that within itself, and no registers to spare.
     int64_t size = countArithmetic(op.getBody());
-    bool isWide = model.inputs.size() > 8 || model.stores.size() > 1;
+    bool isWide = model.inputs.size() > 8 || model.stores.size() > 4;
     vectors = std::min<int64_t>(isWide ? 1 : size <= 64 ? 4 : 2, columnVectors);
     if (isPacking()) {
       rowLoops = 1;

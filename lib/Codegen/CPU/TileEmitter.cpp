@@ -337,8 +337,7 @@ void TileEmitter::finishRows(const Tile &tile, const Index &first,
   }
   vectorize(b, memory, op.getBody(), calls);
   for (auto [point, call] : llvm::zip_equal(points, calls))
-    for (auto [store, value] : llvm::zip_equal(model.stores, call.values))
-      memory.store(store, point, call.columns, value);
+    memory.storeAll(model.stores, point, call.columns, call.values);
 }
 
 Values TileEmitter::bodyArguments(const Point &point, const Columns &columns,

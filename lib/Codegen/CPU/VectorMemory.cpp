@@ -3,6 +3,7 @@
 #include "Common/Layout.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "llvm/Analysis/VectorUtils.h"
 
 using namespace mlir;
 using namespace dlc;
@@ -322,6 +323,39 @@ void VectorMemory::store(const Stream &stream, Point point,
     b.choose(
         firstAndLastHold(guards, point, columns),
         [&] { return writeLanes(columns); }, maskedWrite);
+}
+
+void VectorMemory::storeAll(ArrayRef<Stream> streams, const Point &point,
+                            const Columns &columns, const Values &vectors) {
+  // Streams that take turns in memory, like the words of a random block, are
+  // shuffled into whole vectors rather than stored lane by lane.
+  int64_t count = std::ssize(streams), lanes = b.lanes.least;
+  Stream joined = streams.front();
+  auto takesItsTurn = [&](auto stream) {
+    LinearIndex expected = joined.offset;
+    expected.offset += stream.index();
+    return stream.value().offset == expected && stream.value().bounds.empty();
+  };
+  if (count == 1 || columns.count != lanes || !llvm::isPowerOf2_64(count) ||
+      joined.offset.steps[vectorLoop] != count ||
+      !llvm::all_of(llvm::enumerate(streams), takesItsTurn)) {
+    for (auto [stream, vector] : llvm::zip_equal(streams, vectors))
+      store(stream, point, columns, vector);
+    return;
+  }
+  Values parts = vectors;
+  for (int64_t half = count / 2; half > 0; half /= 2)
+    for (int64_t i = 0; i < half; ++i)
+      parts[i] = vector::ShuffleOp::create(
+          b, parts[i], parts[i + half],
+          llvm::to_vector_of<int64_t>(
+              llvm::createInterleaveMask(lanes * count / half / 2, 2)));
+  Point first = point;
+  first[vectorLoop] = columns.first;
+  if (joined.element.isInteger(1))
+    parts.front() = arith::ExtUIOp::create(
+        b, VectorType::get({lanes * count}, b.getI8Type()), parts.front());
+  write(addressOf(joined, first), 1, columns, parts.front());
 }
 
 Value VectorMemory::lookUp(Value table, ValueRange indices,

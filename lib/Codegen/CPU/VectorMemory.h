@@ -24,6 +24,9 @@ public:
   /// Drops the elements that are out of bounds.
   void store(const Stream &stream, Point point, const Columns &columns,
              mlir::Value vector);
+  /// Stores a vector to each of `streams`.
+  void storeAll(llvm::ArrayRef<Stream> streams, const Point &point,
+                const Columns &columns, const Values &vectors);
   /// `dlc.read` for vectors of indices.
   mlir::Value lookUp(mlir::Value table, mlir::ValueRange indices,
                      const Columns &columns);
