@@ -66,6 +66,7 @@ def pages() -> dict[str, str]:
             {
                 "Transforms": generate("-gen-pass-doc", "Transforms/Passes.td"),
                 "Code generation": generate("-gen-pass-doc", "Codegen/Passes.td"),
+                "Code generation for GPUs": generate("-gen-pass-doc", "Codegen/GpuPasses.td"),
             },
         ),
     }

@@ -3,10 +3,14 @@
 #include "dlc/Runtime/runtime.h"
 
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
+
+#include <algorithm>
+#include <bit>
 
 namespace nb = nanobind;
 using namespace dlc;
@@ -102,6 +106,59 @@ void run(Executable &executable, const nb::list &inputs,
   });
 }
 
+/// Holds a tensor that another library lends through DLPack.
+struct DeviceArray {
+  explicit DeviceArray(nb::handle capsule) {
+    if (!nb::try_cast(capsule, array, /*convert=*/false))
+      throw nb::value_error("it is not dense and row-major");
+  }
+
+  const char *dtype() const {
+    // By DLPack's type codes.
+    constexpr std::string_view kKinds = "iuf?V?b";
+    nb::dlpack::dtype given = array.dtype();
+    for (const runtime::ElementType &type : runtime::kElementTypes)
+      if (given.code < kKinds.size() && type.kind == kKinds[given.code] &&
+          type.bytes * 8 == given.bits && given.lanes == 1)
+        return type.name;
+    return "of an unknown type";
+  }
+
+  nb::ndarray<nb::ro, nb::c_contig> array;
+};
+
+struct StreamEvent {
+  StreamEvent() = default;
+  StreamEvent(const StreamEvent &) = delete;
+  ~StreamEvent() { dlc_event_destroy(event); }
+
+  void wait() const {
+    withoutGil([&](PyThreadState *) {
+      return Status{dlc_event_wait(event), dlc_event_error(event)};
+    });
+  }
+
+  dlc_event *event = nullptr;
+};
+
+std::unique_ptr<StreamEvent> enqueue(Executable &executable,
+                                     const std::vector<uintptr_t> &addresses,
+                                     uint64_t seed, uint64_t step,
+                                     uintptr_t stream) {
+  const VariantDescription &variant = executable.describe().variants.front();
+  if (addresses.size() != variant.inputs.size() + variant.outputs.size())
+    throw nb::value_error("the number of arrays differs from the model's");
+  std::vector<void *> buffers(addresses.size());
+  std::ranges::transform(addresses, buffers.begin(),
+                         std::bit_cast<void *, uintptr_t>);
+  auto pending = std::make_unique<StreamEvent>();
+  withoutGil([&](PyThreadState *) {
+    return executable.enqueue({0, buffers.data(), seed, step},
+                              std::bit_cast<void *>(stream), pending->event);
+  });
+  return pending;
+}
+
 struct SessionHandle {
   std::shared_ptr<Session> session;
 };
@@ -142,6 +199,8 @@ nb::dict describe(const runtime::MemoryNeed &need) {
   report["workspace"] = need.workspace;
   report["stack"] = need.stack;
   report["total"] = need.total();
+  if (need.device != 0)
+    report["device"] = need.device;
   return report;
 }
 
@@ -161,12 +220,33 @@ NB_MODULE(_runtime, module) {
       .def("inputs", describeField<&VariantDescription::inputs>)
       .def("outputs", describeField<&VariantDescription::outputs>)
       .def("memory", describeField<&VariantDescription::memory>)
-      .def("run", run);
+      .def("run", run)
+      .def("enqueue", enqueue);
+
+  nb::class_<StreamEvent>(module, "StreamEvent")
+      .def("done",
+           [](StreamEvent &self) { return dlc_event_is_done(self.event) != 0; })
+      .def("wait", &StreamEvent::wait);
+
+  nb::class_<DeviceArray>(module, "DeviceArray")
+      .def(nb::init<nb::handle>())
+      .def_prop_ro("dtype", &DeviceArray::dtype)
+      .def_prop_ro("address",
+                   [](DeviceArray &self) {
+                     return std::bit_cast<uintptr_t>(self.array.data());
+                   })
+      .def_prop_ro("shape", [](DeviceArray &self) {
+        const int64_t *shape = self.array.shape_ptr();
+        return nb::tuple(
+            nb::cast(std::vector(shape, shape + self.array.ndim())));
+      });
 
   nb::class_<SessionHandle>(module, "Session")
       .def("__init__",
-           [](SessionHandle *self, int threads, bool checked, uint64_t limit) {
-             new (self) SessionHandle{createSession({threads, checked, limit})};
+           [](SessionHandle *self, int threads, bool checked, uint64_t limit,
+              int device) {
+             new (self) SessionHandle{
+                 createSession({threads, checked, limit, device})};
            })
       .def("open", openModel);
 }

@@ -30,6 +30,15 @@ dlc_compiler_library(DlcCodegen
   CPU/VectorBody.cpp
   CPU/VectorMemory.cpp
   CPU/VectorizeKernels.cpp
+  GPU/ChooseGpuTiles.cpp
+  GPU/Epilogue.cpp
+  GPU/GenerateGpuKernels.cpp
+  GPU/LowerGpuOps.cpp
+  GPU/NestBuilder.cpp
+  GPU/PointKernels.cpp
+  GPU/ThreadBuilder.cpp
+  GPU/TiledKernel.cpp
+  GPU/Tiling.cpp
   Emit/Backend.cpp
   Emit/CHeader.cpp
   Emit/CompiledModel.cpp
@@ -37,6 +46,7 @@ dlc_compiler_library(DlcCodegen
   Emit/Linker.cpp
   Emit/MemoryReport.cpp
   Emit/ModelPlan.cpp
+  Emit/Ptx.cpp
   LINK DlcDialect DlcSupport lldELF lldCommon)
 target_include_directories(DlcCodegen PRIVATE .)
 

@@ -1,5 +1,7 @@
+#include "GPU/Passes.h"
 #include "dlc/Codegen/KernelOps.h"
 #include "dlc/Codegen/Passes.h"
+#include "dlc/Codegen/Target.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -10,12 +12,18 @@
 namespace dlc {
 #define GEN_PASS_REGISTRATION
 #include "dlc/Codegen/Passes.h.inc"
+#define GEN_PASS_REGISTRATION
+#include "dlc/Codegen/GpuPasses.h.inc"
 } // namespace dlc
 
 using namespace mlir;
 
 void dlc::buildCodegenPipeline(OpPassManager &passes, StringRef target) {
   std::string name = target.str();
+  // The passes report a target that does not exist.
+  bool isGpu = llvm::expectedToOptional(Target::lookup(target))
+                   .value_or(Target())
+                   .isGpu();
   OpPassManager &graph = passes.nest<func::FuncOp>();
   graph.addPass(createFormNests());
   graph.addPass(createFuseNests());
@@ -25,20 +33,31 @@ void dlc::buildCodegenPipeline(OpPassManager &passes, StringRef target) {
   graph.addPass(createAssignLayouts({name}));
   graph.addPass(createPackOperands({name}));
   graph.addPass(createFoldCopies());
-  graph.addPass(createSliceBatches());
-  graph.addPass(createSkewLayouts());
+  // Both are for a CPU's caches. A GPU needs the whole batch to keep busy.
+  if (!isGpu) {
+    graph.addPass(createSliceBatches());
+    graph.addPass(createSkewLayouts());
+  }
   graph.addPass(createPlanMemory());
   passes.addPass(createOutlineKernels());
 
+  if (isGpu)
+    passes.addPass(createChooseGpuTiles({name}));
   OpPassManager &kernel = passes.nest<ModuleOp>();
-  kernel.addPass(createChooseTiles({name}));
-  kernel.addPass(createVectorizeKernels({name}));
+  if (isGpu) {
+    kernel.addPass(createGenerateGpuKernels());
+    kernel.addPass(createLowerGpuOps());
+  } else {
+    kernel.addPass(createChooseTiles({name}));
+    kernel.addPass(createVectorizeKernels({name}));
+  }
   kernel.addPass(createLowerKernels());
 }
 
 void dlc::registerCodegenDialects(DialectRegistry &registry) {
   registry.insert<kernel::DlckDialect, LLVM::LLVMDialect, scf::SCFDialect,
                   vector::VectorDialect>();
+  registerGpuDialects(registry);
   registerBuiltinDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
 }
@@ -53,6 +72,7 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
 
 void dlc::registerCodegenPipeline() {
   registerCodegenPasses();
+  registerGpuPasses();
   PassPipelineRegistration<PipelineOptions>(
       "dlc-codegen", "Turn a pinned graph into launches of LLVM kernels",
       [](OpPassManager &passes, const PipelineOptions &options) {

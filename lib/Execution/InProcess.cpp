@@ -15,10 +15,18 @@ int64_t coarseMilliseconds() {
 /// Passes launches on to a call's two callbacks.
 struct Watcher {
   const Call &call;
+  bool isGpu;
   int64_t lastAsked = coarseMilliseconds();
 
   static int afterLaunch(void *self, int64_t launch, const void *result) {
-    auto &[call, lastAsked] = *static_cast<Watcher *>(self);
+    auto &[call, isGpu, lastAsked] = *static_cast<Watcher *>(self);
+    std::vector<char> copy(
+        isGpu && !call.observedBytes.empty() ? call.observedBytes[launch] : 0);
+    if (!copy.empty()) {
+      if (!runtime::readResult(copy.data(), result, copy.size()))
+        return true;
+      result = copy.data();
+    }
     if (call.observe)
       call.observe(launch, result);
     if (!call.isInterrupted ||
@@ -59,26 +67,37 @@ public:
   }
 
   Status run(const Call &call) override {
+    // Asking between launches would cost a GPU its graph.
+    Watcher watcher{call, info.device_code != nullptr};
+    bool isWatched = call.observe || (call.isInterrupted && !watcher.isGpu);
+    return start(call, isWatched ? &watcher : nullptr, dlc_model_run);
+  }
+
+  Status enqueue(const Call &call, void *stream, dlc_event *&event) override {
+    return start(call, nullptr, dlc_model_enqueue, stream, &event);
+  }
+
+private:
+  template <typename Function, typename... More>
+  Status start(const Call &call, Watcher *watcher, Function function,
+               More... more) {
     std::vector<dlc_buffer> buffers;
     buffers.reserve(info.input_count + info.output_count);
     for (const dlc_tensor_info &tensor : tensors(info.variants[call.variant]))
       buffers.push_back({call.buffers[buffers.size()], tensor.type, tensor.rank,
                          tensor.shape});
-    Watcher watcher{call};
     return session->withContext([&](dlc_context *context) {
       dlc_run_options &options = *dlc_context_run_options(context);
       options.seed = call.seed;
       options.step = call.step;
       options.first_sample = call.firstSample;
-      options.observer =
-          call.observe || call.isInterrupted ? Watcher::afterLaunch : nullptr;
-      options.observer_self = &watcher;
-      return dlc_model_run(model.get(), context, buffers.data(),
-                           buffers.data() + info.input_count);
+      options.observer = watcher ? Watcher::afterLaunch : nullptr;
+      options.observer_self = watcher;
+      return function(model.get(), context, buffers.data(),
+                      buffers.data() + info.input_count, more...);
     });
   }
 
-private:
   std::span<const dlc_tensor_info>
   tensors(const dlc_variant_info &variant) const {
     return {variant.tensors, info.input_count + info.output_count};

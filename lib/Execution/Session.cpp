@@ -4,7 +4,7 @@ namespace dlc {
 
 Session::Session(const RunSettings &given)
     : settings{given.threads ? given.threads : dlc_default_threads(),
-               given.checked, given.memoryLimit} {}
+               given.checked, given.memoryLimit, given.device} {}
 
 Session::~Session() {
   for (auto &slot : idle)
@@ -16,8 +16,9 @@ dlc_status Session::take(dlc_context *&context) {
     if (slot.load(std::memory_order_relaxed) &&
         (context = slot.exchange(nullptr)))
       return DLC_OK;
-  dlc_context_options options{sizeof options, nullptr, settings.threads,
-                              settings.checked, settings.memoryLimit};
+  dlc_context_options options{sizeof options,       nullptr,
+                              settings.threads,     settings.checked,
+                              settings.memoryLimit, settings.device};
   return dlc_context_create(&options, &context);
 }
 

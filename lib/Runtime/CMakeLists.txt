@@ -5,12 +5,18 @@ add_library(DlcRuntimeObjects OBJECT
   Buffer.cpp
   CheckedRun.cpp
   Context.cpp
+  Event.cpp
   Machine.cpp
   Mapping.cpp
   Model.cpp
   Pool.cpp
-  Run.cpp)
-target_include_directories(DlcRuntimeObjects PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  Run.cpp
+  Cuda/Device.cpp
+  Cuda/Driver.cpp
+  Cuda/Resident.cpp
+  Cuda/Runner.cpp
+  Cuda/Weights.cpp)
+target_include_directories(DlcRuntimeObjects PRIVATE . ${PROJECT_SOURCE_DIR}/include)
 target_compile_options(DlcRuntimeObjects PRIVATE -fno-exceptions -fno-rtti)
 
 add_library(dlc_runtime SHARED $<TARGET_OBJECTS:DlcRuntimeObjects>)

@@ -36,9 +36,9 @@ void shuffledFor(void *self, int64_t count, dlc_task task, void *closure) {
 
 } // namespace
 
-dlc_status runChecked(const dlc_model &model, const dlc_variant_info &variant,
-                      dlc_context &context) {
-  const dlc_model_info &info = *model.info;
+dlc_status runChecked(const Run &run, dlc_context &context, Message &error) {
+  const dlc_model_info &info = *run.model->info;
+  const dlc_variant_info &variant = *run.variant;
   uint64_t count = info.input_count + info.output_count;
   uint64_t workspaceBytes =
       memoryNeed(info, variant, context.pool->threads).workspace;
@@ -54,29 +54,28 @@ dlc_status runChecked(const dlc_model &model, const dlc_variant_info &variant,
     addresses[i] = copies[i].data();
   }
   if (!allocated)
-    return context.error.fail(DLC_OUT_OF_MEMORY,
-                              "not enough memory for a checked run");
+    return error.fail(DLC_OUT_OF_MEMORY, "not enough memory for a checked run");
   for (uint64_t i = 0; i < info.input_count; ++i) {
-    std::copy_n(static_cast<char *>(context.addresses[i]), copies[i].size(),
+    std::copy_n(static_cast<char *>(run.buffers[i]), copies[i].size(),
                 copies[i].data());
     copies[i].makeReadOnly();
   }
 
   dlc_thread_pool shuffled{context.pool->threads, &context, shuffledFor};
-  dlc_run_options options = context.runOptions;
+  dlc_run_options options = run.options;
   options.pool = &shuffled;
-  if (dlc_status status = info.run(&variant, &options, model.weights,
+  if (dlc_status status = info.run(&variant, &options, run.model->weights,
                                    addresses[count], addresses.data()))
-    return context.error.fail(status, "%s", dlc_status_text(status));
+    return error.fail(status, "%s", dlc_status_text(status));
 
   for (uint64_t i = info.input_count; i <= count; ++i)
     if (!copies[i].isMarginIntact())
-      return context.error.fail(
-          DLC_SYSTEM_ERROR, "the model wrote below the start of '%s'",
-          i < count ? variant.tensors[i].name : "workspace");
+      return error.fail(DLC_SYSTEM_ERROR,
+                        "the model wrote below the start of '%s'",
+                        i < count ? variant.tensors[i].name : "workspace");
   for (uint64_t i = info.input_count; i < count; ++i)
     std::copy_n(copies[i].data(), copies[i].size(),
-                static_cast<char *>(context.addresses[i]));
+                static_cast<char *>(run.buffers[i]));
   return DLC_OK;
 }
 

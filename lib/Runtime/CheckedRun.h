@@ -7,11 +7,10 @@
 
 namespace dlc::runtime {
 
-/// Runs `variant` on guarded copies of `context.addresses`, with a poisoned
+/// Does `run` on guarded copies of its buffers, with a poisoned
 /// workspace and shuffled tasks. A stray access ends the process with SIGSEGV,
 /// or, if it writes just below a buffer, the run with DLC_SYSTEM_ERROR.
-dlc_status runChecked(const dlc_model &model, const dlc_variant_info &variant,
-                      dlc_context &context);
+dlc_status runChecked(const Run &run, dlc_context &context, Message &error);
 
 } // namespace dlc::runtime
 

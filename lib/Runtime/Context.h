@@ -1,13 +1,17 @@
 #ifndef DLC_RUNTIME_CONTEXT_H
 #define DLC_RUNTIME_CONTEXT_H
 
-#include "Heap.h"
+#include "Cuda/Runner.h"
+#include "Event.h"
 #include "Mapping.h"
 #include "dlc/Runtime/Machine.h"
 #include "dlc/Runtime/runtime.h"
 
 struct dlc_context {
-  ~dlc_context() { dlc_pool_destroy(ownPool); }
+  ~dlc_context() {
+    dlc::runtime::finishSubmitted(*this);
+    dlc_pool_destroy(ownPool);
+  }
 
   dlc_run_options runOptions{};
   const dlc_thread_pool *pool = nullptr;
@@ -17,7 +21,10 @@ struct dlc_context {
   uint64_t shuffles = 0;
   dlc::runtime::MemoryLimits limits;
   dlc::runtime::Mapping workspace;
-  dlc::runtime::Array<void *> addresses;
+  dlc::runtime::cuda::Runner gpu;
+  /// Kept, so that a run which is waited for allocates nothing.
+  dlc::runtime::Run run;
+  dlc_event *lastSubmitted = nullptr;
   dlc::runtime::Message error;
 };
 

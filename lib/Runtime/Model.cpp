@@ -141,6 +141,16 @@ dlc_status mapWeights(dlc_model &model, const char *modelPath, const char *path,
   return DLC_OK;
 }
 
+dlc_status finishLoading(dlc_model &model, const char *path,
+                         const char *weightsPath, Message &error) {
+  if (!model.info->device_code && !model.info->supported())
+    return error.fail(DLC_UNSUPPORTED_CPU,
+                      "this CPU cannot run code for %s, which needs %s",
+                      model.info->target, model.info->requirement);
+  model.weights = model.info->weights;
+  return model.weights ? DLC_OK : mapWeights(model, path, weightsPath, error);
+}
+
 dlc_status load(dlc_model &model, const char *path, const char *weightsPath,
                 Message &error) {
   File file(path);
@@ -162,31 +172,20 @@ dlc_status load(dlc_model &model, const char *path, const char *weightsPath,
                       afterName ? afterName + 2 : reason);
   }
   model.info = reinterpret_cast<const dlc_model_info *>(map->l_addr + entry);
-  if (!model.info->supported())
-    return error.fail(DLC_UNSUPPORTED_CPU,
-                      "this CPU cannot run code for %s, which needs %s",
-                      model.info->target, model.info->requirement);
-  model.weights = model.info->weights;
-  return model.weights ? DLC_OK : mapWeights(model, path, weightsPath, error);
+  return finishLoading(model, path, weightsPath, error);
 }
 
-} // namespace
-
-dlc_model::~dlc_model() {
-  if (library)
-    dlclose(library);
-}
-
-dlc_status dlc_model_load(dlc_context *context, const char *path,
-                          const char *weightsPath, dlc_model **model) {
+template <typename Fill>
+dlc_status createModel(dlc_context *context, const void *source,
+                       dlc_model **model, Fill fill) {
   if (!context)
     return DLC_BAD_ARGUMENT;
-  if (!path || !model)
+  if (!source || !model)
     return context->error.fail(DLC_BAD_ARGUMENT, "an argument is null");
   auto *created = create<dlc_model>();
   if (!created)
     return context->error.fail(DLC_OUT_OF_MEMORY, "not enough memory");
-  if (dlc_status status = load(*created, path, weightsPath, context->error)) {
+  if (dlc_status status = fill(*created, context->error)) {
     destroy(created);
     return status;
   }
@@ -194,7 +193,43 @@ dlc_status dlc_model_load(dlc_context *context, const char *path,
   return DLC_OK;
 }
 
-void dlc_model_destroy(dlc_model *model) { destroy(model); }
+} // namespace
+
+dlc_model::~dlc_model() {
+  destroy(residents);
+  if (library)
+    dlclose(library);
+}
+
+dlc_status dlc_model_load(dlc_context *context, const char *path,
+                          const char *weightsPath, dlc_model **model) {
+  return createModel(context, path, model,
+                     [&](dlc_model &created, Message &error) {
+                       return load(created, path, weightsPath, error);
+                     });
+}
+
+dlc_status dlc_model_adopt(dlc_context *context, const dlc_model_info *info,
+                           const char *weightsPath, dlc_model **model) {
+  return createModel(
+      context, info, model, [&](dlc_model &created, Message &error) {
+        if (info->magic != DLC_MODEL_MAGIC ||
+            info->version != DLC_FORMAT_VERSION)
+          return error.fail(DLC_BAD_ARGUMENT,
+                            "this is no dlc model of format version %d",
+                            DLC_FORMAT_VERSION);
+        if (!info->weights && !weightsPath)
+          return error.fail(DLC_NO_WEIGHTS,
+                            "the model needs the path of its weights file");
+        created.info = info;
+        return finishLoading(created, "this model", weightsPath, error);
+      });
+}
+
+void dlc_model_destroy(dlc_model *model) {
+  if (model && --model->references == 0)
+    destroy(model);
+}
 
 const dlc_model_info *dlc_model_describe(const dlc_model *model) {
   return model ? model->info : nullptr;

@@ -1,6 +1,7 @@
 #ifndef DLC_RUNTIME_MODEL_H
 #define DLC_RUNTIME_MODEL_H
 
+#include "Cuda/Resident.h"
 #include "Mapping.h"
 #include "dlc/Runtime/runtime.h"
 
@@ -11,6 +12,11 @@ struct dlc_model {
   const dlc_model_info *info = nullptr;
   const void *weights = nullptr;
   dlc::runtime::Mapping weightsFile;
+
+  /// The caller's, and one for each submitted run that has not ended.
+  mutable std::atomic<int> references = 1;
+  mutable dlc::runtime::Mutex residentsMutex;
+  mutable dlc::runtime::cuda::Resident *residents = nullptr;
 };
 
 #endif // DLC_RUNTIME_MODEL_H

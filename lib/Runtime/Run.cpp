@@ -1,4 +1,6 @@
 // Checks a call's buffers, finds its variant and runs it.
+#include "Run.h"
+
 #include "CheckedRun.h"
 #include "dlc/Runtime/Tensors.h"
 
@@ -87,58 +89,92 @@ dlc_status checkAddresses(const Buffers &buffers,
 
 } // namespace
 
+dlc_status dlc::runtime::prepare(const dlc_model &model,
+                                 const dlc_variant_info &variant,
+                                 dlc_context &context, Message &error) {
+  MemoryNeed need = memoryNeed(*model.info, variant, context.pool->threads);
+  // How much a GPU has left is for its driver to say.
+  bool isGpu = model.info->device_code;
+  MemoryLimits limits =
+      isGpu ? MemoryLimits{context.limits.user} : context.limits;
+  if (dlc_status status = limits.admit(need.total(), error))
+    return status;
+  if (isGpu)
+    return context.gpu.prepare(model, variant, error);
+  // A checked run has a workspace of its own.
+  Mapping &workspace = context.workspace;
+  if (context.checked ||
+      (workspace.data() && workspace.size() >= need.workspace) ||
+      workspace.allocate(need.workspace))
+    return DLC_OK;
+  return error.fail(DLC_OUT_OF_MEMORY,
+                    "cannot allocate a workspace of %" PRIu64 " bytes",
+                    need.workspace);
+}
+
+static dlc_status reserveBuffers(Run &run, const dlc_model_info &info,
+                                 Message &error) {
+  return run.buffers.reserve(info.input_count + info.output_count + 1)
+             ? DLC_OK
+             : error.fail(DLC_OUT_OF_MEMORY, "not enough memory");
+}
+
+dlc_status Run::bind(const dlc_model *given, dlc_context &context,
+                     const dlc_buffer *inputs, const dlc_buffer *outputs) {
+  Message &error = context.error;
+  model = given;
+  if (!model || (!inputs && model->info->input_count) ||
+      (!outputs && model->info->output_count))
+    return error.fail(DLC_BAD_ARGUMENT, "an argument is null");
+  Buffers all{*model->info, inputs, outputs};
+  variant = findVariant(all, error);
+  if (!variant)
+    return DLC_BAD_ARGUMENT;
+  if (dlc_status status = checkAddresses(all, variant->tensors, error))
+    return status;
+  if (dlc_status status = reserveBuffers(*this, *model->info, error))
+    return status;
+  for (uint64_t i = 0; i < all.size(); ++i)
+    buffers[i] = all[i].data;
+  options = context.runOptions;
+  // The workspace is sized for this pool and no other.
+  options.pool = context.pool;
+  return DLC_OK;
+}
+
+dlc_status Run::execute(dlc_context &context, Message &error) const {
+  if (dlc_status status = prepare(*model, *variant, context, error))
+    return status;
+  if (model->info->device_code)
+    return context.gpu.runAndWait(*this, error);
+  if (context.checked)
+    return runChecked(*this, context, error);
+  dlc_status status =
+      model->info->run(variant, &options, model->weights,
+                       context.workspace.data(), buffers.data());
+  return status ? error.fail(status, "%s", dlc_status_text(status)) : DLC_OK;
+}
+
 dlc_status dlc_model_prepare(const dlc_model *model, dlc_context *context,
                              uint64_t variant) {
   if (!context)
     return DLC_BAD_ARGUMENT;
+  Message &error = context->error;
   if (!model || variant >= model->info->variant_count)
-    return context->error.fail(DLC_BAD_ARGUMENT,
-                               "the model is null or lacks that variant");
-  const dlc_model_info &info = *model->info;
-  MemoryNeed need =
-      memoryNeed(info, info.variants[variant], context->pool->threads);
-  if (dlc_status status = context->limits.admit(need.total(), context->error))
+    return error.fail(DLC_BAD_ARGUMENT,
+                      "the model is null or lacks that variant");
+  finishSubmitted(*context);
+  if (dlc_status status = reserveBuffers(context->run, *model->info, error))
     return status;
-  // A checked run has a workspace of its own.
-  Mapping &workspace = context->workspace;
-  bool ready = context->checked ||
-               (workspace.data() && workspace.size() >= need.workspace) ||
-               workspace.allocate(need.workspace);
-  if (!ready ||
-      !context->addresses.reserve(info.input_count + info.output_count + 1))
-    return context->error.fail(
-        DLC_OUT_OF_MEMORY, "cannot allocate a workspace of %" PRIu64 " bytes",
-        need.workspace);
-  return DLC_OK;
+  return prepare(*model, model->info->variants[variant], *context, error);
 }
 
 dlc_status dlc_model_run(const dlc_model *model, dlc_context *context,
                          const dlc_buffer *inputs, const dlc_buffer *outputs) {
   if (!context)
     return DLC_BAD_ARGUMENT;
-  Message &error = context->error;
-  if (!model || (!inputs && model->info->input_count) ||
-      (!outputs && model->info->output_count))
-    return error.fail(DLC_BAD_ARGUMENT, "an argument is null");
-  const dlc_model_info &info = *model->info;
-  Buffers buffers{info, inputs, outputs};
-  const dlc_variant_info *variant = findVariant(buffers, error);
-  if (!variant)
-    return DLC_BAD_ARGUMENT;
-  if (dlc_status status = checkAddresses(buffers, variant->tensors, error))
+  finishSubmitted(*context);
+  if (dlc_status status = context->run.bind(model, *context, inputs, outputs))
     return status;
-  if (dlc_status status =
-          dlc_model_prepare(model, context, variant - info.variants))
-    return status;
-
-  for (uint64_t i = 0; i < buffers.size(); ++i)
-    context->addresses[i] = buffers[i].data;
-  // The workspace was sized for this pool and no other.
-  context->runOptions.pool = context->pool;
-  if (context->checked)
-    return runChecked(*model, *variant, *context);
-  dlc_status status =
-      info.run(variant, &context->runOptions, model->weights,
-               context->workspace.data(), context->addresses.data());
-  return status ? error.fail(status, "%s", dlc_status_text(status)) : DLC_OK;
+  return context->run.execute(*context, context->error);
 }

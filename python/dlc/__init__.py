@@ -2,6 +2,7 @@
 
 from . import backend, random
 from ._errors import Error
+from ._events import Event
 from ._model import Model, compile
 from ._optimizers import SGD, AdamW
 from ._runtime import VERSION as __version__
@@ -12,6 +13,7 @@ __all__ = [
     "SGD",
     "AdamW",
     "Error",
+    "Event",
     "Model",
     "Trainer",
     "__version__",

@@ -6,8 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._errors import Error
+from ._runtime import DeviceArray
 
 Array = NDArray[Any]
+
+#: DLPack's numbers for CUDA's device and managed memory.
+_GPU_MEMORY = (2, 13)
 
 
 def dtype_named(name: str) -> np.dtype[Any]:
@@ -49,3 +53,24 @@ def as_input(name: str, value: Any, dtype: np.dtype[Any]) -> Array:
     if array.dtype.newbyteorder("=") != dtype and array.dtype != dtype:
         raise Error(f"input '{name}' is {array.dtype.name}, but the model takes {dtype.name}")
     return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"])
+
+
+def is_on_gpu(value: Any) -> bool:
+    return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] in _GPU_MEMORY
+
+
+def borrow(what: str, value: Any, dtype: np.dtype[Any], device: int, stream: int) -> DeviceArray:
+    """A GPU tensor, after its library has made `stream` wait for whatever computes it."""
+    if (actual := value.__dlpack_device__()[1]) != device:
+        raise Error(f"{what} is on GPU {actual}, but the model is on GPU {device}")
+    try:
+        array = DeviceArray(value.__dlpack__(stream=stream))
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise Error(f"{what} cannot be used in place: {error}") from error
+    if array.dtype != dtype.name:
+        raise Error(f"{what} is {array.dtype}, but the model has {dtype.name}")
+    return array
+
+
+def address_of(array: Array | DeviceArray) -> int:
+    return array.address if isinstance(array, DeviceArray) else int(array.ctypes.data)

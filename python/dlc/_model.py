@@ -3,15 +3,17 @@
 import itertools
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
 from . import _runtime
-from ._arrays import Array, as_input, dtype_named
+from ._arrays import Array, address_of, as_input, borrow, dtype_named, is_on_gpu
 from ._compiler import Compilation, Source, hold
 from ._errors import Error, whole_number
+from ._events import Event, StreamEvent, ThreadEvent
 
 #: Each fed input's name and shape, in the model's order. One that decides shapes is there
 #: a second time, with its elements as text.
@@ -21,6 +23,8 @@ Shapes = tuple[tuple[str, tuple[int, ...] | str], ...]
 checked = False
 
 _MAX_DECIDING_ELEMENTS = 64
+#: How both CUDA and DLPack name the legacy default stream.
+_DEFAULT_STREAM = 1
 
 _forks = 0
 _main_thread = threading.main_thread().ident
@@ -72,6 +76,33 @@ class Variant:
         self.executable.run(inputs, outputs, seed, step, first_sample, handles_signals)
         return outputs
 
+    def enqueue(
+        self,
+        feeds: Mapping[str, Any],
+        out: Mapping[str, Any],
+        seed: int,
+        step: int,
+        device: int,
+        stream: int,
+    ) -> Event:
+        buffers = [feeds[name] for name in self._inputs]
+        outputs = {}
+        for (name, _, _), (shape, dtype) in zip(
+            self.executable.outputs(), self._outputs, strict=True
+        ):
+            if name not in out:
+                outputs[name] = buffer = np.empty(shape, dtype)
+                buffers.append(buffer)
+                continue
+            outputs[name] = out[name]
+            buffers.append(borrow(f"output '{name}'", out[name], dtype, device, stream))
+            if buffers[-1].shape != shape:
+                raise Error(
+                    f"output '{name}' has shape {buffers[-1].shape}, but the model has {shape}"
+                )
+        pending = self.executable.enqueue(list(map(address_of, buffers)), seed, step, stream)
+        return StreamEvent(pending, outputs, buffers)
+
 
 class Model:
     """What `dlc.compile` returns. Any number of threads may call it at once."""
@@ -87,6 +118,7 @@ class Model:
         *,
         conv_algorithm: str = "auto",
         memory_limit: int | None = None,
+        device: int | None = None,
         _flags: Sequence[str] = (),
     ) -> None:
         if conv_algorithm not in ("auto", "direct"):
@@ -94,10 +126,14 @@ class Model:
         if not isinstance(target, str) or not target:
             raise Error(f"target is {target!r}, but must be a name such as 'host'")
         self._seed = whole_number("seed", seed)
+        if device is not None and not target.startswith("sm_"):
+            raise Error(f"device chooses a GPU, but the target is {target}")
+        self._device = 0 if device is None else whole_number("device", device, 0, 2**31 - 1)
         self._session = _runtime.Session(
             0 if threads is None else whole_number("threads", threads, 1, _runtime.MAX_THREADS),
             checked,
             0 if memory_limit is None else whole_number("memory_limit", memory_limit, 1),
+            self._device,
         )
         self._source = hold(source)
         self._flags = [f"--target={target}", f"--conv-algorithm={conv_algorithm}", *_flags]
@@ -105,6 +141,8 @@ class Model:
         self._variants: dict[Shapes, Variant] = {}
         # One lock for each process: a fork can leave the parent's held for ever.
         self._compile_locks: dict[int, threading.Lock] = {}
+        # Likewise, a fork leaves the parent's thread behind.
+        self._workers: dict[int, ThreadPoolExecutor] = {}
 
         first = Compilation(self._source, self._flags)
         self._digest = first.digest
@@ -144,6 +182,45 @@ class Model:
         outputs = self._run(dict(zip(self._required, inputs, strict=True)), step)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
+    def submit(
+        self,
+        feeds: Mapping[str, Any],
+        step: int | None = None,
+        *,
+        out: Mapping[str, Any] | None = None,
+        stream: int | None = None,
+    ) -> Event:
+        """Starts what `run` does, and returns its event. Leave the arrays alone until it is done.
+
+        A GPU model also takes GPU tensors through DLPack, as feeds and by output name in `out`,
+        and the handle of a CUDA `stream`, which for such tensors is the default one otherwise.
+        """
+        on_gpu = isinstance(feeds, Mapping) and any(map(is_on_gpu, feeds.values()))
+        if stream is None and out is None and not on_gpu:
+            variant, arrays, step = self._bind(feeds, step, as_input)
+
+            def run() -> dict[str, Array]:
+                outputs = variant.run(arrays, self._seed, step, 0)
+                return dict(zip(self._output_names, outputs, strict=True))
+
+            worker = self._workers.setdefault(_forks, ThreadPoolExecutor(1, "dlc-submit"))
+            return ThreadEvent(worker.submit(run))
+
+        handle = whole_number("stream", stream or _DEFAULT_STREAM)
+        if not isinstance(out, Mapping | None):
+            raise Error(f"out must be a dict by output name, not {type(out).__name__}")
+        for name, tensor in (out or {}).items():
+            if name not in self._output_names or not is_on_gpu(tensor):
+                raise Error(f"out['{name}'] must be a GPU tensor for one of {self._output_names}")
+
+        def convert(name: str, value: Any, dtype: np.dtype[Any]) -> Any:
+            if is_on_gpu(value) and name not in self._deciders:
+                return borrow(f"input '{name}'", value, dtype, self._device, handle)
+            return as_input(name, value, dtype)
+
+        variant, arrays, step = self._bind(feeds, step, convert)
+        return variant.enqueue(arrays, out or {}, self._seed, step, self._device, handle)
+
     def memory_report(self, shapes: Mapping[str, Sequence[int]] | None = None) -> dict[str, int]:
         """The bytes that one run needs, as `dlc-compile --memory-report=json` gives them.
 
@@ -164,6 +241,15 @@ class Model:
     def _run(
         self, feeds: Mapping[str, Any], step: int | None, first_sample: int = 0
     ) -> list[Array]:
+        variant, arrays, step = self._bind(feeds, step, as_input)
+        return variant.run(arrays, self._seed, step, first_sample)
+
+    def _bind(
+        self,
+        feeds: Mapping[str, Any],
+        step: int | None,
+        convert: Callable[[str, Any, np.dtype[Any]], Any],
+    ) -> tuple[Variant, dict[str, Any], int]:
         if type(feeds) is not dict and not isinstance(feeds, Mapping):
             raise Error(f"the feeds must be a dict by input name, not {type(feeds).__name__}")
         if feeds.keys() != self._required.keys():
@@ -172,13 +258,13 @@ class Model:
         shapes: list[tuple[str, tuple[int, ...] | str]] = []
         for name, dtype in self._dtypes.items():
             if name in feeds:
-                arrays[name] = array = as_input(name, feeds[name], dtype)
+                arrays[name] = array = convert(name, feeds[name], dtype)
                 shapes.append((name, array.shape))
                 if name in self._deciders:
                     shapes.append((name, _elements_as_text(name, array)))
         self._latest = variant = self._variant(tuple(shapes))
         step = next(self._steps) if step is None else whole_number("step", step)
-        return variant.run(arrays, self._seed, step, first_sample)
+        return variant, arrays, step
 
     def _listed_inputs(self) -> str:
         return ", ".join(f"'{name}'" for name in self._required) or "no input"
@@ -212,14 +298,21 @@ def compile(
     *,
     conv_algorithm: str = "auto",
     memory_limit: int | None = None,
+    device: int | None = None,
 ) -> Model:
     """Compiles an .onnx or .mlir file, or an `onnx.ModelProto`.
 
     A model with symbolic dimensions is checked now, and compiled when a run gives it shapes.
     `threads` defaults to the CPUs that the process may use. `seed` keys the random ops.
     `conv_algorithm="direct"` turns Winograd off. A run that needs more than `memory_limit`
-    bytes is refused.
+    bytes is refused. `device` numbers the GPU for `sm_80` and `sm_90`.
     """
     return Model(
-        source, target, threads, seed, conv_algorithm=conv_algorithm, memory_limit=memory_limit
+        source,
+        target,
+        threads,
+        seed,
+        conv_algorithm=conv_algorithm,
+        memory_limit=memory_limit,
+        device=device,
     )

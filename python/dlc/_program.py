@@ -11,7 +11,7 @@ from ._errors import whole_number
 
 def open_session(threads: int | None) -> _runtime.Session:
     count = 0 if threads is None else whole_number("threads", threads, 1, _runtime.MAX_THREADS)
-    return _runtime.Session(count, _model.checked, 0)
+    return _runtime.Session(count, _model.checked, 0, 0)
 
 
 class Program:

@@ -6,6 +6,7 @@ import tempfile
 import zlib
 from pathlib import Path
 
+import cuda_driver
 import pytest
 from cases import bits, graph_of, sve_cpu
 
@@ -23,6 +24,8 @@ def _environment():
         patch.setenv("DLC_CACHE_DIR", cache)
         patch.setenv("PATH", str(dlc._compiler.TOOLS), prepend=os.pathsep)
         patch.setenv("PYTHONPATH", str(Path(dlc.__file__).parents[1]), prepend=os.pathsep)
+        patch.setenv("LD_LIBRARY_PATH", str(cuda_driver.FOLDER), prepend=os.pathsep)
+        patch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
         patch.setattr(dlc._model, "checked", True)
         yield
 
@@ -34,7 +37,7 @@ def unchecked(monkeypatch):
 
 
 #: Where compiled code must give the reference's bits: a target, and its environment.
-TARGETS = [("host", {})]
+TARGETS = [("host", {}), ("sm_80", {})]
 #: `--all-targets` adds these.
 FURTHER_TARGETS = []
 if platform.machine() == "x86_64":
@@ -81,7 +84,7 @@ def run_everywhere(tmp_path, targets):
         path.write_text(text)
         results = dlc.compile(path, "reference").run(feeds)
         for target in targets():
-            for threads in THREAD_COUNTS:
+            for threads in [1] if target.startswith("sm_") else THREAD_COUNTS:
                 for name, actual in dlc.compile(path, target, threads).run(feeds).items():
                     if bits(actual) != bits(results[name]):
                         pytest.fail(f"{target} on {threads} threads differs in {describe(name)}")

@@ -16,7 +16,8 @@ namespace dlc {
 void ModelFlags::addTo(Flags &flags) {
   flags.add("--target=T",
             "host (the default), reference, x86-64-v3,\n"
-            "x86-64-v4, aarch64-neon or aarch64-sve",
+            "x86-64-v4, aarch64-neon, aarch64-sve, sm_80\n"
+            "or sm_90",
             target);
   flags.add("--shape NAME=1x3x224x224", "the shape of an input",
             [this](StringRef text) -> Error {

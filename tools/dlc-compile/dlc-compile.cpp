@@ -38,18 +38,19 @@ std::string prefixFor(StringRef output) {
 
 void addFlags(Flags &flags, Options &options) {
   flags.add("-o FILE", "the output; - is standard output", options.output);
-  flags.add("--emit=KIND",
-            "so or obj, each with a C header beside it;\n"
-            "mlir, pinned, llvm or asm. By default obj for\n"
-            "FILE.o, llvm for .ll, asm for .s, mlir for\n"
-            ".mlir, and so for the rest",
-            [&](StringRef kind) -> Error {
-              options.emit = kind;
-              if (!is_contained({"so", "obj", "mlir", "pinned", "llvm", "asm"},
-                                options.emit))
-                return userError("expected so, obj, mlir, pinned, llvm or asm");
-              return Error::success();
-            });
+  flags.add(
+      "--emit=KIND",
+      "so or obj, each with a C header beside it;\n"
+      "mlir, pinned, llvm, asm or ptx. By default obj\n"
+      "for FILE.o, llvm for .ll, asm for .s, ptx for\n"
+      ".ptx, mlir for .mlir, and so for the rest",
+      [&](StringRef kind) -> Error {
+        options.emit = kind;
+        if (!is_contained({"so", "obj", "mlir", "pinned", "llvm", "asm", "ptx"},
+                          options.emit))
+          return userError("expected so, obj, mlir, pinned, llvm, asm or ptx");
+        return Error::success();
+      });
   flags.add("--name=PREFIX", "begins every C name; by default FILE's stem",
             [&](StringRef name) -> Error {
               options.prefix = name;
@@ -159,7 +160,7 @@ Expected<std::vector<Variant>> listVariants(const Options &options) {
 Error writeFiles(CompiledModel &model, const Options &options) {
   if (options.emit == "llvm")
     return model.writeLLVM(options.output);
-  if (options.emit == "asm")
+  if (options.emit == "asm" || options.emit == "ptx")
     return model.writeAssembly(options.output);
   if (Error error = options.emit == "obj"
                         ? model.writeObject(options.output)
@@ -184,6 +185,10 @@ Error emitCode(StringRef path, Options &options) {
   BuildOptions build;
   if (Error error = Target::lookup(options.target).moveInto(build.target))
     return error;
+  if (options.emit == "ptx" && !build.target.isGpu())
+    return userError("PTX is for a GPU, but the target is {0}: add "
+                     "--target=sm_80 or --target=sm_90",
+                     options.target);
   build.prefix =
       options.prefix.empty() ? prefixFor(options.output) : options.prefix;
   append_range(build.dimNames, make_first_range(options.dimLists));
@@ -258,6 +263,7 @@ Error compile(ArrayRef<std::string> arguments, Options &options) {
                        .Case(".o", "obj")
                        .Case(".ll", "llvm")
                        .Case(".s", "asm")
+                       .Case(".ptx", "ptx")
                        .Case(".mlir", "mlir")
                        .Default("so");
   return options.emit == "mlir" || options.emit == "pinned"

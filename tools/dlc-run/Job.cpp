@@ -169,7 +169,7 @@ Error Job::load(const JobOptions &options) {
                          });
 
   RunSettings settings{static_cast<int>(options.threads), options.checked,
-                       options.memoryLimit};
+                       options.memoryLimit, static_cast<int>(options.device)};
   bool isReference = isMlirFile(artifact.location.model);
   isInProcess = isReference || artifact.location.server.empty();
   Status status =

@@ -18,7 +18,7 @@ struct JobOptions : ModelFlags {
   std::string model;
   std::vector<Tensor> feeds;
   bool randomInputs = false, checked = false;
-  uint64_t seed = 0, step = 0;
+  uint64_t seed = 0, step = 0, device = 0;
 
   bool isSharedObject() const;
 };

@@ -141,7 +141,8 @@ Error profile(Job &job, StringRef tracePath) {
   outs() << formatv("profile ({0}): medians of {1} runs", conditions(job),
                     runs.size());
   double peak = 0;
-  if (job.runsInProcess() && model.target != kReferenceTarget) {
+  if (job.runsInProcess() && model.target != kReferenceTarget &&
+      model.variants.front().memory.device == 0) {
     peak = measurePeakFlops(model.threads, model.target == "x86-64-v4");
     outs() << formatv("; measured f32 FMA peak {0:F1} GFLOP/s", peak / 1e9);
   }

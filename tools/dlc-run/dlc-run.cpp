@@ -5,6 +5,7 @@
 #include "Record.h"
 #include "Timing.h"
 #include "dlc/Driver/ReferenceExecutable.h"
+#include "dlc/Runtime/runtime.h"
 #include "dlc/Support/Error.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -16,7 +17,7 @@ namespace {
 struct Options : JobOptions {
   std::string output, trace, record, otherModel;
   bool benchmarks = false, profiles = false, checks = false, diffs = false,
-       showsLayerErrors = false;
+       showsLayerErrors = false, listsDevices = false, namesDevice = false;
 };
 
 void addFlags(Flags &flags, Options &options) {
@@ -44,6 +45,16 @@ void addFlags(Flags &flags, Options &options) {
   flags.add("--output FILE.npz", "save the outputs; FILE.npy saves an only one",
             options.output);
   options.addTo(flags);
+  flags.add(
+      "--device=N", "the GPU for sm_80 and sm_90; 0 by default",
+      [&](StringRef text) -> Error {
+        options.namesDevice = true;
+        if (text.getAsInteger(10, options.device) || options.device > INT32_MAX)
+          return userError("expected a number that --list-devices prints");
+        return Error::success();
+      });
+  flags.add("--list-devices", "print the GPUs that can be used",
+            options.listsDevices);
   flags.add("--seed=S", "for random ops and inputs; 0 by default",
             options.seed);
   flags.add("--step=N", "for random ops; 0 by default", options.step);
@@ -119,7 +130,29 @@ Error report(Job &job, const Options &options) {
   return Error::success();
 }
 
+Error listDevices() {
+  dlc_context *context = nullptr;
+  if (dlc_status status = dlc_context_create(nullptr, &context))
+    return userError("{0}", dlc_status_text(status));
+  std::unique_ptr<dlc_context, void (*)(dlc_context *)> owner(
+      context, dlc_context_destroy);
+  int count = 0;
+  dlc_status status = dlc_device_count(context, &count);
+  for (int index = 0; status == DLC_OK && index < count; ++index) {
+    dlc_device_info gpu{sizeof gpu};
+    status = dlc_device_describe(context, index, &gpu);
+    if (status == DLC_OK)
+      outs() << formatv("{0}: {1}, sm_{2}, {3} MiB\n", index, gpu.name,
+                        gpu.capability, gpu.memory_bytes >> 20);
+  }
+  return status == DLC_OK ? Error::success()
+                          : userError("{0}", dlc_context_error(context));
+}
+
 Error run(ArrayRef<std::string> arguments, Options &options) {
+  if (options.listsDevices)
+    return arguments.empty() ? listDevices()
+                             : userError("--list-devices takes no model");
   if (options.diffs)
     return arguments.size() == 2
                ? diffRecords(arguments[0], arguments[1])
@@ -131,6 +164,10 @@ Error run(ArrayRef<std::string> arguments, Options &options) {
   Expected<Job> job = Job::open(options);
   if (!job)
     return job.takeError();
+  const ModelDescription &model = job->description();
+  if (options.namesDevice && model.variants.front().memory.device == 0)
+    return userError("--device chooses a GPU, but the target is {0}",
+                     model.target);
   if (Error error = runOnce(*job, options.record))
     return error;
   return report(*job, options);

@@ -11,6 +11,7 @@ endfunction()
 
 add_executable(dlc-runtime-tests
   CheckedRunTest.cpp
+  EventTest.cpp
   LoadTest.cpp
   MachineTest.cpp
   PoolTest.cpp

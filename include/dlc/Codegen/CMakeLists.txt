@@ -9,3 +9,5 @@ dlc_tablegen(DlcKernelOpsGen KernelOps.td
   KernelOps.cpp.inc "-gen-op-defs -op-include-regex=^dlck")
 dlc_tablegen(DlcCodegenPassesGen Passes.td
   Passes.h.inc "-gen-pass-decls -name Codegen")
+dlc_tablegen(DlcGpuPassesGen GpuPasses.td
+  GpuPasses.h.inc "-gen-pass-decls -name Gpu")

@@ -47,6 +47,7 @@ public:
   llvm::Error writeHeader(llvm::StringRef path);
   llvm::Error writeWeights(llvm::StringRef path);
   llvm::Error writeLLVM(llvm::StringRef path);
+  /// For a GPU, the PTX that the object embeds.
   llvm::Error writeAssembly(llvm::StringRef path);
 
 private:

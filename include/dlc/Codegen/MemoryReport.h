@@ -20,6 +20,8 @@ struct MemoryReport {
   int64_t inputs = 0, outputs = 0, weights = 0, code = 0;
   /// Both are for all the threads together.
   int64_t workspace = 0, stack = 0;
+  /// What a GPU holds of the above, with the padding between tensors.
+  int64_t device = 0;
   std::vector<Buffer> largestBuffers;
 
   int64_t total() const {

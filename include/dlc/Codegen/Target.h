@@ -1,4 +1,4 @@
-// What code generation knows about a machine. A CPU is a row of this table.
+// What code generation knows about a machine. Each is a row of this table.
 #ifndef DLC_CODEGEN_TARGET_H
 #define DLC_CODEGEN_TARGET_H
 
@@ -33,6 +33,12 @@ struct Target {
   /// The vectors of one row of a contraction's register tile.
   int tileVectors = 0;
   int l1Bytes = 0, l2Bytes = 0;
+
+  /// Of a GPU, whose `arch` is that of the CPU that drives it: its compute
+  /// capability, as in 80 for 8.0, and how many blocks it works on side by
+  /// side.
+  int capability = 0, multiprocessors = 0;
+  bool isGpu() const { return capability != 0; }
 
   /// `host` becomes the best target that this machine runs. Fails, with a
   /// message for the user, for an unknown name or a host that runs none.

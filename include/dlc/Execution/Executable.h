@@ -11,6 +11,8 @@
 #include <string>
 #include <vector>
 
+struct dlc_event;
+
 namespace dlc {
 
 struct [[nodiscard]] Status {
@@ -52,6 +54,7 @@ struct RunSettings {
   int threads = 0;
   int checked = 0;
   uint64_t memoryLimit = 0;
+  int device = 0;
 };
 
 struct Call {
@@ -80,6 +83,11 @@ public:
   virtual Status prepare(uint64_t variant) = 0;
   /// Returns when every output is written.
   virtual Status run(const Call &call) = 0;
+  /// As dlc_model_enqueue. It calls nothing back.
+  virtual Status enqueue(const Call &call, void *stream, dlc_event *&event) {
+    return {DLC_BAD_ARGUMENT, "a stream is for a GPU, but the model is for " +
+                                  description.target};
+  }
 
 protected:
   ModelDescription description;

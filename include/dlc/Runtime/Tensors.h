@@ -2,7 +2,7 @@
 #ifndef DLC_RUNTIME_TENSORS_H
 #define DLC_RUNTIME_TENSORS_H
 
-#include "dlc/Runtime/format.h"
+#include "dlc/Runtime/DeviceCode.h"
 
 #include <algorithm>
 
@@ -38,6 +38,8 @@ inline const ElementType &elementType(uint64_t code) {
 struct MemoryNeed {
   uint64_t inputs = 0, outputs = 0, weights = 0, code = 0, workspace = 0,
            stack = 0;
+  /// What a GPU holds of the above, with the padding between tensors.
+  uint64_t device = 0;
 
   uint64_t total() const {
     return inputs + outputs + weights + code + workspace + stack;
@@ -56,6 +58,8 @@ inline MemoryNeed memoryNeed(const dlc_model_info &model,
       std::max<uint64_t>(variant.shared_bytes + threads * variant.thread_bytes,
                          DLC_WORKSPACE_ALIGNMENT);
   need.stack = threads * model.stack_bytes;
+  if (model.device_code)
+    need.device = need.weights + deviceProgram(variant).arenaBytes;
   return need;
 }
 

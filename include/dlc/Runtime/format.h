@@ -95,6 +95,9 @@ typedef struct dlc_model_info {
   dlc_status (*run)(const dlc_variant_info *variant,
                     const dlc_run_options *options, const void *weights,
                     void *workspace, void *const *buffers);
+  /* Null for a CPU. For a GPU it is private to the runtime library, and stands
+   * in for `supported` and `run`, which are null. */
+  const struct dlc_device_code *device_code;
 } dlc_model_info;
 
 #ifdef __cplusplus

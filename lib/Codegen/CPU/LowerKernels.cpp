@@ -36,6 +36,7 @@ struct LowerKernels : dlc::impl::LowerKernelsBase<LowerKernels> {
     FrozenRewritePatternSet patterns(std::move(list));
     LLVMConversionTarget legal(getContext());
     legal.addLegalOp<ModuleOp>();
+    legal.addLegalDialect("nvvm");
     // MLIR's folders have their own idea of floating-point arithmetic.
     ConversionConfig config{.foldingMode = DialectConversionFoldingMode::Never};
     for (ModuleOp kernel : kernel::kernelsOf(getOperation()))

@@ -70,6 +70,25 @@ constexpr Target avx512OnAvx2() {
 constexpr Target kSve =
     sve("aarch64-sve", "SVE with a vector length that is a power of two", 0);
 
+/// Layouts take a 32-byte sector of memory for a GPU's vector, so a panel of
+/// weights is one 128-byte line wide.
+constexpr Target gpu(StringRef name, StringRef ptxVersion,
+                     StringRef requirement, int capability,
+                     int multiprocessors) {
+  return {.name = name,
+#ifdef __aarch64__
+          .arch = Target::Arch::AArch64,
+#endif
+          .cpu = name,
+          .features = ptxVersion,
+          .requirement = requirement,
+          .vectorBytes = 32,
+          .hasMasks = true,
+          .tileVectors = 4,
+          .capability = capability,
+          .multiprocessors = multiprocessors};
+}
+
 constexpr std::array kTargets = {
     kAvx2,
     kAvx512,
@@ -78,7 +97,11 @@ constexpr std::array kTargets = {
     kSve,
     sve("aarch64-sve-128", "SVE with 128-bit vectors", 16),
     sve("aarch64-sve-256", "SVE with 256-bit vectors", 32),
-    sve("aarch64-sve-512", "SVE with 512-bit vectors", 64)};
+    sve("aarch64-sve-512", "SVE with 512-bit vectors", 64),
+    gpu("sm_80", "+ptx70", "an NVIDIA GPU of compute capability 8.0 or more",
+        80, 108),
+    gpu("sm_90", "+ptx78", "an NVIDIA GPU of compute capability 9.0 or more",
+        90, 132)};
 
 static Expected<Target> hostTarget() {
   StringMap<bool> features = sys::getHostCPUFeatures();
@@ -103,8 +126,8 @@ Expected<Target> Target::lookup(StringRef name) {
     if (target.name == name)
       return target;
   return userError("unknown target '{0}'; the targets are host, reference, "
-                   "x86-64-v3, x86-64-v4, aarch64-neon, aarch64-sve and "
-                   "aarch64-sve-128, -256 or -512",
+                   "x86-64-v3, x86-64-v4, aarch64-neon, aarch64-sve, "
+                   "aarch64-sve-128, -256 or -512, sm_80 and sm_90",
                    name);
 }
 

@@ -37,7 +37,7 @@ struct FrameCounter : DiagnosticHandler {
 
 } // namespace
 
-Backend::Backend(const dlc::Target &target) : target(target) {
+Backend::Backend(const dlc::Target &target, Purpose purpose) : target(target) {
   [[maybe_unused]] static const bool isInitialized = [] {
     InitializeAllTargetInfos();
     InitializeAllTargets();
@@ -46,17 +46,18 @@ Backend::Backend(const dlc::Target &target) : target(target) {
     InitializeAllAsmParsers();
     return true;
   }();
-  Triple triple(target.triple());
+  bool isPtx = target.isGpu() && purpose == ForKernels;
+  Triple triple(isPtx ? "nvptx64-nvidia-cuda" : target.triple());
   std::string error;
   const llvm::Target *backend = TargetRegistry::lookupTarget(triple, error);
   if (!backend)
     reportFatalUsageError(StringRef(error));
   TargetOptions options;
   options.AllowFPOpFusion = FPOpFusion::Strict;
-  // The CPU is set on each kernel, since the entry must run on any.
-  machine.reset(backend->createTargetMachine(triple, "", "", options,
-                                             Reloc::PIC_, std::nullopt,
-                                             CodeGenOptLevel::Default));
+  // A CPU is set on each kernel, since the entry must run on any.
+  machine.reset(backend->createTargetMachine(
+      triple, isPtx ? target.cpu : "", isPtx ? target.features : "", options,
+      Reloc::PIC_, std::nullopt, CodeGenOptLevel::Default));
 }
 
 Backend::~Backend() = default;
@@ -74,6 +75,10 @@ std::unique_ptr<Module> Backend::translate(const KernelPlan &kernel) {
   module->setTargetTriple(machine->getTargetTriple());
   module->setDataLayout(machine->createDataLayout());
   Function *function = module->getFunction("kernel");
+  if (target.isGpu()) {
+    prepareForGpu(*function, kernel);
+    return module;
+  }
   function->setName(kernel.symbol);
   function->setVisibility(GlobalValue::HiddenVisibility);
   function->setDoesNotThrow();
@@ -90,6 +95,17 @@ std::unique_ptr<Module> Backend::translate(const KernelPlan &kernel) {
   }
   optimize(*module, kKernelPipeline);
   return module;
+}
+
+void Backend::prepareForGpu(Function &function, const KernelPlan &kernel) {
+  function.setName(kernel.name);
+  function.setCallingConv(CallingConv::PTX_Kernel);
+  function.setConvergent();
+  function.addFnAttr("nvvm.reqntid", std::to_string(kernel.threads));
+  // Otherwise ptxas may spill registers to fit more blocks on a multiprocessor.
+  function.addFnAttr("nvvm.minctasm", "1");
+  optimize(*function.getParent(),
+           ("function(mem2reg,nvvm-intr-range)," + kKernelPipeline).str());
 }
 
 void Backend::optimize(Module &module, StringRef pipeline) {

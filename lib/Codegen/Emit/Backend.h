@@ -21,7 +21,9 @@ struct MachineCode {
 /// For one thread at a time.
 class Backend {
 public:
-  explicit Backend(const Target &target);
+  /// They differ for a GPU, whose object is for the CPU that drives it.
+  enum Purpose : uint8_t { ForObject, ForKernels };
+  explicit Backend(const Target &target, Purpose purpose = ForObject);
   ~Backend();
 
   llvm::LLVMContext &context() { return llvmContext; }
@@ -36,6 +38,8 @@ public:
           llvm::CodeGenFileType type = llvm::CodeGenFileType::ObjectFile);
 
 private:
+  void prepareForGpu(llvm::Function &function, const KernelPlan &kernel);
+
   Target target;
   llvm::LLVMContext llvmContext;
   std::unique_ptr<llvm::TargetMachine> machine;

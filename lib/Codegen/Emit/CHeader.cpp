@@ -65,9 +65,10 @@ public:
     for (auto [index, tensor] : enumerate(plan.variants.front().tensors))
       printTensor(tensor, index < plan.inputCount);
     out << "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n";
-    printFunctions();
-    if (!plan.options.dimNames.empty())
-      printRunShaped();
+    if (plan.options.target.isGpu())
+      printInfo();
+    else
+      printFunctions();
     out << "#ifdef __cplusplus\n}\n#endif\n\n#endif\n";
   }
 
@@ -89,6 +90,15 @@ private:
     buffers += formatv(",\n    {0}{1} *{2}_{3}", isInput ? "const " : "",
                        spell(tensor.type.getElementType()).cType,
                        isInput ? "in" : "out", name);
+  }
+
+  void printInfo() {
+    out << formatv(R"(/* The kernels, which need {1}.
+ * Give its address to dlc_model_adopt in dlc/Runtime/runtime.h. */
+extern const struct dlc_model_info {0}_info;
+
+)",
+                   plan.options.prefix, plan.options.target.requirement);
   }
 
   void printFunctions() {
@@ -117,6 +127,8 @@ dlc_status {0}_map_weights(const char *path);
 
 )",
           plan.options.prefix);
+    if (!plan.options.dimNames.empty())
+      printRunShaped();
   }
 
   void printRunShaped() {

@@ -1,8 +1,10 @@
 #include "dlc/Codegen/CompiledModel.h"
 
 #include "Emit/CHeader.h"
+#include "Emit/DeviceArena.h"
 #include "Emit/EntryModule.h"
 #include "Emit/Linker.h"
+#include "Emit/Ptx.h"
 #include "dlc/Codegen/Passes.h"
 #include "dlc/Dialect/Dialect.h"
 #include "dlc/Support/Error.h"
@@ -22,10 +24,12 @@ struct CompiledModel::State {
   /// The kernels, then the entry. Empty until `compile`.
   std::vector<MachineCode> objects;
   Footprint footprint;
+  /// A GPU's kernels, which then have no objects.
+  std::string ptx;
 
-  void compile() {
-    if (!objects.empty())
-      return;
+  bool isGpu() const { return plan.options.target.isGpu(); }
+
+  void compileKernels() {
     objects.resize(plan.kernels.size());
     mlir::parallelFor(context, 0, objects.size(), [&](size_t i) {
       Backend backend(plan.options.target);
@@ -35,10 +39,21 @@ struct CompiledModel::State {
       footprint.codeBytes += kernel.loadedBytes;
       footprint.stackBytes = std::max(footprint.stackBytes, kernel.stackBytes);
     }
+  }
+
+  void compile() {
+    if (!objects.empty())
+      return;
+    if (isGpu())
+      ptx = generatePtx(plan, context);
+    else
+      compileKernels();
     // The entry states its own size, which the stated numbers do not change.
     Backend backend(plan.options.target);
     auto compileEntry = [&] {
-      return backend.compile(*buildEntryModule(backend, plan, footprint));
+      return backend.compile(
+          isGpu() ? *buildDeviceTables(backend, plan, footprint, ptx)
+                  : *buildEntryModule(backend, plan, footprint));
     };
     MachineCode draft = compileEntry();
     footprint.codeBytes += draft.loadedBytes;
@@ -50,7 +65,8 @@ struct CompiledModel::State {
   std::unique_ptr<llvm::Module> wholeModule(Backend &backend) {
     compile();
     std::unique_ptr<llvm::Module> whole =
-        buildEntryModule(backend, plan, footprint);
+        isGpu() ? backend.createModule(plan.options.prefix)
+                : buildEntryModule(backend, plan, footprint);
     llvm::Linker linker(*whole);
     for (const KernelPlan &kernel : plan.kernels)
       linker.linkInModule(backend.translate(kernel));
@@ -134,6 +150,9 @@ Expected<MemoryReport> CompiledModel::memoryReport(int threads) {
     int64_t inputs = 0, outputs = 0;
     for (auto [index, tensor] : llvm::enumerate(variant.tensors))
       (index < plan.inputCount ? inputs : outputs) += tensorBytes(tensor.type);
+    if (state->isGpu())
+      report.device =
+          std::max(report.device, report.weights + DeviceArena(variant).bytes);
     report.inputs = std::max(report.inputs, inputs);
     report.outputs = std::max(report.outputs, outputs);
     if (variant.workspaceBytes(threads) > report.workspace) {
@@ -169,12 +188,16 @@ Error CompiledModel::writeWeights(StringRef path) {
 }
 
 Error CompiledModel::writeLLVM(StringRef path) {
-  Backend backend(state->plan.options.target);
+  Backend backend(state->plan.options.target, Backend::ForKernels);
   std::unique_ptr<llvm::Module> module = state->wholeModule(backend);
   return writeFile(path, [&](raw_ostream &out) { out << *module; });
 }
 
 Error CompiledModel::writeAssembly(StringRef path) {
+  if (state->isGpu()) {
+    state->compile();
+    return writeFile(path, [&](raw_ostream &out) { out << state->ptx; });
+  }
   Backend backend(state->plan.options.target);
   MachineCode code = backend.compile(*state->wholeModule(backend),
                                      llvm::CodeGenFileType::AssemblyFile);

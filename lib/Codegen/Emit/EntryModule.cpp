@@ -1,5 +1,6 @@
 #include "Emit/EntryModule.h"
 
+#include "Emit/DeviceArena.h"
 #include "Emit/Embedded.h"
 #include "dlc/Dialect/Dialect.h"
 #include "llvm/Bitcode/BitcodeReader.h"
@@ -11,7 +12,8 @@ using namespace dlc::emit;
 
 namespace {
 
-/// Writes the structs of entry.c and format.h, field by field in their order.
+/// Writes the structs of entry.c, format.h and DeviceCode.h, field by field in
+/// their order.
 class EntryBuilder {
 public:
   EntryBuilder(Module &module, const ModelPlan &plan)
@@ -36,6 +38,19 @@ public:
     defineRun("run", 0);
     if (!plan.options.dimNames.empty())
       defineRun("run_shaped", plan.options.dimNames.size());
+  }
+
+  void buildForDevice(const Footprint &footprint, StringRef ptx) {
+    deviceCode = global(record({word(plan.options.target.capability), text(ptx),
+                                word(plan.kernels.size()),
+                                table(plan.kernels, [&](auto &kernel) {
+                                  return text(kernel.name);
+                                })}));
+    GlobalVariable *info = global(modelInfo(footprint));
+    publish(info, kInfoSymbol);
+    info->setVisibility(GlobalValue::HiddenVisibility);
+    GlobalAlias::create(GlobalValue::ExternalLinkage, plan.symbol("info"),
+                        info);
   }
 
 private:
@@ -106,6 +121,23 @@ private:
                    })});
   }
 
+  Constant *deviceProgram(const VariantPlan &variant) {
+    DeviceArena arena(variant);
+    auto argument = [&](const ArgumentPlan &each) {
+      return record({word(each.space == ArgumentPlan::Weights),
+                     word(arena.offsetOf(each))});
+    };
+    auto launch = [&](const LaunchPlan &each) {
+      const KernelPlan &kernel = plan.kernels[each.kernel];
+      return record({word(each.kernel), word(kernel.tasks),
+                     word(kernel.threads), word(each.arguments.size()),
+                     table(each.arguments, argument)});
+    };
+    return global(record(
+        {word(arena.bytes), words(arena.tensors), word(arena.runArguments),
+         word(variant.launches.size()), table(variant.launches, launch)}));
+  }
+
   Constant *variantInfo(const VariantPlan &variant) {
     auto tensorInfo = [&](const TensorPlan &tensor) {
       return record({text(tensor.name),
@@ -117,18 +149,25 @@ private:
       return word(std::min(tensorBytes(tensor.type),
                            elementBytes(tensor.type.getElementType())));
     };
-    Constant *program = global(record(
-        {word(variant.launches.size()),
-         table(variant.launches, [&](auto &each) { return launch(each); }),
-         table(variant.tensors, alignment)}));
+    Constant *program =
+        deviceCode
+            ? deviceProgram(variant)
+            : global(record({word(variant.launches.size()),
+                             table(variant.launches,
+                                   [&](auto &each) { return launch(each); }),
+                             table(variant.tensors, alignment)}));
     return record({words(variant.dims), table(variant.tensors, tensorInfo),
                    word(variant.sharedBytes), word(variant.threadBytes),
                    program});
   }
 
+  Constant *orNull(Constant *pointer) {
+    return pointer ? pointer : ConstantPointerNull::get(builder.getPtrTy());
+  }
+
   Constant *weights() {
     if (plan.options.separateWeights)
-      return ConstantPointerNull::get(builder.getPtrTy());
+      return orNull(nullptr);
     return hidden(module.getOrInsertGlobal(plan.symbol(kWeightsSymbol),
                                            builder.getInt8Ty()));
   }
@@ -148,8 +187,8 @@ private:
          word(footprint.codeBytes), word(footprint.stackBytes), weights(),
          record({word(header.magic), word(header.version), word(header.bytes),
                  word(header.hash[0]), word(header.hash[1])}),
-         text(plan.manifest()), module.getFunction("entry_supported"),
-         module.getFunction("entry_run")});
+         text(plan.manifest()), orNull(module.getFunction("entry_supported")),
+         orNull(module.getFunction("entry_run")), orNull(deviceCode)});
   }
 
   /// Puts the sizes and the buffers, which C passes one by one, into arrays.
@@ -185,6 +224,7 @@ private:
   Module &module;
   const ModelPlan &plan;
   IRBuilder<> builder;
+  Constant *deviceCode = nullptr;
 };
 
 } // namespace
@@ -198,5 +238,14 @@ std::unique_ptr<Module> emit::buildEntryModule(Backend &backend,
   module->setSourceFileName(plan.options.prefix);
   EntryBuilder(*module, plan).build(footprint);
   backend.optimize(*module, "globaldce");
+  return module;
+}
+
+std::unique_ptr<Module> emit::buildDeviceTables(Backend &backend,
+                                                const ModelPlan &plan,
+                                                const Footprint &footprint,
+                                                StringRef ptx) {
+  std::unique_ptr<Module> module = backend.createModule(plan.options.prefix);
+  EntryBuilder(*module, plan).buildForDevice(footprint, ptx);
   return module;
 }

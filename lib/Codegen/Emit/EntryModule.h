@@ -18,6 +18,12 @@ std::unique_ptr<llvm::Module> buildEntryModule(Backend &backend,
                                                const ModelPlan &plan,
                                                const Footprint &footprint);
 
+/// For a GPU there are only tables, which the runtime library works through.
+std::unique_ptr<llvm::Module> buildDeviceTables(Backend &backend,
+                                                const ModelPlan &plan,
+                                                const Footprint &footprint,
+                                                llvm::StringRef ptx);
+
 } // namespace dlc::emit
 
 #endif // DLC_CODEGEN_EMIT_ENTRYMODULE_H

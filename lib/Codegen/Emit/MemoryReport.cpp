@@ -6,15 +6,16 @@
 using namespace llvm;
 using namespace dlc;
 
-static std::array<std::pair<StringRef, int64_t>, 7>
+static SmallVector<std::pair<StringRef, int64_t>>
 rowsOf(const MemoryReport &report) {
-  return {{{"inputs", report.inputs},
-           {"outputs", report.outputs},
-           {"weights", report.weights},
-           {"code", report.code},
-           {"workspace", report.workspace},
-           {"stack", report.stack},
-           {"total", report.total()}}};
+  SmallVector<std::pair<StringRef, int64_t>> rows = {
+      {"inputs", report.inputs},       {"outputs", report.outputs},
+      {"weights", report.weights},     {"code", report.code},
+      {"workspace", report.workspace}, {"stack", report.stack},
+      {"total", report.total()}};
+  if (report.device != 0)
+    rows.emplace_back("device", report.device);
+  return rows;
 }
 
 static std::string bytesText(int64_t bytes) {

@@ -1,6 +1,7 @@
 #include "Emit/ModelPlan.h"
 
 #include "Common/Layout.h"
+#include "GPU/Passes.h"
 #include "dlc/Dialect/Constants.h"
 #include "dlc/Dialect/SourceName.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -91,6 +92,8 @@ private:
           {name, plan.symbol("kernel." + name), module,
            integerAttr(module, kTasksAttr), integerAttr(module, kScratchAttr),
            module->getAttrOfType<FloatAttr>(kFlopsAttr).getValueAsDouble()});
+      if (plan.options.target.isGpu())
+        plan.kernels.back().threads = integerAttr(module, kThreadsAttr);
     }
     return known->second;
   }

@@ -17,6 +17,8 @@ struct KernelPlan {
   mlir::ModuleOp module;
   int64_t tasks = 0, scratchBytes = 0;
   double flops = 0;
+  /// On a GPU, a task is a block of this many threads.
+  int64_t threads = 0;
 };
 
 struct ArgumentPlan {

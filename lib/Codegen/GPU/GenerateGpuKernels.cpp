@@ -1,0 +1,55 @@
+#include "GPU/Generators.h"
+#include "GPU/Passes.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace dlc {
+#define GEN_PASS_DEF_GENERATEGPUKERNELS
+#include "dlc/Codegen/GpuPasses.h.inc"
+} // namespace dlc
+
+using namespace mlir;
+using namespace dlc;
+using namespace dlc::kernel;
+
+namespace {
+
+constexpr int64_t kMaxBlocks = std::numeric_limits<int32_t>::max();
+
+Grid emit(Operation *op) {
+  auto nest = dyn_cast<NestOp>(op);
+  if (!nest)
+    return emitScatterKernel(cast<ScatterOp>(op));
+  if (auto tile = op->getAttrOfType<DenseI64ArrayAttr>(kGpuTileAttr))
+    return emitTiledKernel(nest, {tile[0], tile[1], tile[2], tile[3], tile[4]});
+  return emitPointKernel(nest);
+}
+
+struct GenerateGpuKernels
+    : dlc::impl::GenerateGpuKernelsBase<GenerateGpuKernels> {
+  void generate(ModuleOp kernel) {
+    auto source = *kernel.getOps<func::FuncOp>().begin();
+    Grid grid = emit(source.front().getTerminator()->getPrevNode());
+    source.erase();
+    if (grid.blocks > kMaxBlocks) {
+      emitError(kernel.getLoc(), "an op needs ")
+          << grid.blocks << " blocks of GPU threads; the limit is "
+          << kMaxBlocks;
+      return signalPassFailure();
+    }
+    Builder builder(kernel);
+    kernel->setAttr(kTasksAttr, builder.getI64IntegerAttr(grid.blocks));
+    kernel->setAttr(kThreadsAttr, builder.getI64IntegerAttr(grid.threads));
+    kernel->setAttr(kScratchAttr, builder.getI64IntegerAttr(0));
+  }
+
+  void runOnOperation() override {
+    for (ModuleOp kernel : kernelsOf(getOperation()))
+      if (!kernel->hasAttr(kTasksAttr))
+        generate(kernel);
+  }
+};
+
+} // namespace

@@ -1,0 +1,45 @@
+// Builds the accesses and the order of one nest, for one GPU thread.
+#ifndef DLC_CODEGEN_GPU_NESTBUILDER_H
+#define DLC_CODEGEN_GPU_NESTBUILDER_H
+
+#include "GPU/ThreadBuilder.h"
+
+namespace dlc::kernel {
+
+class NestBuilder : public ThreadBuilder {
+public:
+  NestBuilder(NestOp op, const LoopModel &model);
+
+  NestOp op;
+  const LoopModel &model;
+
+  /// Sets the positions of `loops` to the row-major digits of `index`.
+  void place(Point &point, llvm::ArrayRef<size_t> loops, const Index &index);
+  Index at(const LinearIndex &index, const Point &point) const;
+
+  /// What a region takes for `stream`. The default `fill` is zero.
+  mlir::Value load(const Stream &stream, const Point &point,
+                   mlir::Value mask = {}, mlir::TypedAttr fill = {});
+  void store(const Stream &stream, const Point &point, mlir::Value value,
+             mlir::Value mask = {});
+  /// For a stream that is wide along some loop.
+  Values loadWide(const Stream &stream, const Point &point, mlir::Value mask);
+  void storeWide(const Stream &stream, const Point &point,
+                 mlir::ValueRange values, mlir::Value mask);
+
+  mlir::TypedAttr identity();
+  mlir::Value join(mlir::Value earlier, mlir::Value later);
+  /// Runs the tree over the boxes from `first` to before `end`, for `width`
+  /// results at once, and returns what the body takes.
+  Values joinBoxes(const Index &first, const Index &end, size_t width,
+                   llvm::function_ref<Values(const Index &box)> sumBox);
+
+private:
+  mlir::Value addressAt(const Stream &stream, Point point);
+  mlir::Value narrow(mlir::Value mask, const Stream &stream,
+                     const Point &point);
+};
+
+} // namespace dlc::kernel
+
+#endif // DLC_CODEGEN_GPU_NESTBUILDER_H

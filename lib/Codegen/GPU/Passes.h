@@ -1,0 +1,26 @@
+// The passes that only a GPU needs, and the attributes that they leave.
+#ifndef DLC_CODEGEN_GPU_PASSES_H
+#define DLC_CODEGEN_GPU_PASSES_H
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/Pass.h"
+
+namespace dlc {
+
+#define GEN_PASS_DECL
+#include "dlc/Codegen/GpuPasses.h.inc"
+
+/// The gpu and nvvm dialects, whose headers are slow to compile.
+void registerGpuDialects(mlir::DialectRegistry &registry);
+
+namespace kernel {
+
+constexpr llvm::StringLiteral kAlignedAttr = "dlck.aligned";
+constexpr llvm::StringLiteral kGpuTileAttr = "dlck.gpu_tile";
+/// On a kernel's module: the threads of a block. Its tasks are its blocks.
+constexpr llvm::StringLiteral kThreadsAttr = "dlck.threads";
+
+} // namespace kernel
+} // namespace dlc
+
+#endif // DLC_CODEGEN_GPU_PASSES_H

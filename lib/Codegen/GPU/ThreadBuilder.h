@@ -1,0 +1,45 @@
+// Builds what one thread of a GPU kernel does.
+#ifndef DLC_CODEGEN_GPU_THREADBUILDER_H
+#define DLC_CODEGEN_GPU_THREADBUILDER_H
+
+#include "Common/IndexBuilder.h"
+#include "GPU/Tiling.h"
+
+namespace dlc::kernel {
+
+/// A null mask is true. Where a mask or a bound fails, nothing is accessed.
+class ThreadBuilder : public IndexBuilder {
+public:
+  /// Starts the kernel that replaces the function around `op`.
+  ThreadBuilder(mlir::Operation *op, unsigned indexBits);
+
+  /// The thread's number in its block, and the block's in the grid.
+  Index thread, block;
+
+  /// Waits for the block's threads, and makes their stores visible.
+  void barrier();
+  /// An array of f32 that the threads of a block share.
+  mlir::Value sharedArray(int64_t count);
+
+  mlir::Value isBelow(const Index &index, int64_t size);
+  Index select(mlir::Value condition, const Index &ifTrue,
+               const Index &ifFalse);
+
+  mlir::Value loadAt(mlir::Value address, mlir::TypedAttr fill,
+                     mlir::Value mask = {});
+  void storeAt(mlir::Value address, mlir::Value value, mlir::Value mask = {});
+  /// Both move `kWide` elements of f32. What is masked reads zero.
+  Values loadWideAt(mlir::Value address, mlir::Value mask = {});
+  void storeWideAt(mlir::Value address, mlir::ValueRange values,
+                   mlir::Value mask = {});
+
+  /// The values that `region` yields.
+  Values evaluate(mlir::Region &region, mlir::ValueRange arguments);
+
+private:
+  mlir::Value lookUp(mlir::Value table, mlir::ValueRange indices);
+};
+
+} // namespace dlc::kernel
+
+#endif // DLC_CODEGEN_GPU_THREADBUILDER_H

@@ -1,0 +1,285 @@
+// Gemm and convolution as tiles of a matrix product.
+//
+// A block walks the terms in steps of `depth`. While its threads multiply one
+// step out of shared memory, the next is on its way from global memory into
+// their registers, and from there into the other half of shared memory. One
+// barrier a step is then enough.
+//
+// A box is padded to whole steps. Both factors of a padded term are zero, which
+// leaves a sum as it is but for the sign of a zero.
+#include "GPU/Epilogue.h"
+#include "GPU/Generators.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+
+using namespace mlir;
+using namespace dlc;
+using namespace dlc::kernel;
+
+namespace {
+
+/// One operand. In shared memory it is a line of `size` elements for each term.
+struct Side {
+  const Stream &stream;
+  SmallVector<size_t> loops;
+  /// The rows or columns of the block's tile and of a thread's.
+  int64_t size, threadSize;
+  /// Where the tile starts in the matrix, and a thread's first run in the tile.
+  Index first, threadFirst;
+  /// Where its lines start in a half of shared memory.
+  int64_t sharedOffset = 0;
+  /// Global memory is read in runs of `run` elements, along the terms or not.
+  int64_t run = 1;
+  bool runsAlongTerms = false;
+
+  /// The padding spreads the stores of a run of terms over the banks.
+  int64_t pitch() const { return size + kWide; }
+  /// A thread's runs are far apart, so that a warp reads neighbours.
+  int64_t runSpacing() const { return size / threadSize * kWide; }
+};
+
+/// A run that is on its way to shared memory.
+struct Fetched {
+  Values values;
+  Index sharedOffset;
+  /// The distance between the values there.
+  int64_t spacing;
+  Value mask;
+};
+
+class TiledEmitter {
+public:
+  TiledEmitter(NestOp op, const GpuTile &tile)
+      : model(op), matrices(*MatrixProduct::of(op, model)), tile(tile),
+        b(op, model), origin(model.extents.size()),
+        sides{{{*matrices.left, matrices.rowLoops, tile.rows, tile.threadRows},
+               {*matrices.right,
+                {model.vectorLoop},
+                tile.columns,
+                tile.threadColumns}}},
+        boxCounts(model.blockCounts()) {}
+
+  Grid emit() {
+    int64_t blocks = placeBlock();
+    placeThread();
+    for (Side &side : sides) {
+      chooseRuns(side);
+      side.sharedOffset = halfSize;
+      halfSize += side.pitch() * tile.depth;
+    }
+    shared = b.sharedArray(2 * halfSize);
+    currentHalf = LLVM::AllocaOp::create(b, b.getType<LLVM::LLVMPointerType>(),
+                                         b.indexType, b.value(1));
+    publish(fetch(0, 0), 0);
+    Values sums =
+        b.joinBoxes(0, product(boxCounts), tile.threadRows * tile.threadColumns,
+                    [&](const Index &box) { return sumBox(box); });
+    emitEpilogue(b, origin, runsOf(sides[0]), runsOf(sides[1]), sums);
+    return {blocks, tile.threads()};
+  }
+
+private:
+  int64_t placeBlock() {
+    Extents counts = {model.pointsOf(matrices.batchLoops)};
+    for (const Side &side : sides)
+      counts.push_back(ceilDiv(model.pointsOf(side.loops), side.size));
+    Point digits = b.delinearize(b.block, counts);
+    b.place(origin, matrices.batchLoops, digits[0]);
+    for (auto [side, digit] : llvm::zip(sides, llvm::drop_begin(digits)))
+      side.first = digit * side.size;
+    return product(counts);
+  }
+
+  /// A warp is 4 threads by 8, so each of its reads of shared memory is at most
+  /// 128 bytes, which is one pass over the banks.
+  void placeThread() {
+    constexpr int64_t kWarpRows = 4, kWarpColumns = 8;
+    Point digits = b.delinearize(
+        b.thread, {tile.rows / tile.threadRows / kWarpRows,
+                   tile.columns / tile.threadColumns / kWarpColumns, kWarpRows,
+                   kWarpColumns});
+    sides[0].threadFirst = (digits[0] * kWarpRows + digits[2]) * kWide;
+    sides[1].threadFirst = (digits[1] * kWarpColumns + digits[3]) * kWide;
+  }
+
+  void chooseRuns(Side &side) {
+    size_t lastTerm = model.extents.size() - 1;
+    bool isWideAcross = isWideAlong(side.stream, model, side.loops.back());
+    bool isWideAlongTerms = isWideAlong(side.stream, model, lastTerm);
+    side.run = isWideAcross || isWideAlongTerms ? kWide : 1;
+    side.runsAlongTerms =
+        !isWideAcross && side.stream.offset.steps[lastTerm] == 1;
+  }
+
+  OwnedRuns runsOf(const Side &side) const {
+    return {side.loops, side.first + side.threadFirst, side.threadSize,
+            side.runSpacing(), model.pointsOf(side.loops) % side.size != 0};
+  }
+
+  /// The outermost loop along which a box has several terms.
+  size_t leadLoop() const {
+    size_t loop = 0;
+    while (loop + 1 < model.block.size() && model.block[loop] == 1)
+      ++loop;
+    return loop;
+  }
+
+  /// The terms of a box that ends with the lead loop, or 0 if that one is
+  /// whole.
+  int64_t shortBoxTerms() const {
+    size_t lead = leadLoop();
+    return model.over()[lead] % model.block[lead] *
+           product(ArrayRef(model.block).drop_front(lead + 1));
+  }
+
+  Index stepsIn(const Index &box) {
+    int64_t whole = ceilDiv(product(model.block), tile.depth);
+    if (shortBoxTerms() == 0)
+      return whole;
+    size_t lead = leadLoop();
+    return b.select(
+        b.isBelow(b.delinearize(box, boxCounts)[lead], boxCounts[lead] - 1),
+        whole, ceilDiv(shortBoxTerms(), tile.depth));
+  }
+
+  /// Moves `point` to a term of a step, and returns whether there is one.
+  Value placeTerm(Point &point, const Index &box, const Index &step,
+                  const Index &term) {
+    Point within;
+    Extents block = model.block;
+    if (block.back() % tile.depth == 0) {
+      // The divisions are then the same for every thread.
+      block.back() /= tile.depth;
+      within = b.delinearize(step, block);
+      within.back() = within.back() * tile.depth + term;
+    } else {
+      within = b.delinearize(step * tile.depth + term, block);
+    }
+    int64_t boxTerms = product(model.block);
+    Value exists = boxTerms % tile.depth == 0
+                       ? Value()
+                       : b.isBelow(step * tile.depth + term, boxTerms);
+    for (auto [loop, digit, size, extent] : llvm::enumerate(
+             b.delinearize(box, boxCounts), model.block, model.over())) {
+      Index &position = point[model.parallelCount + loop];
+      position = digit * size + within[loop];
+      bool endsWithStep =
+          loop == leadLoop() && shortBoxTerms() % tile.depth == 0;
+      if (extent % size != 0 && !endsWithStep)
+        exists = b.both(exists, b.isBelow(position, extent));
+    }
+    return exists;
+  }
+
+  /// Rows and columns past the end repeat the last, which spares a mask.
+  void placeAcross(Point &point, const Side &side, const Index &across) {
+    int64_t count = model.pointsOf(side.loops);
+    int64_t run = side.runsAlongTerms ? 1 : side.run;
+    Index index = side.first + across;
+    if (count % side.size != 0)
+      index = b.minimum(index, roundUp(count, run) - run);
+    b.place(point, side.loops, index);
+  }
+
+  /// The thread's share of both operands for one step.
+  SmallVector<Fetched> fetch(const Index &box, const Index &step) {
+    SmallVector<Fetched> runs;
+    for (const Side &side : sides) {
+      int64_t length = side.runsAlongTerms ? tile.depth : side.size;
+      int64_t lines = side.size * tile.depth / length;
+      int64_t linesAtOnce = tile.threads() * side.run / length;
+      Point own = b.delinearize(b.thread, {linesAtOnce, length / side.run});
+      Value hasRun = linesAtOnce > lines ? b.isBelow(own[0], lines) : Value();
+      for (int64_t line = 0; line < lines; line += linesAtOnce) {
+        Index term = own[0] + line, across = own[1] * side.run;
+        if (side.runsAlongTerms)
+          std::swap(term, across);
+        Point point = origin;
+        placeAcross(point, side, across);
+        Value mask = b.both(hasRun, placeTerm(point, box, step, term));
+        runs.push_back({side.run == 1 ? Values{b.load(side.stream, point, mask)}
+                                      : b.loadWide(side.stream, point, mask),
+                        term * side.pitch() + across + side.sharedOffset,
+                        side.runsAlongTerms ? side.pitch() : 1, hasRun});
+      }
+    }
+    return runs;
+  }
+
+  Value sharedAt(const Index &offset) {
+    return b.advance(shared, b.getF32Type(), offset);
+  }
+
+  /// Makes `half` the current one, with `runs` and the other threads' in it.
+  void publish(ArrayRef<Fetched> runs, const Index &half) {
+    for (const Fetched &run : runs) {
+      Index start = half + run.sharedOffset;
+      if (run.values.size() > 1 && run.spacing == 1)
+        b.storeWideAt(sharedAt(start), run.values, run.mask);
+      else
+        for (auto [i, value] : llvm::enumerate(run.values))
+          b.storeAt(sharedAt(start + int64_t(i) * run.spacing), value,
+                    run.mask);
+    }
+    b.storeAt(currentHalf, b.value(half));
+    b.barrier();
+  }
+
+  Values multiply(const Index &half, Values sums) {
+    for (int64_t term = 0; term < tile.depth; ++term) {
+      std::array<Values, 2> factors;
+      for (auto [side, values] : llvm::zip_equal(sides, factors))
+        for (int64_t run = 0; run < side.threadSize / kWide; ++run)
+          values.append(b.loadWideAt(
+              sharedAt(half + side.threadFirst + side.sharedOffset +
+                       term * side.pitch() + run * side.runSpacing())));
+      Value *sum = sums.begin();
+      for (Value left : factors[0])
+        for (Value right : factors[1]) {
+          *sum = math::FmaOp::create(b, left, right, *sum);
+          ++sum;
+        }
+    }
+    return sums;
+  }
+
+  Values sumBox(const Index &box) {
+    Values zeros(tile.threadRows * tile.threadColumns,
+                 b.constant(b.identity()));
+    if (product(boxCounts) == 1 && product(model.block) <= tile.depth)
+      return multiply(0, zeros);
+    Index steps = stepsIn(box);
+    // The very last step fetches one again, which spares every step a branch.
+    Index boxAfter = b.minimum(box + 1, product(boxCounts) - 1);
+    return b.loop(steps, 1, zeros, [&](const Index &step, Values sums) {
+      Value continues = b.compare(arith::CmpIPredicate::ult, step + 1, steps);
+      Index nextBox = b.select(continues, box, boxAfter);
+      SmallVector<Fetched> next =
+          fetch(nextBox, b.select(continues, step + 1, 0));
+      Index half = b.loadAt(currentHalf, b.getZeroAttr(b.indexType));
+      sums = multiply(half, std::move(sums));
+      publish(next, Index(halfSize) - half);
+      return sums;
+    });
+  }
+
+  LoopModel model;
+  MatrixProduct matrices;
+  GpuTile tile;
+  NestBuilder b;
+  /// Has the block's place in the batch.
+  Point origin;
+  std::array<Side, 2> sides;
+  Extents boxCounts;
+
+  Value shared;
+  int64_t halfSize = 0;
+  /// A variable: 0 or `halfSize`.
+  Value currentHalf;
+};
+
+} // namespace
+
+Grid kernel::emitTiledKernel(NestOp op, const GpuTile &tile) {
+  return TiledEmitter(op, tile).emit();
+}

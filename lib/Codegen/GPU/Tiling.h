@@ -1,0 +1,40 @@
+// A contraction seen as a batch of matrix products, and its tiles.
+#ifndef DLC_CODEGEN_GPU_TILING_H
+#define DLC_CODEGEN_GPU_TILING_H
+
+#include "Common/LoopModel.h"
+
+namespace dlc::kernel {
+
+/// The widest access of a thread, in bytes and in elements of f32.
+constexpr int64_t kWideBytes = 16, kWide = 4;
+
+/// The columns are the vector loop. For a convolution, the rows are the pixels
+/// of the whole batch.
+struct MatrixProduct {
+  /// Nothing unless `op` sums plain f32 products, in chains without lanes, of
+  /// one operand that varies with the column and one that does not.
+  static std::optional<MatrixProduct> of(NestOp op, const LoopModel &model);
+
+  const Stream *left = nullptr, *right = nullptr;
+  llvm::SmallVector<size_t> rowLoops, batchLoops;
+};
+
+struct GpuTile {
+  /// The results of one block, and of one of its threads.
+  int64_t rows, columns, threadRows, threadColumns;
+  /// The terms that one buffer of shared memory holds.
+  int64_t depth;
+
+  int64_t threads() const {
+    return rows / threadRows * (columns / threadColumns);
+  }
+};
+
+/// Whether the `kWide` elements of `stream` from each multiple of `kWide` along
+/// `loop` can be one access.
+bool isWideAlong(const Stream &stream, const LoopModel &model, size_t loop);
+
+} // namespace dlc::kernel
+
+#endif // DLC_CODEGEN_GPU_TILING_H
