@@ -1,2 +1,4 @@
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
-add_subdirectory(CudaStandIn)
+if(BUILD_TESTING)
+  add_subdirectory(CudaStandIn)
+endif()

@@ -197,10 +197,10 @@ class Model:
         """
         on_gpu = isinstance(feeds, Mapping) and any(map(is_on_gpu, feeds.values()))
         if stream is None and out is None and not on_gpu:
-            variant, arrays, step = self._bind(feeds, step, as_input)
+            variant, arrays, taken = self._bind(feeds, step, as_input)
 
             def run() -> dict[str, Array]:
-                outputs = variant.run(arrays, self._seed, step, 0)
+                outputs = variant.run(arrays, self._seed, taken, 0)
                 return dict(zip(self._output_names, outputs, strict=True))
 
             worker = self._workers.setdefault(_forks, ThreadPoolExecutor(1, "dlc-submit"))
