@@ -187,7 +187,8 @@ private:
     Scalars values =
         transformSquare(algorithm.filter, kTaps, [&](int64_t y, int64_t x) {
           LinearMap at = LinearMap::identity(2);
-          at.axes.append({LinearIndex::constant(2, y), LinearIndex::constant(2, x)});
+          at.axes.append(
+              {LinearIndex::constant(2, y), LinearIndex::constant(2, x)});
           return map.read(conv.getWeights(), at).convert(builder.getF64Type());
         });
     for (Scalar &value : values)

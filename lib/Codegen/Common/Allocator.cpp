@@ -9,8 +9,9 @@ using namespace dlc::kernel;
 static std::vector<SmallVector<size_t>>
 findConflicts(ArrayRef<Allocation> allocations) {
   auto byStart = to_vector(seq(allocations.size()));
-  stable_sort(byStart, [&](size_t a, size_t b) {
-    return allocations[a].first < allocations[b].first;
+  sort(byStart, [&](size_t a, size_t b) {
+    return std::pair(allocations[a].first, a) <
+           std::pair(allocations[b].first, b);
   });
   std::vector<SmallVector<size_t>> conflicts(allocations.size());
   SmallVector<size_t> live;
@@ -31,8 +32,9 @@ findConflicts(ArrayRef<Allocation> allocations) {
 int64_t dlc::kernel::assignOffsets(MutableArrayRef<Allocation> allocations) {
   std::vector<SmallVector<size_t>> conflicts = findConflicts(allocations);
   auto bySize = to_vector(seq(allocations.size()));
-  stable_sort(bySize, [&](size_t a, size_t b) {
-    return allocations[a].bytes > allocations[b].bytes;
+  sort(bySize, [&](size_t a, size_t b) {
+    return std::pair(-allocations[a].bytes, a) <
+           std::pair(-allocations[b].bytes, b);
   });
   std::vector<bool> isPlaced(allocations.size());
   int64_t total = 0;

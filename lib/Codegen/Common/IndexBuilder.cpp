@@ -96,7 +96,7 @@ Value IndexBuilder::value(const Index &index) {
   };
   // Outer values first, so that the partial sums leave the inner loops.
   auto terms = index.terms;
-  llvm::stable_sort(terms, [](auto a, auto b) {
+  llvm::sort(terms, [](auto a, auto b) {
     return depthOf(a.first.getParentBlock()) <
            depthOf(b.first.getParentBlock());
   });

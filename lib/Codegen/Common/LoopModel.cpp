@@ -91,9 +91,10 @@ void LoopModel::forEachIndex(function_ref<void(LinearIndex &)> visit) {
 void LoopModel::sortByStore() {
   auto order = llvm::to_vector_of<size_t>(llvm::seq(extents.size()));
   ArrayRef<int64_t> steps(stores.front().offset.steps);
-  std::stable_sort(order.begin() + (partBlocks != 0),
-                   order.begin() + parallelCount,
-                   [&](size_t a, size_t b) { return steps[a] > steps[b]; });
+  std::sort(order.begin() + (partBlocks != 0), order.begin() + parallelCount,
+            [&](size_t a, size_t b) {
+              return std::pair(-steps[a], a) < std::pair(-steps[b], b);
+            });
   auto permute = [&](SmallVectorImpl<int64_t> &values) {
     values = llvm::map_to_vector(order, [&](size_t i) { return values[i]; });
   };

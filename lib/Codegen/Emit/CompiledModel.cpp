@@ -133,8 +133,7 @@ largestBuffers(const VariantPlan &variant) {
     type += llvm::formatv("{0}", launch.result.getElementType());
     buffers.push_back({launch.owner, type, tensorBytes(launch.result)});
   }
-  llvm::stable_sort(buffers,
-                    [](auto &a, auto &b) { return a.bytes > b.bytes; });
+  llvm::sort(buffers, [](auto &a, auto &b) { return a.bytes > b.bytes; });
   buffers.resize(std::min(buffers.size(), kListed));
   return buffers;
 }
