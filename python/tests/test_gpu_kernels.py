@@ -50,8 +50,11 @@ def ptx_of(model, target):
 @pytest.mark.parametrize(
     "seed", [*range(12), *(pytest.param(n, marks=slow) for n in range(12, 300))]
 )
-def test_tiles_in_any_order_and_layout(run_everywhere, seed):
-    assert run_everywhere(*tiled_graph(seed))
+def test_tiles_in_any_order_and_layout(tmp_path, seed):
+    text, feeds = tiled_graph(seed)
+    path = write(tmp_path, text)
+    expected = dlc.compile(path, "reference")(*feeds.values())
+    assert bits(dlc.compile(path, "sm_80")(*feeds.values())) == bits(expected)
 
 
 @pytest.mark.parametrize(
