@@ -3,9 +3,15 @@
 set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize=vptr
                -fno-sanitize-recover=all)
 
+# Only for clang-tidy, which needs these files' flags but not the second copies.
+add_library(fuzz-drivers OBJECT EXCLUDE_FROM_ALL FuzzArrays.cpp FuzzOnnx.cpp ScratchFile.cpp)
+target_link_libraries(fuzz-drivers PRIVATE dlc-mlir)
+target_include_directories(fuzz-drivers PRIVATE ${PROJECT_SOURCE_DIR}/tools/dlc-run)
+
 function(dlc_fuzzer name)
   cmake_parse_arguments(ARG "" "" "LINK" ${ARGN})
   add_executable(${name} EXCLUDE_FROM_ALL ScratchFile.cpp ${ARG_UNPARSED_ARGUMENTS})
+  set_target_properties(${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
   target_compile_options(${name} PRIVATE ${sanitizers})
   target_link_options(${name} PRIVATE ${sanitizers})
   target_link_libraries(${name} PRIVATE dlc-mlir DlcSupport ${ARG_LINK})

@@ -63,6 +63,9 @@ class Variant:
         self._compilation = compilation
         self.executable = session.open(compilation.model, compilation.weights, compilation.server)
         self._inputs = [name for name, _, _ in self.executable.inputs()]
+        self._input_types = [
+            (tuple(shape), dtype_named(dtype)) for _, dtype, shape in self.executable.inputs()
+        ]
         self._outputs = [
             (tuple(shape), dtype_named(dtype)) for _, dtype, shape in self.executable.outputs()
         ]
@@ -70,7 +73,19 @@ class Variant:
     def run(
         self, feeds: Mapping[str, Array], seed: int, step: int, first_sample: int
     ) -> list[Array]:
-        inputs = [feeds[name] for name in self._inputs]
+        return self.run_in_order([feeds[name] for name in self._inputs], seed, step, first_sample)
+
+    def takes_as_they_are(self, inputs: Sequence[Any]) -> bool:
+        if len(inputs) != len(self._input_types):
+            return False
+        for x, expected in zip(inputs, self._input_types):  # noqa: B905
+            if type(x) is not np.ndarray or (x.shape, x.dtype) != expected or not x.flags.carray:
+                return False
+        return True
+
+    def run_in_order(
+        self, inputs: list[Array], seed: int, step: int, first_sample: int
+    ) -> list[Array]:
         outputs = [np.empty(shape, dtype) for shape, dtype in self._outputs]
         handles_signals = threading.get_ident() == _main_thread
         self.executable.run(inputs, outputs, seed, step, first_sample, handles_signals)
@@ -179,7 +194,12 @@ class Model:
         """Takes the inputs in order, and returns the output, or a tuple if there are several."""
         if len(inputs) != len(self._required):
             raise Error(f"the model takes {self._listed_inputs()}, but got {len(inputs)} inputs")
-        outputs = self._run(dict(zip(self._required, inputs, strict=True)), step)
+        # Binding names and shapes anew would take as long as a small model does.
+        latest = None if self._deciders else self._latest
+        if step is None and latest is not None and latest.takes_as_they_are(inputs):
+            outputs = latest.run_in_order(list(inputs), self._seed, next(self._steps), 0)
+        else:
+            outputs = self._run(dict(zip(self._required, inputs, strict=True)), step)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def submit(

@@ -69,7 +69,7 @@ def _set_batch_norm_mode(node: onnx.NodeProto, new_statistics: list[str]) -> Non
 def _set_dropout_mode(graph: onnx.GraphProto, training: bool) -> None:
     dropouts = list(_nodes(graph, "Dropout"))
     for node in dropouts:
-        data, ratio, *_ = *node.input, ""
+        data, ratio = [*node.input, ""][:2]
         node.input[:] = [data, ratio, "dlc.training"] if training else node.input[:2]
     if training and dropouts:
         graph.initializer.append(numpy_helper.from_array(np.array(True), "dlc.training"))

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import signal
 import tempfile
 import zlib
 from pathlib import Path
@@ -17,6 +18,8 @@ import dlc._model
 
 @pytest.fixture(scope="session", autouse=True)
 def _environment():
+    # A shell starts a background job with Ctrl-C ignored, and its children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with (
         tempfile.TemporaryDirectory(prefix="dlc-tests-") as cache,
         pytest.MonkeyPatch.context() as patch,
