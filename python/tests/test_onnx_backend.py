@@ -24,8 +24,8 @@ def test_a_case_of_every_op_passes():
             if result == "passed":
                 waiting -= ops
     assert len(tried) > 140
-    # The cases of SplitToSequence alone return the sequence.
-    assert waiting & tried <= {"SplitToSequence"}
+    # The cases of SplitToSequence alone return the sequence, and those of Not have opset 1.
+    assert waiting & tried <= {"SplitToSequence", "Not"}
 
 
 @pytest.mark.parametrize("name", list(onnx_cases.cases())[::25])

@@ -52,7 +52,7 @@ def test_extreme_words_give_numbers_in_range(run_everywhere, word):
     maps = pinned.split("dlc.map")
     for index, text in enumerate(maps[1:], 1):
         lines = text.splitlines()
-        products = [i for i, line in enumerate(lines) if "muli" in line][-2:]
+        products = [i for i, line in enumerate(lines) if "muli" in line][-4:]
         mixes = [i for i, line in enumerate(lines) if "xori" in line and i > products[-1]][:4]
         for i in products + mixes:
             name, kind = lines[i].partition("=")[0], lines[i].rpartition(":")[2]
