@@ -27,5 +27,5 @@ target_include_directories(fuzz-onnx PRIVATE ${lib}/Import)
 target_precompile_headers(fuzz-onnx PRIVATE $<TARGET_PROPERTY:DlcImport,PRECOMPILE_HEADERS>)
 
 set(run ${PROJECT_SOURCE_DIR}/tools/dlc-run)
-dlc_fuzzer(fuzz-arrays FuzzArrays.cpp ${run}/Npy.cpp ${run}/Tensor.cpp LINK DlcRun)
+dlc_fuzzer(fuzz-arrays FuzzArrays.cpp ${run}/Npy.cpp ${run}/HostTensor.cpp LINK DlcRun)
 target_include_directories(fuzz-arrays PRIVATE ${run})

@@ -10,7 +10,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   if (auto tensor = llvm::expectedToOptional(readNpy(path, "x")))
     tensor->digest();
   if (auto tensors = llvm::expectedToOptional(readNpz(path)))
-    for (const Tensor &tensor : *tensors)
+    for (const HostTensor &tensor : *tensors)
       tensor.digest();
   return 0;
 }

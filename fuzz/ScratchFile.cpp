@@ -1,7 +1,6 @@
 #include "ScratchFile.h"
 
 #include "dlc/Support/Files.h"
-#include "llvm/ADT/SmallString.h"
 #include "llvm/Support/FileSystem.h"
 
 using namespace llvm;
@@ -15,18 +14,15 @@ extern "C" const char *__asan_default_options() {
 
 namespace {
 struct Folder {
-  Folder() {
-    cantFail(
-        errorCodeToError(sys::fs::createUniqueDirectory("dlc-fuzz", path)));
-  }
+
   ~Folder() { std::ignore = sys::fs::remove_directories(path); }
-  SmallString<128> path;
+  std::string path = cantFail(dlc::makeTemporaryFolder());
 };
 } // namespace
 
 StringRef dlc::scratchFile(const uint8_t *data, size_t size) {
   static const Folder folder;
-  static const std::string path = (folder.path + "/input").str();
+  static const std::string path = folder.path + "/input";
   cantFail(writeFile(path, [&](raw_ostream &out) {
     out.write(reinterpret_cast<const char *>(data), size);
   }));

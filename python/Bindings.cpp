@@ -192,15 +192,8 @@ nb::list describe(const std::vector<TensorDescription> &tensors) {
 
 nb::dict describe(const runtime::MemoryNeed &need) {
   nb::dict report;
-  report["inputs"] = need.inputs;
-  report["outputs"] = need.outputs;
-  report["weights"] = need.weights;
-  report["code"] = need.code;
-  report["workspace"] = need.workspace;
-  report["stack"] = need.stack;
-  report["total"] = need.total();
-  if (need.device != 0)
-    report["device"] = need.device;
+  need.forEachLine(
+      [&](const char *name, uint64_t bytes) { report[name] = bytes; });
   return report;
 }
 

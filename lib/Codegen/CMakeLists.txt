@@ -5,6 +5,7 @@ find_program(DLC_CLANG NAMES clang-${LLVM_VERSION_MAJOR}
 dlc_compiler_library(DlcCodegen
   Pipeline.cpp
   Common/Allocator.cpp
+  Common/AssignLayouts.cpp
   Common/FoldCopies.cpp
   Common/FormNests.cpp
   Common/FuseNests.cpp
@@ -12,18 +13,17 @@ dlc_compiler_library(DlcCodegen
   Common/KernelOps.cpp
   Common/Layout.cpp
   Common/LoopModel.cpp
+  Common/LowerKernels.cpp
   Common/Nest.cpp
+  Common/Operands.cpp
   Common/OutlineKernels.cpp
+  Common/PackOperands.cpp
   Common/Placement.cpp
   Common/PlanMemory.cpp
   Common/SplitSums.cpp
   Common/Target.cpp
-  CPU/AssignLayouts.cpp
   CPU/ChooseTiles.cpp
   CPU/KernelBuilder.cpp
-  CPU/LowerKernels.cpp
-  CPU/Operands.cpp
-  CPU/PackOperands.cpp
   CPU/SkewLayouts.cpp
   CPU/SliceBatches.cpp
   CPU/TileEmitter.cpp
@@ -44,6 +44,7 @@ dlc_compiler_library(DlcCodegen
   Emit/CompiledModel.cpp
   Emit/EntryModule.cpp
   Emit/Linker.cpp
+  Emit/Manifest.cpp
   Emit/MemoryReport.cpp
   Emit/ModelPlan.cpp
   Emit/Ptx.cpp

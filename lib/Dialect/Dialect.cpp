@@ -3,6 +3,7 @@
 #include "dlc/Dialect/PinnedOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "llvm/Support/InterleavedRange.h"
 
 using namespace mlir;
 using namespace dlc;
@@ -73,6 +74,10 @@ bool dlc::isWithinLimits(Type tensor) {
   return ranked && !ranked.getEncoding() && isWithinLimits(ranked.getShape());
 }
 
+std::string dlc::listText(ArrayRef<int64_t> values) {
+  return llvm::interleaved_array(values).str();
+}
+
 Type dlc::scalarType(Type element) {
   if (element.isF32() || element.isF64())
     return element;
@@ -86,4 +91,10 @@ int64_t dlc::elementBytes(Type element) {
 
 int64_t dlc::tensorBytes(ShapedType type) {
   return type.getNumElements() * elementBytes(type.getElementType());
+}
+
+void dlc::eraseUnusedOps(Block &block) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
+    if (isOpTriviallyDead(&op))
+      op.erase();
 }

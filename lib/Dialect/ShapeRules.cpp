@@ -1,13 +1,7 @@
 #include "ShapeRules.h"
 
-#include "llvm/Support/InterleavedRange.h"
-
 using namespace mlir;
 using namespace dlc;
-
-std::string dlc::listText(ArrayRef<int64_t> values) {
-  return llvm::interleaved_array(values).str();
-}
 
 std::optional<SmallVector<int64_t>> dlc::broadcastShapes(ArrayRef<int64_t> a,
                                                          ArrayRef<int64_t> b) {

@@ -9,13 +9,6 @@ namespace dlc {
 
 using MaybeLoc = std::optional<mlir::Location>;
 
-inline llvm::ArrayRef<int64_t> shapeOf(mlir::Value value) {
-  return tensorType(value).getShape();
-}
-
-/// "[2, 3]", for messages.
-std::string listText(llvm::ArrayRef<int64_t> values);
-
 llvm::LogicalResult checkAxis(MaybeLoc loc, int64_t axis, mlir::Value tensor);
 llvm::LogicalResult checkOneElementType(MaybeLoc loc, mlir::ValueRange values);
 

@@ -1,9 +1,8 @@
 dlc_compiler_library(DlcDriver
   Cache.cpp
+  CachedKernels.cpp
   CachedSource.cpp
   Compiler.cpp
-  Diagnostics.cpp
-  Manifest.cpp
   Probes.cpp
   ReferenceExecutable.cpp
   Servers.cpp

@@ -102,12 +102,9 @@ Expected<Cache> Cache::open(StringRef compilerBuild) {
 }
 
 Expected<Cache> Cache::makeTemporary() const {
-  SmallString<128> made;
-  if (std::error_code failure = sys::fs::createUniqueDirectory("dlc", made))
-    return userError("cannot create a temporary folder: {0}",
-                     failure.message());
   Cache cache = *this;
-  cache.folder = made.str();
+  if (Error error = makeTemporaryFolder().moveInto(cache.folder))
+    return error;
   return cache;
 }
 

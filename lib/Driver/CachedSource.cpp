@@ -1,5 +1,6 @@
 #include "dlc/Driver/CachedSource.h"
 
+#include "CachedKernels.h"
 #include "Servers.h"
 #include "dlc/Support/Error.h"
 #include "dlc/Support/Files.h"
@@ -167,8 +168,7 @@ Expected<Artifact> CachedSource::compile(GraphOptions options,
     if (Error error = serverFor(target->arch == Target::Arch::AArch64)
                           .moveInto(artifact.location.server))
       return error;
-    key += formatv("{0} {1} {2} {3} {4}", target->name, target->cpu,
-                   target->features, target->vectorBytes, target->scalable);
+    key += target->name;
   }
   if (auto known = recall<Payloads>(cache, key);
       known && all_of(*known, [&](auto &name) { return cache.holds(name); })) {
@@ -180,11 +180,13 @@ Expected<Artifact> CachedSource::compile(GraphOptions options,
   auto graph = loadPinnedGraph(*context, path, options, onStage);
   if (!graph)
     return graph.takeError();
+  CachedKernels kernels(cache, target ? target->name : "");
   std::optional<CompiledModel> model;
   if (target) {
     onStage("generating kernels");
-    auto built = buildModel(Variant{{}, **graph},
-                            {.target = *target, .separateWeights = true});
+    auto built = CompiledModel::build(
+        Variant{{}, **graph},
+        {.target = *target, .separateWeights = true, .kernelStore = &kernels});
     if (!built)
       return userError("{0}: {1}", path, toString(built.takeError()));
     model.emplace(std::move(*built));

@@ -1,11 +1,11 @@
 #include "dlc/Driver/Compiler.h"
 
-#include "Diagnostics.h"
 #include "Probes.h"
 #include "dlc/Codegen/Passes.h"
 #include "dlc/Dialect/Dialect.h"
 #include "dlc/Driver/Signature.h"
 #include "dlc/Import/Onnx.h"
+#include "dlc/Support/Diagnostics.h"
 #include "dlc/Support/Error.h"
 #include "dlc/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -27,8 +27,8 @@ std::string GraphOptions::cacheKey() const {
   for (const std::string &name : exposedNodes)
     key += llvm::formatv(" node {0} {1}", name.size(), name);
   for (const auto &[name, shape] : shapes)
-    key += llvm::formatv(" shape {0} {1} {2}", name.size(), name,
-                         formatShape(shape));
+    key +=
+        llvm::formatv(" shape {0} {1} {2}", name.size(), name, listText(shape));
   for (const auto &[name, size] : dims)
     key += llvm::formatv(" dim {0} {1} {2}", name.size(), name, size);
   for (const auto &[name, list] : values)
@@ -84,8 +84,7 @@ static Error checkBindings(ModuleOp graph, StringRef path,
       return userError("{0} has no input '{1}'", path, name);
     if (!llvm::equal(input->shape, shape))
       return userError("{0}: input '{1}' has shape {2}, but was given {3}",
-                       path, name, formatShape(input->shape),
-                       formatShape(shape));
+                       path, name, listText(input->shape), listText(shape));
   }
   return Error::success();
 }
@@ -138,16 +137,6 @@ Expected<OwningOpRef<ModuleOp>> loadPinnedGraph(MLIRContext &context,
   if (Error error = exposeNodes(**graph, options))
     return userError("{0}: {1}", path, toString(std::move(error)));
   return graph;
-}
-
-Expected<CompiledModel> buildModel(ArrayRef<Variant> variants,
-                                   const BuildOptions &options) {
-  FirstError firstError(*ModuleOp(variants.front().graph).getContext());
-  auto model = CompiledModel::build(variants, options);
-  if (model || !firstError.isSet())
-    return model;
-  llvm::consumeError(model.takeError());
-  return firstError.take("");
 }
 
 } // namespace dlc

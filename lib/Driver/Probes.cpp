@@ -1,10 +1,10 @@
 #include "Probes.h"
 
-#include "Diagnostics.h"
 #include "dlc/Dialect/Constants.h"
 #include "dlc/Dialect/NetworkOps.h"
 #include "dlc/Dialect/PinnedOps.h"
 #include "dlc/Dialect/SourceName.h"
+#include "dlc/Support/Diagnostics.h"
 #include "dlc/Support/Error.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Verifier.h"

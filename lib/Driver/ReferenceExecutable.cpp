@@ -1,9 +1,9 @@
 #include "dlc/Driver/ReferenceExecutable.h"
 
+#include "dlc/Codegen/Manifest.h"
 #include "dlc/Dialect/PinnedOps.h"
 #include "dlc/Dialect/SourceName.h"
 #include "dlc/Driver/CachedSource.h"
-#include "dlc/Driver/Manifest.h"
 #include "dlc/Reference/Interpreter.h"
 #include "dlc/Runtime/Machine.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -39,7 +39,9 @@ public:
       variant.memory.workspace =
           std::max(variant.memory.workspace, result.bytes());
       SmallVector<int64_t> strides = computeSuffixProduct(result.shape);
-      launches.push_back({result,
+      launches.push_back({result.name,
+                          result.type,
+                          result.shape,
                           {strides.begin(), strides.end()},
                           op.getName().getStringRef().str(),
                           0,

@@ -1,6 +1,7 @@
 #include "dlc/Driver/Signature.h"
 
 #include "dlc/Dialect/Dialect.h"
+#include "dlc/Dialect/SourceName.h"
 #include "dlc/Driver/Compiler.h"
 #include "dlc/Import/Onnx.h"
 #include "dlc/Support/Error.h"
@@ -35,26 +36,21 @@ TensorDescription describeTensor(std::string name, Type type) {
 
 VariantDescription describeGraph(ModuleOp graph) {
   auto entry = graph.lookupSymbol<func::FuncOp>("main");
-  auto nameOr = [](Attribute name, StringRef role, size_t index) {
-    return name ? cast<StringAttr>(name).str() : (role + Twine(index)).str();
-  };
+
   VariantDescription variant;
   for (auto [i, type] : llvm::enumerate(entry.getArgumentTypes()))
     variant.inputs.push_back(describeTensor(
-        nameOr(entry.getArgAttr(i, DlcDialect::kNameAttr), "input", i), type));
+        tensorName(entry.getArgAttr(i, DlcDialect::kNameAttr), "input", i),
+        type));
   for (auto [i, type] : llvm::enumerate(entry.getResultTypes()))
     variant.outputs.push_back(describeTensor(
-        nameOr(entry.getResultAttr(i, DlcDialect::kNameAttr), "output", i),
+        tensorName(entry.getResultAttr(i, DlcDialect::kNameAttr), "output", i),
         type));
   return variant;
 }
 
-std::string formatShape(ArrayRef<int64_t> shape) {
-  return llvm::formatv("[{0}]", llvm::make_range(shape.begin(), shape.end()));
-}
-
 std::string formatType(const TensorDescription &tensor) {
-  return runtime::elementType(tensor.type).name + formatShape(tensor.shape);
+  return runtime::elementType(tensor.type).name + listText(tensor.shape);
 }
 
 Signature Signature::of(const VariantDescription &variant) {

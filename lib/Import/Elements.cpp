@@ -64,7 +64,7 @@ RankedTensorType checkedType(ArrayRef<int64_t> shape, Type element) {
   if (!isWithinLimits(shape))
     refuse("a tensor cannot have shape {0}{1}: it has at most 16 axes and "
            "2^40 elements, and no negative extent",
-           text(shape.take_front(kMaxRank + 1)),
+           listText(shape.take_front(kMaxRank + 1)),
            std::ssize(shape) > kMaxRank + 1 ? "..." : "");
   return RankedTensorType::get(shape, element);
 }

@@ -207,10 +207,4 @@ SmallVector<double> Graph::knownFloats(Tensor tensor) {
   return elementsOf<double>(evaluate(tensor.to(builder.getF64Type())));
 }
 
-void Graph::eraseUnused() {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
-    if (op.getNumResults() > 0 && op.use_empty())
-      op.erase();
-}
-
 } // namespace dlc::importer

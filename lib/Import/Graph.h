@@ -49,9 +49,6 @@ public:
   /// Numbers the random ops, in the order of their nodes.
   uint64_t nextRandomNumber() { return randomCount++; }
 
-  /// Erases what no result depends on.
-  void eraseUnused();
-
 private:
   template <typename Op, typename... Args>
   mlir::OperationState prepare(mlir::Type type, Args &&...args) {

@@ -82,7 +82,7 @@ public:
     };
     if (!std::ranges::equal(*input.dims, shape, fits))
       refuse("input '{0}' has shape {1} but the model takes {2}", input.name,
-             text(shape), declaration(*input.dims));
+             listText(shape), declaration(*input.dims));
     for (auto [dim, size] : llvm::zip_equal(*input.dims, shape)) {
       if (dim.name.empty())
         continue;
@@ -154,7 +154,7 @@ static Tensor parseValues(Graph &graph, StringRef list, Type type) {
     return graph.floats(floats, type);
   Tensor values = graph.integers(integers).to(type);
   if (graph.knownIntegers(values) != integers)
-    refuse("the values {0} do not fit the type {1}", text(integers), type);
+    refuse("the values {0} do not fit the type {1}", listText(integers), type);
   return values;
 }
 
@@ -166,7 +166,8 @@ static DictionaryAttr argumentAttributes(Builder &builder,
   if (input.dims)
     for (const OnnxDim &dim : *input.dims)
       names.push_back(dim.name);
-  if (llvm::any_of(names, [](StringRef name) { return !name.empty(); }))
+  if (!input.dims ||
+      llvm::any_of(*input.dims, [](const OnnxDim &dim) { return !dim.size; }))
     attributes.set(DlcDialect::kDimNamesAttr, builder.getStrArrayAttr(names));
   return attributes.getDictionary(builder.getContext());
 }

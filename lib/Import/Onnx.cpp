@@ -66,7 +66,7 @@ static void buildMain(func::FuncOp main,
   auto builder = OpBuilder::atBlockEnd(&body);
   auto exit = func::ReturnOp::create(builder, main.getLoc(),
                                      llvm::to_vector_of<Value>(results));
-  graph.eraseUnused();
+  eraseUnusedOps(body);
   main.setType(
       builder.getFunctionType(body.getArgumentTypes(), exit.getOperandTypes()));
   main.setAllArgAttrs(argumentAttributes);

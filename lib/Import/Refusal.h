@@ -4,7 +4,6 @@
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/InterleavedRange.h"
 
 namespace dlc::importer {
 
@@ -33,11 +32,6 @@ decltype(auto) within(Context context, Step step) {
 inline void checkCount(llvm::StringRef list, size_t count, int64_t needed) {
   if (std::cmp_not_equal(count, needed))
     refuse("{0} has {1} entries but needs {2}", list, count, needed);
-}
-
-/// "[2, 3]".
-inline std::string text(llvm::ArrayRef<int64_t> values) {
-  return llvm::interleaved_array(values).str();
 }
 
 /// Limits on a model, which docs/onnx.md lists.

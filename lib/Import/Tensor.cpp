@@ -31,7 +31,7 @@ Shape axesBetween(int64_t first, int64_t end) {
 int64_t product(Ints extents) {
   if (!isWithinLimits(extents, 2 * kMaxRank))
     refuse("the extents {0} are negative or span more than 2^40 elements",
-           text(extents));
+           listText(extents));
   return llvm::product_of(extents);
 }
 
@@ -41,15 +41,15 @@ int64_t Tensor::axis(int64_t which) const {
 
 Tensor Tensor::withRank(int64_t expected) const {
   if (rank() != expected)
-    refuse("an input has shape {0} but needs rank {1}", text(shape()),
+    refuse("an input has shape {0} but needs rank {1}", listText(shape()),
            expected);
   return *this;
 }
 
 Tensor Tensor::withShape(Ints expected) const {
   if (shape() != expected)
-    refuse("an input has shape {0} but needs {1}", text(shape()),
-           text(expected));
+    refuse("an input has shape {0} but needs {1}", listText(shape()),
+           listText(expected));
   return *this;
 }
 
@@ -73,13 +73,13 @@ Tensor Tensor::widened() const {
 Tensor Tensor::reshape(Ints extents) const {
   RankedTensorType type = checkedType(extents, element());
   if (type.getNumElements() != size())
-    refuse("cannot reshape {0} to {1}", text(shape()), text(extents));
+    refuse("cannot reshape {0} to {1}", listText(shape()), listText(extents));
   return owner->create<ReshapeOp>(type, value);
 }
 
 Tensor Tensor::regroup(int64_t first, int64_t count, Ints extents) const {
   if (first < 0 || count < 0 || first + count > rank())
-    refuse("an input of shape {0} has too few axes", text(shape()));
+    refuse("an input of shape {0} has too few axes", listText(shape()));
   Shape regrouped(shape().take_front(first));
   llvm::append_range(regrouped, extents);
   llvm::append_range(regrouped, shape().drop_front(first + count));
@@ -88,7 +88,7 @@ Tensor Tensor::regroup(int64_t first, int64_t count, Ints extents) const {
 
 Tensor Tensor::unsqueeze(int64_t first, int64_t count) const {
   if (count < 0)
-    refuse("an input of shape {0} has too many axes", text(shape()));
+    refuse("an input of shape {0} has too many axes", listText(shape()));
   return regroup(normalizeAxis(first, rank() + 1), 0, Shape(count, 1));
 }
 
@@ -130,7 +130,7 @@ Tensor Tensor::slice(int64_t which, int64_t start, int64_t count,
 Tensor Tensor::at(int64_t which, int64_t index) const {
   if (index < 0 || index >= dim(which))
     refuse("index {0} is outside axis {1} of shape {2}", index, which,
-           text(shape()));
+           listText(shape()));
   return slice(which, index, 1).squeeze(which);
 }
 

@@ -62,3 +62,11 @@ Error dlc::writeFile(StringRef path, function_ref<void(raw_ostream &)> write) {
     return userError("cannot write {0}: {1}", path, toString(std::move(error)));
   return Error::success();
 }
+
+Expected<std::string> dlc::makeTemporaryFolder() {
+  SmallString<128> folder;
+  if (std::error_code failure = sys::fs::createUniqueDirectory("dlc", folder))
+    return userError("cannot create a temporary folder: {0}",
+                     failure.message());
+  return folder.str().str();
+}

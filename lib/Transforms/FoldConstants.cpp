@@ -125,19 +125,30 @@ static ElementsAttr knownResult(Operation *op, bool atAnySize) {
                                                    : nullptr;
 }
 
+/// What is made from whole weights alone is a weight too, under the name of the
+/// first. Null for anything else.
+static Attribute inheritedName(Operation *op) {
+  auto nameOf = [](Value operand) {
+    Operation *constant = operand.getDefiningOp();
+    return constant ? constant->getAttr(DlcDialect::kNameAttr) : Attribute();
+  };
+  if (op->getNumOperands() == 0 || !llvm::all_of(op->getOperands(), nameOf) ||
+      tensorType(op->getOperand(0)).getNumElements() >
+          tensorType(op->getResult(0)).getNumElements())
+    return {};
+  return nameOf(op->getOperand(0));
+}
+
 void dlc::foldOp(Operation *op, bool atAnySize) {
   if (!isPinned(op) || isa<ConstantOp, RunArgumentOp>(op))
     return;
   if (ElementsAttr result = knownResult(op, atAnySize)) {
     OpBuilder builder(op);
-    op->replaceAllUsesWith(ConstantOp::create(builder, op->getLoc(), result));
+    auto constant = ConstantOp::create(builder, op->getLoc(), result);
+    if (Attribute name = inheritedName(op))
+      constant->setAttr(DlcDialect::kNameAttr, name);
+    op->replaceAllUsesWith(constant);
   }
-}
-
-void dlc::eraseUnusedOps(Block &block) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
-    if (isOpTriviallyDead(&op))
-      op.erase();
 }
 
 namespace {

@@ -19,8 +19,6 @@ constantSlice(mlir::Value value);
 /// Without `atAnySize`, small constants do not grow into a large one.
 void foldOp(mlir::Operation *op, bool atAnySize);
 
-void eraseUnusedOps(mlir::Block &block);
-
 } // namespace dlc
 
 #endif // DLC_LIB_TRANSFORMS_FOLDCONSTANTS_H

@@ -65,10 +65,6 @@ mlir::Value splat(Emitter &builder, mlir::RankedTensorType type, double number);
 mlir::Value reshape(Emitter &builder, mlir::Value tensor,
                     llvm::ArrayRef<int64_t> shape);
 
-inline llvm::ArrayRef<int64_t> shapeOf(mlir::Value tensor) {
-  return tensorType(tensor).getShape();
-}
-
 } // namespace dlc
 
 #endif // DLC_LIB_TRANSFORMS_MAPBUILDER_H

@@ -210,7 +210,7 @@ Error emitCode(StringRef path, Options &options) {
     variant.graph = *graphs.back();
   }
   progress.enter("generating kernels");
-  Expected<CompiledModel> model = buildModel(*variants, build);
+  Expected<CompiledModel> model = CompiledModel::build(*variants, build);
   if (!model)
     return userError("{0}: {1}", path, toString(model.takeError()));
   progress.enter("generating machine code");

@@ -20,7 +20,7 @@ void printHeading(StringRef title) {
   printRow("relative L2", "largest", "differing", "tensor");
 }
 
-void printDistance(const Tensor &actual, const Tensor &expected) {
+void printDistance(const HostTensor &actual, const HostTensor &expected) {
   double errorSquares = 0, squares = 0, largest = 0;
   size_t differing = 0, width = actual.elementBytes();
   for (size_t i = 0, count = actual.size(); i < count; ++i) {
@@ -68,12 +68,12 @@ Error printLayerErrors(JobOptions options) {
 
   printHeading("error against float64:");
   // The nodes come after the model's own outputs, which should end the table.
-  auto firstNode = find_if(narrow->outputs, [](const Tensor &tensor) {
+  auto firstNode = find_if(narrow->outputs, [](const HostTensor &tensor) {
     return tensor.name.starts_with(kExposedNodePrefix);
   });
   std::rotate(narrow->outputs.begin(), firstNode, narrow->outputs.end());
-  for (const Tensor &actual : narrow->outputs)
-    if (const Tensor *expected = findNamed(wide->outputs, actual.name);
+  for (const HostTensor &actual : narrow->outputs)
+    if (const HostTensor *expected = findNamed(wide->outputs, actual.name);
         expected && expected->shape == actual.shape)
       printDistance(actual, *expected);
   return Error::success();

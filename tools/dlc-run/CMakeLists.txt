@@ -8,7 +8,7 @@ dlc_compiler_library(DlcRun
   Npy.cpp
   Peak.cpp
   Record.cpp
-  Tensor.cpp
+  HostTensor.cpp
   Timing.cpp
   LINK DlcTool ${ZIP_LIBRARY})
 set_source_files_properties(Peak.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)

@@ -1,5 +1,6 @@
 #include "Job.h"
 
+#include "dlc/Dialect/Dialect.h"
 #include "dlc/Driver/ReferenceExecutable.h"
 #include "dlc/Support/Error.h"
 #include "llvm/ADT/StringExtras.h"
@@ -24,7 +25,7 @@ Error checkFeeds(const Signature &signature, const JobOptions &options) {
                      name, known.empty() ? "none" : join(known, ", "));
   }
   for (const InputSignature &input : signature.inputs) {
-    const Tensor *feed = findNamed(options.feeds, input.name);
+    const HostTensor *feed = findNamed(options.feeds, input.name);
     if (input.decidesShapes && !feed)
       continue;
     auto given = options.graph.shapes.find(input.name);
@@ -39,22 +40,22 @@ Error checkFeeds(const Signature &signature, const JobOptions &options) {
                        runtime::elementType(input.type).name);
     if (hasShape && input.shape && !equal(given->second, *input.shape))
       return userError("input '{0}' has shape {1}, but {2} takes {3}",
-                       input.name, formatShape(given->second), options.model,
-                       formatShape(*input.shape));
+                       input.name, listText(given->second), options.model,
+                       listText(*input.shape));
   }
   return Error::success();
 }
 
 Error bindFeedShapes(JobOptions &options) {
-  for (const Tensor &feed : options.feeds) {
+  for (const HostTensor &feed : options.feeds) {
     if (findNamed(options.feeds, feed.name) != &feed)
       return userError("input '{0}' is given twice", feed.name);
     auto [entry, isNew] = options.graph.shapes.try_emplace(
         feed.name, feed.shape.begin(), feed.shape.end());
     if (!equal(entry->second, feed.shape))
       return userError("input '{0}' has shape {1}, but --shape says {2}",
-                       feed.name, formatShape(feed.shape),
-                       formatShape(entry->second));
+                       feed.name, listText(feed.shape),
+                       listText(entry->second));
   }
   return Error::success();
 }
@@ -63,7 +64,7 @@ Error bindFeedShapes(JobOptions &options) {
 Expected<GraphOptions> bindFeedValues(const Signature &signature,
                                       const JobOptions &options) {
   GraphOptions graph = options.graph;
-  for (const Tensor &feed : options.feeds) {
+  for (const HostTensor &feed : options.feeds) {
     if (!findNamed(signature.inputs, feed.name)->decidesShapes)
       continue;
     bool isFloat =
@@ -112,12 +113,12 @@ Expected<uint64_t> chooseVariant(const ModelDescription &model,
 
 /// From the first element of a strided tensor to the end of its last.
 uint64_t spanBytes(const Launch &launch) {
-  if (!launch.result.bytes())
+  if (is_contained(launch.shape, 0))
     return 0;
   uint64_t last = 0;
-  for (auto [extent, stride] : zip_equal(launch.result.shape, launch.strides))
+  for (auto [extent, stride] : zip_equal(launch.shape, launch.strides))
     last += (extent - 1) * stride;
-  return (last + 1) * runtime::elementType(launch.result.type).bytes;
+  return (last + 1) * runtime::elementType(launch.type).bytes;
 }
 
 } // namespace
@@ -188,7 +189,7 @@ Error Job::allocate(const JobOptions &options) {
     return userError("{0}: {1}", model, status.message);
   for (const TensorDescription &input :
        description().variants[variant].inputs) {
-    if (const Tensor *feed = findNamed(options.feeds, input.name))
+    if (const HostTensor *feed = findNamed(options.feeds, input.name))
       inputs.push_back(*feed);
     else
       inputs.emplace_back(input).fillRandomly(seed);
@@ -201,7 +202,7 @@ Error Job::allocate(const JobOptions &options) {
 
 Error Job::run(Call call) {
   SmallVector<void *> buffers;
-  for (const Tensor &tensor : concat<const Tensor>(inputs, outputs))
+  for (const HostTensor &tensor : concat<const HostTensor>(inputs, outputs))
     buffers.push_back(tensor.data());
   call.variant = variant;
   call.buffers = buffers.data();
@@ -226,15 +227,17 @@ Error Job::runAndObserve(const ValueListener &onValue) {
   std::vector<uint64_t> bytes;
   for (const Launch &launch : *all)
     bytes.push_back(launch.op < 0 ? 0 : spanBytes(launch));
-  std::vector<std::vector<Tensor>> slices(all->size());
+  std::vector<std::vector<HostTensor>> slices(all->size());
   auto observe = [&](int64_t index, const void *result) {
     const Launch &launch = (*all)[index];
     if (launch.op < 0)
       return;
-    slices[index].emplace_back(launch.result, result, launch.strides);
+    slices[index].emplace_back(
+        TensorDescription{launch.name, launch.type, launch.shape}, result,
+        launch.strides);
     if (std::ssize(slices[index]) == launch.slices)
-      onValue(launch.op, Tensor::join(std::exchange(slices[index], {}),
-                                      launch.sampleAxis));
+      onValue(launch.op, HostTensor::join(std::exchange(slices[index], {}),
+                                          launch.sampleAxis));
   };
   return run({.observe = observe, .observedBytes = bytes});
 }

@@ -2,9 +2,9 @@
 #ifndef DLC_RUN_JOB_H
 #define DLC_RUN_JOB_H
 
-#include "Tensor.h"
+#include "HostTensor.h"
 #include "Tool.h"
-#include "dlc/Driver/Manifest.h"
+#include "dlc/Codegen/Manifest.h"
 
 namespace dlc {
 
@@ -16,7 +16,7 @@ template <typename Range> auto *findNamed(Range &range, llvm::StringRef name) {
 
 struct JobOptions : ModelFlags {
   std::string model;
-  std::vector<Tensor> feeds;
+  std::vector<HostTensor> feeds;
   bool randomInputs = false, checked = false;
   uint64_t seed = 0, step = 0, device = 0;
 
@@ -34,14 +34,14 @@ public:
   llvm::Error runAndListen(const LaunchListener &afterLaunch);
 
   /// Passes on the value of each pinned op that a launch completes.
-  using ValueListener = std::function<void(int64_t op, const Tensor &)>;
+  using ValueListener = std::function<void(int64_t op, const HostTensor &)>;
   llvm::Error runAndObserve(const ValueListener &onValue);
 
   llvm::Expected<std::vector<Launch>> launches() const;
   const ModelDescription &description() const { return executable->describe(); }
   bool runsInProcess() const { return isInProcess; }
 
-  std::vector<Tensor> inputs, outputs;
+  std::vector<HostTensor> inputs, outputs;
   uint64_t seed = 0, step = 0;
 
 private:

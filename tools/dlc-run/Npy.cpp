@@ -64,7 +64,7 @@ Expected<Header> parseHeader(StringRef dict) {
   return header;
 }
 
-Expected<Tensor> parseNpy(Reader read, uint64_t fileBytes, StringRef name) {
+Expected<HostTensor> parseNpy(Reader read, uint64_t fileBytes, StringRef name) {
   char start[12] = {};
   if (!read(start, 10) || !StringRef(start, 10).starts_with(kMagic) ||
       (start[6] > 1 && !read(start + 10, 2)))
@@ -79,7 +79,7 @@ Expected<Tensor> parseNpy(Reader read, uint64_t fileBytes, StringRef name) {
   header->tensor.name = name;
   if (header->tensor.bytes() > fileBytes)
     return userError("it is cut short");
-  Tensor tensor(header->tensor);
+  HostTensor tensor(header->tensor);
   if (!read(tensor.data(), tensor.bytes()))
     return userError("it is cut short or damaged");
 
@@ -94,10 +94,10 @@ Expected<Tensor> parseNpy(Reader read, uint64_t fileBytes, StringRef name) {
   if (!header->isFortranOrder)
     return tensor;
   auto strides = mlir::computeSuffixProduct(to_vector(reverse(tensor.shape)));
-  return Tensor(header->tensor, tensor.data(), to_vector(reverse(strides)));
+  return HostTensor(header->tensor, tensor.data(), to_vector(reverse(strides)));
 }
 
-void printNpy(raw_ostream &out, const Tensor &tensor) {
+void printNpy(raw_ostream &out, const HostTensor &tensor) {
   std::string dict =
       formatv("{{'descr': '<{0}', 'fortran_order': False, 'shape': (",
               typeCode(runtime::elementType(tensor.type)));
@@ -128,7 +128,7 @@ Expected<Archive> openArchive(StringRef path) {
 
 } // namespace
 
-Expected<Tensor> readNpy(StringRef path, StringRef name) {
+Expected<HostTensor> readNpy(StringRef path, StringRef name) {
   // Not mapped: the file's pages would count as a second copy in memory.
   std::unique_ptr<FILE, int (*)(FILE *)> file(fopen(path.str().c_str(), "rbe"),
                                               fclose);
@@ -142,18 +142,18 @@ Expected<Tensor> readNpy(StringRef path, StringRef name) {
   auto read = [&](char *out, size_t bytes) {
     return fread(out, 1, bytes, file.get()) == bytes;
   };
-  Expected<Tensor> tensor = parseNpy(read, size, name);
+  Expected<HostTensor> tensor = parseNpy(read, size, name);
   if (!tensor)
     return userError("cannot read {0}: {1}", path,
                      toString(tensor.takeError()));
   return tensor;
 }
 
-Expected<std::vector<Tensor>> readNpz(StringRef path) {
+Expected<std::vector<HostTensor>> readNpz(StringRef path) {
   Expected<Archive> archive = openArchive(path);
   if (!archive)
     return archive.takeError();
-  std::vector<Tensor> tensors;
+  std::vector<HostTensor> tensors;
   for (zip_int64_t i = 0; i < zip_get_num_entries(archive->get(), 0); ++i) {
     zip_stat_t entry;
     std::unique_ptr<zip_file_t, decltype(&zip_fclose)> member(
@@ -167,7 +167,7 @@ Expected<std::vector<Tensor>> readNpz(StringRef path) {
       return zip_fread(member.get(), out, bytes) ==
              static_cast<zip_int64_t>(bytes);
     };
-    Expected<Tensor> tensor = parseNpy(read, entry.size, name);
+    Expected<HostTensor> tensor = parseNpy(read, entry.size, name);
     // The checksum is compared on reading past the end.
     char extra = 0;
     if (tensor && zip_fread(member.get(), &extra, 1) < 0)
@@ -180,11 +180,11 @@ Expected<std::vector<Tensor>> readNpz(StringRef path) {
   return tensors;
 }
 
-Error writeNpy(StringRef path, const Tensor &tensor) {
+Error writeNpy(StringRef path, const HostTensor &tensor) {
   return writeFile(path, [&](raw_ostream &out) { printNpy(out, tensor); });
 }
 
-Error writeNpz(StringRef path, ArrayRef<Tensor> tensors) {
+Error writeNpz(StringRef path, ArrayRef<HostTensor> tensors) {
   // The archive is made in memory, so that `writeFile` can put it in place.
   std::unique_ptr<zip_source_t, decltype(&zip_source_free)> memory(
       zip_source_buffer_create(nullptr, 0, 0, nullptr), zip_source_free);

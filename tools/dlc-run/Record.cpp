@@ -10,7 +10,7 @@ namespace dlc {
 constexpr StringLiteral kFormat = "dlc-record";
 constexpr int64_t kVersion = 1;
 
-static Record::Entry makeEntry(const Tensor &tensor, int64_t op = -1) {
+static Record::Entry makeEntry(const HostTensor &tensor, int64_t op = -1) {
   return {tensor.name, formatType(tensor), tensor.digest(), op};
 }
 
@@ -18,14 +18,14 @@ Expected<Record> Record::make(Job &job) {
   Record record{job.description().target,
                 static_cast<uint64_t>(job.description().threads), job.seed,
                 job.step};
-  if (Error error = job.runAndObserve([&](int64_t op, const Tensor &value) {
+  if (Error error = job.runAndObserve([&](int64_t op, const HostTensor &value) {
         record.ops.push_back(makeEntry(value, op));
       }))
     return error;
   sort(record.ops, [](auto &a, auto &b) { return a.op < b.op; });
-  for (const Tensor &input : job.inputs)
+  for (const HostTensor &input : job.inputs)
     record.inputs.push_back(makeEntry(input));
-  for (const Tensor &output : job.outputs)
+  for (const HostTensor &output : job.outputs)
     record.outputs.push_back(makeEntry(output));
   return record;
 }

@@ -56,7 +56,7 @@ Error writeTrace(StringRef path, ArrayRef<Launch> launches,
   for (const Timeline &run : runs) {
     add("run", run.front(), run.back(), {});
     for (auto [i, launch] : enumerate(launches))
-      add(launch.result.name, run[i], run[i + 1],
+      add(launch.name, run[i], run[i + 1],
           json::Object{{"kernel", launch.kernel},
                        {"flops", launch.flops},
                        {"tasks", launch.tasks}});
@@ -94,7 +94,7 @@ void printProfile(ArrayRef<Launch> launches, ArrayRef<Timeline> runs,
   printRow("ms", "share", "GFLOP/s", "of peak", "tasks", "kernel", "node");
   for (auto [launch, time] : zip_equal(launches, seconds))
     printTime(time, static_cast<double>(launch.flops),
-              std::to_string(launch.tasks), launch.kernel, launch.result.name);
+              std::to_string(launch.tasks), launch.kernel, launch.name);
   printTime(totalSeconds, totalFlops, "", "total", "");
 }
 

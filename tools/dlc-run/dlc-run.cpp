@@ -85,7 +85,7 @@ void addFlags(Flags &flags, Options &options) {
             options.otherModel);
 }
 
-void printOutput(const Tensor &tensor) {
+void printOutput(const HostTensor &tensor) {
   constexpr size_t kShown = 6;
   std::vector<std::string> values;
   for (size_t i = 0; i < std::min(tensor.size(), kShown); ++i)
@@ -96,7 +96,7 @@ void printOutput(const Tensor &tensor) {
                     formatType(tensor), join(values, ", "), tensor.digest());
 }
 
-Error save(StringRef path, ArrayRef<Tensor> tensors) {
+Error save(StringRef path, ArrayRef<HostTensor> tensors) {
   if (!path.ends_with(".npy"))
     return writeNpz(path, tensors);
   if (tensors.size() != 1)

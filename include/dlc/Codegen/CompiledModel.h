@@ -17,6 +17,21 @@ struct Variant {
   mlir::ModuleOp graph;
 };
 
+struct MachineCode {
+  llvm::SmallVector<char, 0> file;
+  /// Of an object: what it takes in memory, and all its stack frames together.
+  int64_t loadedBytes = 0, stackBytes = 0;
+};
+
+/// Keeps the machine code of one target's kernels from one model to the next.
+/// Several threads call it at once.
+class KernelStore {
+public:
+  virtual ~KernelStore() = default;
+  virtual std::optional<MachineCode> find(llvm::StringRef symbol) = 0;
+  virtual void keep(llvm::StringRef symbol, const MachineCode &code) = 0;
+};
+
 struct BuildOptions {
   Target target;
   /// A C identifier that begins every exported symbol.
@@ -24,6 +39,8 @@ struct BuildOptions {
   std::vector<std::string> dimNames;
   /// Keep the weights out of the object. Above 1 GiB they always are.
   bool separateWeights = false;
+  /// If not null, it must outlive the CompiledModel.
+  KernelStore *kernelStore = nullptr;
 };
 
 class CompiledModel {

@@ -140,8 +140,11 @@ def Dlck_ScatterOp : Dlck_Op<"scatter"> {
 
 def Dlck_WeightsOp : Dlck_Op<"weights", [Pure]> {
   let summary = "A constant in the model's weights";
-  let description = [{ Equal constants share their bytes. }];
-  let arguments = (ins ElementsAttr:$value);
+  let description = [{ Equal constants share their bytes. One that is `per_shape` may differ
+    between the shapes of a model, as a slice of position embeddings does. A CPU
+    keeps it with the code, so that all the shapes share one file of weights.
+  }];
+  let arguments = (ins ElementsAttr:$value, UnitAttr:$per_shape);
   let results = (outs AnyMemRef:$result);
   let assemblyFormat = "attr-dict $value `->` type($result)";
 }

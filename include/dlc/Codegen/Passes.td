@@ -9,10 +9,10 @@ class CodegenPass<string name, string anchor = "::mlir::func::FuncOp">
   let dependentDialects = ["::dlc::kernel::DlckDialect"];
 }
 
-class CpuPass<string name, string anchor = "::mlir::func::FuncOp">
+class TargetPass<string name, string anchor = "::mlir::func::FuncOp">
     : CodegenPass<name, anchor> {
   let options = [Option<"targetName", "target", "std::string", "\"host\"",
-                        "The CPU to generate code for">];
+                        "The machine to generate code for">];
 }
 
 def FormNests : CodegenPass<"dlc-form-nests"> {
@@ -42,7 +42,7 @@ def SplitSums : CodegenPass<"dlc-split-sums"> {
   }];
 }
 
-def AssignLayouts : CpuPass<"dlc-assign-layouts"> {
+def AssignLayouts : TargetPass<"dlc-assign-layouts"> {
   let summary = "Choose each nest's vector loop and each tensor's axis order";
   let description = [{
     A result is laid out with its vector loop innermost, and maps follow their
@@ -50,7 +50,7 @@ def AssignLayouts : CpuPass<"dlc-assign-layouts"> {
   }];
 }
 
-def PackOperands : CpuPass<"dlc-pack-operands"> {
+def PackOperands : TargetPass<"dlc-pack-operands"> {
   let summary = "Copy operands into the order in which a kernel reads them";
   let description = [{
     Needs layouts. The copies are nests; `dlc-fold-copies` does those of
@@ -99,7 +99,7 @@ def OutlineKernels : CodegenPass<"dlc-outline-kernels", "::mlir::ModuleOp"> {
   }];
 }
 
-def ChooseTiles : CpuPass<"dlc-choose-tiles", "::mlir::ModuleOp"> {
+def ChooseTiles : TargetPass<"dlc-choose-tiles", "::mlir::ModuleOp"> {
   let summary = "Choose register tiles, cache blocks and tasks";
   let description = [{
     Needs buffers, since the choice depends on strides. Records it in each
@@ -107,7 +107,7 @@ def ChooseTiles : CpuPass<"dlc-choose-tiles", "::mlir::ModuleOp"> {
   }];
 }
 
-def VectorizeKernels : CpuPass<"dlc-vectorize-kernels", "::mlir::ModuleOp"> {
+def VectorizeKernels : TargetPass<"dlc-vectorize-kernels", "::mlir::ModuleOp"> {
   let summary = "Generate the loops and vector code of each kernel";
   let description = [{
     Needs outlined kernels with tiles. Leaves functions of an argument array, a

@@ -22,6 +22,13 @@ inline mlir::RankedTensorType tensorType(mlir::Value value) {
   return llvm::cast<mlir::RankedTensorType>(value.getType());
 }
 
+inline llvm::ArrayRef<int64_t> shapeOf(mlir::Value value) {
+  return llvm::cast<mlir::ShapedType>(value.getType()).getShape();
+}
+
+/// "[2, 3]", for messages.
+std::string listText(llvm::ArrayRef<int64_t> values);
+
 /// The type as which a scalar body sees an element: see `dlc.map`.
 mlir::Type scalarType(mlir::Type element);
 
@@ -29,6 +36,9 @@ mlir::Type scalarType(mlir::Type element);
 int64_t elementBytes(mlir::Type element);
 
 int64_t tensorBytes(mlir::ShapedType type);
+
+/// Erases the ops of a graph's body that no result depends on.
+void eraseUnusedOps(mlir::Block &block);
 
 } // namespace dlc
 

@@ -28,7 +28,8 @@ def Dlc_OrderAttr : AttrDef<Dlc_Dialect, "Order"> {
     The terms are indexed by the `over` loops of an op.
 
     1. The innermost loop is dealt out to `lanes` lanes: lane `l` takes its
-       indices `l`, `l + lanes`, ..., and counts them from 0 again.
+       indices `l`, `l + lanes`, ..., and counts them from 0 again. Every lane
+       has as many boxes as the longest; a box without terms is the identity.
     2. A lane's terms are cut into boxes of shape `block`, counted from index 0.
        A box is one chain: it starts from the identity and takes its terms in
        row-major order.

@@ -54,10 +54,6 @@ llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>>
 loadPinnedGraph(mlir::MLIRContext &context, llvm::StringRef path,
                 const GraphOptions &options, const StageListener &onStage);
 
-/// `CompiledModel::build`, with any diagnostic in the error.
-llvm::Expected<CompiledModel> buildModel(llvm::ArrayRef<Variant> variants,
-                                         const BuildOptions &options);
-
 } // namespace dlc
 
 #endif // DLC_DRIVER_COMPILER_H

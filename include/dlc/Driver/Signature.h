@@ -46,8 +46,6 @@ VariantDescription describeGraph(mlir::ModuleOp graph);
 
 /// "float32[1, 3]"
 std::string formatType(const TensorDescription &tensor);
-/// "[1, 3]"
-std::string formatShape(llvm::ArrayRef<int64_t> shape);
 
 } // namespace dlc
 

@@ -34,7 +34,7 @@ inline const ElementType &elementType(uint64_t code) {
   return unknown;
 }
 
-/// The bytes of one run, as `dlc-compile --memory-report` counts them.
+/// The bytes of one run. The workspace and the stack are for all the threads.
 struct MemoryNeed {
   uint64_t inputs = 0, outputs = 0, weights = 0, code = 0, workspace = 0,
            stack = 0;
@@ -43,6 +43,19 @@ struct MemoryNeed {
 
   uint64_t total() const {
     return inputs + outputs + weights + code + workspace + stack;
+  }
+
+  /// Calls `visit(name, bytes)` for each line of a report.
+  template <typename Visit> void forEachLine(Visit visit) const {
+    visit("inputs", inputs);
+    visit("outputs", outputs);
+    visit("weights", weights);
+    visit("code", code);
+    visit("workspace", workspace);
+    visit("stack", stack);
+    visit("total", total());
+    if (device != 0)
+      visit("device", device);
   }
 };
 

@@ -15,6 +15,9 @@ readFile(llvm::StringRef path);
 llvm::Error writeFile(llvm::StringRef path,
                       llvm::function_ref<void(llvm::raw_ostream &)> write);
 
+/// The path of a new folder, which the caller removes.
+llvm::Expected<std::string> makeTemporaryFolder();
+
 } // namespace dlc
 
 #endif // DLC_SUPPORT_FILES_H

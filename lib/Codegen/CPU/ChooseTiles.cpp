@@ -1,5 +1,5 @@
-#include "CPU/Vectors.h"
 #include "Common/LoopModel.h"
+#include "Common/Vectors.h"
 #include "dlc/Codegen/Passes.h"
 
 namespace dlc {

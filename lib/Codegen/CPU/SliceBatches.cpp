@@ -34,7 +34,7 @@ public:
 
   void run() {
     for (Value input : function.getArguments()) {
-      ArrayRef<int64_t> shape = shapedType(input).getShape();
+      ArrayRef<int64_t> shape = shapeOf(input);
       if (batch == 0 && shape.size() > 1)
         batch = shape.front();
       if (shape.size() > 1 && shape.front() == batch)
@@ -89,11 +89,10 @@ private:
       auto known = axes.find(read.source);
       if (known == axes.end()
               ? read.dependsOn(loop)
-              : axisOf(read.map, loop, shapedType(read.source).getShape()) !=
-                    known->second)
+              : axisOf(read.map, loop, shapeOf(read.source)) != known->second)
         return std::nullopt;
     }
-    return axisOf(nest.writes, loop, shapedType(op.getResult()).getShape());
+    return axisOf(nest.writes, loop, shapeOf(op.getResult()));
   }
 
   /// Also records the axis of the result.
@@ -174,7 +173,7 @@ private:
   }
 
   RankedTensorType sliceType(Value tensor, int64_t samples) const {
-    Extents shape(shapedType(tensor).getShape());
+    Extents shape(shapeOf(tensor));
     shape[axes.at(tensor)] = samples;
     return tensorType(tensor).clone(shape);
   }

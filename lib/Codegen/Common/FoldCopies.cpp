@@ -79,8 +79,9 @@ struct FoldCopies : dlc::impl::FoldCopiesBase<FoldCopies> {
     for (auto [copy, value] : llvm::zip_equal(copies, values)) {
       OpBuilder builder(copy);
       Operation *source = copy.getInputs().front().getDefiningOp();
-      copy->replaceAllUsesWith(
-          ConstantOp::create(builder, source->getLoc(), value));
+      auto folded = ConstantOp::create(builder, source->getLoc(), value);
+      folded->setDiscardableAttrs(source->getDiscardableAttrDictionary());
+      copy->replaceAllUsesWith(folded);
       copy.erase();
       if (source->use_empty())
         source->erase();

@@ -75,7 +75,7 @@ private:
   }
 
   NestOp fill(Operation *op, TypedAttr scalar) {
-    ArrayRef<int64_t> shape = tensorType(op->getResult(0)).getShape();
+    ArrayRef<int64_t> shape = shapeOf(op->getResult(0));
     NestOp nest = create(op, {.loops = Extents(shape),
                               .writes = LinearMap::identity(shape.size())});
     builder.createBlock(&nest.getBody());

@@ -40,12 +40,12 @@ std::optional<LinearMap> invert(const LinearMap &map, ArrayRef<int64_t> shape,
 std::optional<LinearMap> invertWrites(NestOp op, const Nest &nest) {
   if (!nest.tile.empty())
     return std::nullopt;
-  return invert(nest.writes, shapedType(op.getResult()).getShape(), nest.loops);
+  return invert(nest.writes, shapeOf(op.getResult()), nest.loops);
 }
 
 bool isInside(const Access &access, ArrayRef<int64_t> extents) {
   return access.isTable ||
-         access.map.staysInside(shapedType(access.source).getShape(), extents);
+         access.map.staysInside(shapeOf(access.source), extents);
 }
 
 /// Removes the arguments of `block`, from `first` on, that are unused or repeat
@@ -105,7 +105,7 @@ bool keepsPadding(NestOp copy, const LinearMap &loopsOfResult,
                   const Access &read, ArrayRef<int64_t> extents) {
   Access source = Nest::of(copy).inputs.front();
   LinearMap sourceIndex = source.map.after(loopsOfResult);
-  ArrayRef<int64_t> shape = shapedType(read.source).getShape();
+  ArrayRef<int64_t> shape = shapeOf(read.source);
   for (auto [axis, size] : llvm::enumerate(shape)) {
     if (read.map.axes[axis].staysBelow(size, extents))
       continue;
@@ -209,7 +209,7 @@ void inlineOperands(NestOp consumer, Inline level) {
 std::optional<LinearMap> alignLoops(NestOp producer, Nest &produced,
                                     NestOp consumer, const Nest &consumed,
                                     const LinearMap &read) {
-  ArrayRef<int64_t> shape = shapedType(producer.getResult()).getShape();
+  ArrayRef<int64_t> shape = shapeOf(producer.getResult());
   if (std::optional<LinearMap> loops = invert(read, shape, consumed.loops)) {
     // Values past the end of the result must still be dropped, and an axis of
     // size 1 has no loop that would carry them there.

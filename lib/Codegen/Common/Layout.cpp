@@ -25,7 +25,7 @@ void kernel::setLayout(Operation *producer, ArrayRef<int64_t> layout) {
 Extents kernel::stridesOf(Value value) {
   if (auto buffer = dyn_cast<MemRefType>(value.getType()))
     return Extents(buffer.getStridesAndOffset().first);
-  ArrayRef<int64_t> shape = shapedType(value).getShape();
+  ArrayRef<int64_t> shape = shapeOf(value);
   Extents layout = layoutOf(value), strides(shape.size());
   Operation *producer = value.getDefiningOp();
   auto skew =
@@ -83,7 +83,7 @@ std::optional<size_t> kernel::axisWalkedBy(const LinearMap &map, size_t loop) {
 
 NestOp kernel::createRelayout(OpBuilder &builder, Location loc, Value tensor,
                               ArrayRef<int64_t> layout) {
-  ArrayRef<int64_t> shape = shapedType(tensor).getShape();
+  ArrayRef<int64_t> shape = shapeOf(tensor);
   NestOp copy = createCopy(builder, loc, tensor,
                            LinearMap::identity(shape.size()), shape);
   setLayout(copy, layout);

@@ -20,12 +20,28 @@ MemRefType denseBuffer(Type tensor) {
   return MemRefType::get(shaped.getShape(), shaped.getElementType());
 }
 
+/// Folding has erased where a constant came from. One that the model's file
+/// does not hold, and that is only read element by element, is taken to follow
+/// from the shapes. A wrong guess costs sharing and no more.
+bool mayFollowShapes(ConstantOp constant) {
+  return !constant->hasAttr(DlcDialect::kNameAttr) &&
+         llvm::all_of(constant->getUsers(), [&](Operation *user) {
+           auto nest = dyn_cast<NestOp>(user);
+           return nest &&
+                  !llvm::is_contained(nest.getTerms(), constant.getResult());
+         });
+}
+
 /// Rewrites a function of tensors as one of buffers, in a new block.
 class Bufferizer {
 public:
   explicit Bufferizer(func::FuncOp function)
       : function(function), placement(function), tensors(function.front()),
-        builder(function.getContext()) {}
+        builder(function.getContext()) {
+    for (unsigned input : llvm::seq(function.getNumArguments()))
+      if (function.getArgAttr(input, DlcDialect::kDimNamesAttr))
+        hasOpenShapes = true;
+  }
 
   void run() {
     int64_t workspaceBytes = planWorkspace();
@@ -95,7 +111,8 @@ private:
     if (auto constant = owner.getDefiningOp<ConstantOp>())
       return {WeightsOp::create(builder, owner.getLoc(),
                                 denseBuffer(owner.getType()),
-                                constant.getValue()),
+                                constant.getValue(),
+                                hasOpenShapes && mayFollowShapes(constant)),
               0};
     if (auto argument = owner.getDefiningOp<RunArgumentOp>())
       return {
@@ -162,6 +179,7 @@ private:
   Block &tensors;
   Block *buffers = nullptr;
   OpBuilder builder;
+  bool hasOpenShapes = false;
   DenseMap<Value, int64_t> offsets;
   DenseMap<Value, Value> views;
 };

@@ -12,12 +12,6 @@ class TargetMachine;
 
 namespace dlc::emit {
 
-struct MachineCode {
-  llvm::SmallVector<char, 0> file;
-  /// Of an object: what it takes in memory, and all its stack frames together.
-  int64_t loadedBytes = 0, stackBytes = 0;
-};
-
 /// For one thread at a time.
 class Backend {
 public:

@@ -7,6 +7,7 @@
 #include "Emit/Ptx.h"
 #include "dlc/Codegen/Passes.h"
 #include "dlc/Dialect/Dialect.h"
+#include "dlc/Support/Diagnostics.h"
 #include "dlc/Support/Error.h"
 #include "dlc/Support/Files.h"
 #include "mlir/IR/Threading.h"
@@ -29,11 +30,22 @@ struct CompiledModel::State {
 
   bool isGpu() const { return plan.options.target.isGpu(); }
 
+  MachineCode compileKernel(const KernelPlan &kernel) const {
+    KernelStore *store = plan.options.kernelStore;
+    if (std::optional<MachineCode> known =
+            store ? store->find(kernel.symbol) : std::nullopt)
+      return std::move(*known);
+    Backend backend(plan.options.target);
+    MachineCode code = backend.compile(*backend.translate(kernel));
+    if (store)
+      store->keep(kernel.symbol, code);
+    return code;
+  }
+
   void compileKernels() {
     objects.resize(plan.kernels.size());
     mlir::parallelFor(context, 0, objects.size(), [&](size_t i) {
-      Backend backend(plan.options.target);
-      objects[i] = backend.compile(*backend.translate(plan.kernels[i]));
+      objects[i] = compileKernel(plan.kernels[i]);
     });
     for (const MachineCode &kernel : objects) {
       footprint.codeBytes += kernel.loadedBytes;
@@ -81,19 +93,13 @@ static bool isIdentifier(StringRef name) {
 }
 
 static Error generateKernels(mlir::ModuleOp graph, const Target &target) {
-  std::string message;
-  mlir::ScopedDiagnosticHandler handler(graph.getContext(),
-                                        [&](mlir::Diagnostic &diagnostic) {
-                                          if (message.empty())
-                                            message = diagnostic.str();
-                                        });
+  FirstError firstError(*graph.getContext());
   if (!graph.lookupSymbol<mlir::func::FuncOp>("main"))
     return userError("the graph has no function @main");
   mlir::PassManager passes(graph.getContext());
   buildCodegenPipeline(passes, target.name);
-  if (mlir::failed(passes.run(graph)))
-    return userError("{0}", message);
-  return Error::success();
+  return mlir::failed(passes.run(graph)) ? firstError.take("")
+                                         : Error::success();
 }
 
 Expected<CompiledModel> CompiledModel::build(ArrayRef<Variant> variants,
@@ -141,12 +147,13 @@ largestBuffers(const VariantPlan &variant) {
 Expected<MemoryReport> CompiledModel::memoryReport(int threads) {
   state->compile();
   const ModelPlan &plan = state->plan;
-  MemoryReport report{.threads = threads,
-                      .weights = std::ssize(plan.weights),
-                      .code = state->footprint.codeBytes,
-                      .stack = threads * state->footprint.stackBytes};
+  MemoryReport report{
+      {.weights = plan.weights.size(),
+       .code = uint64_t(state->footprint.codeBytes),
+       .stack = uint64_t(threads * state->footprint.stackBytes)},
+      threads};
   for (const VariantPlan &variant : plan.variants) {
-    int64_t inputs = 0, outputs = 0;
+    uint64_t inputs = 0, outputs = 0;
     for (auto [index, tensor] : llvm::enumerate(variant.tensors))
       (index < plan.inputCount ? inputs : outputs) += tensorBytes(tensor.type);
     if (state->isGpu())
@@ -154,7 +161,7 @@ Expected<MemoryReport> CompiledModel::memoryReport(int threads) {
           std::max(report.device, report.weights + DeviceArena(variant).bytes);
     report.inputs = std::max(report.inputs, inputs);
     report.outputs = std::max(report.outputs, outputs);
-    if (variant.workspaceBytes(threads) > report.workspace) {
+    if (std::cmp_greater(variant.workspaceBytes(threads), report.workspace)) {
       report.workspace = variant.workspaceBytes(threads);
       report.largestBuffers = largestBuffers(variant);
     }

@@ -24,6 +24,11 @@ public:
     define("entry_requirements",
            record({word(target.x86Level), word(target.usesSve),
                    word(target.scalable ? 0 : target.vectorBytes)}));
+    define("entry_shape_constants",
+           ConstantDataArray::getString(module.getContext(),
+                                        toStringRef(plan.shapeConstants),
+                                        /*AddNull=*/false))
+        ->setAlignment(Align(kernel::kBufferAlignment));
     GlobalVariable *info = define("entry_info", modelInfo(footprint));
     for (Function &function : module)
       if (!function.isDeclaration())

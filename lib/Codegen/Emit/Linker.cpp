@@ -47,10 +47,9 @@ static Error runLld(ArrayRef<std::string> arguments) {
 
 Error emit::link(const ModelPlan &plan, ArrayRef<MachineCode> objects,
                  LinkKind kind, StringRef path) {
-  SmallString<128> folder;
-  if (std::error_code failure = sys::fs::createUniqueDirectory("dlc", folder))
-    return userError("cannot create a temporary folder: {0}",
-                     failure.message());
+  std::string folder;
+  if (Error error = makeTemporaryFolder().moveInto(folder))
+    return error;
   scope_exit cleanUp(
       [&] { std::ignore = sys::fs::remove_directories(folder); });
   auto temporary = [&](const Twine &name) {

@@ -6,27 +6,16 @@
 using namespace llvm;
 using namespace dlc;
 
-static SmallVector<std::pair<StringRef, int64_t>>
-rowsOf(const MemoryReport &report) {
-  SmallVector<std::pair<StringRef, int64_t>> rows = {
-      {"inputs", report.inputs},       {"outputs", report.outputs},
-      {"weights", report.weights},     {"code", report.code},
-      {"workspace", report.workspace}, {"stack", report.stack},
-      {"total", report.total()}};
-  if (report.device != 0)
-    rows.emplace_back("device", report.device);
-  return rows;
-}
-
-static std::string bytesText(int64_t bytes) {
+static std::string bytesText(uint64_t bytes) {
   return formatv("{0,15:N} B {1,10:F2} MiB", bytes, double(bytes) / (1 << 20));
 }
 
 void MemoryReport::printTable(raw_ostream &out) const {
   out << formatv("Memory of one run on {0} thread{1}\n", threads,
                  threads == 1 ? "" : "s");
-  for (auto [name, bytes] : rowsOf(*this))
+  forEachLine([&](StringRef name, uint64_t bytes) {
     out << formatv("  {0,-10}{1}\n", name, bytesText(bytes));
+  });
   if (!largestBuffers.empty())
     out << "\nLargest buffers in the workspace (those not in use at the same "
            "time share bytes)\n";
@@ -38,8 +27,8 @@ void MemoryReport::printTable(raw_ostream &out) const {
 void MemoryReport::printJson(raw_ostream &out) const {
   json::OStream json(out);
   json.object([&] {
-    for (auto [name, bytes] : rowsOf(*this))
-      json.attribute(name, bytes);
+    forEachLine(
+        [&](StringRef name, uint64_t bytes) { json.attribute(name, bytes); });
   });
   out << "\n";
 }

@@ -2,10 +2,10 @@
 
 #include "Common/Layout.h"
 #include "GPU/Passes.h"
+#include "dlc/Codegen/Manifest.h"
 #include "dlc/Dialect/Constants.h"
 #include "dlc/Dialect/SourceName.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "llvm/Support/JSON.h"
 #include "llvm/Support/xxhash.h"
 
 using namespace mlir;
@@ -15,6 +15,7 @@ using namespace dlc::kernel;
 
 /// Linkers cannot address much more than this within one object.
 constexpr size_t kMaxEmbeddedWeights = size_t{1} << 30;
+constexpr int64_t kMaxShapeConstants = int64_t{1} << 26;
 
 static llvm::XXH128_hash_t hashOf(ArrayRef<char> bytes) {
   return llvm::xxh3_128bits(
@@ -26,6 +27,39 @@ static int64_t integerAttr(Operation *op, StringRef name) {
 }
 
 namespace {
+
+/// Constants laid out in one block, equal ones once.
+class ConstantPool {
+public:
+  int64_t size() const { return end; }
+
+  /// Returns the offset of `value`.
+  int64_t add(ElementsAttr value) {
+    SmallVector<char> storage;
+    ArrayRef<char> bytes = constantBytes(value, storage);
+    llvm::XXH128_hash_t hash = hashOf(bytes);
+    auto [known, isNew] =
+        offsets.try_emplace({hash.low64, hash.high64, bytes.size()}, end);
+    if (isNew) {
+      constants.emplace_back(value, end);
+      end += roundUp(std::ssize(bytes), kBufferAlignment);
+    }
+    return known->second;
+  }
+
+  /// Only now is the size known, so the bytes are copied just once.
+  SmallVector<char, 0> gather() const {
+    SmallVector<char, 0> block(end), storage;
+    for (auto [value, offset] : constants)
+      llvm::copy(constantBytes(value, storage), block.begin() + offset);
+    return block;
+  }
+
+private:
+  DenseMap<std::tuple<uint64_t, uint64_t, size_t>, int64_t> offsets;
+  std::vector<std::pair<ElementsAttr, int64_t>> constants;
+  int64_t end = 0;
+};
 
 class PlanReader {
 public:
@@ -64,22 +98,17 @@ public:
     return variant;
   }
 
-  /// Only now is the size known, so the bytes are copied just once.
-  void gatherWeights() {
-    plan.weights.resize(weightBytes);
-    SmallVector<char> storage;
-    for (auto [value, offset] : constants)
-      llvm::copy(constantBytes(value, storage), plan.weights.begin() + offset);
+  void gatherConstants() {
+    plan.weights = weights.gather();
+    plan.shapeConstants = shapeConstants.gather();
   }
 
 private:
   std::string nameOf(func::FuncOp main, size_t buffer) const {
-    if (auto name =
-            main.getArgAttrOfType<StringAttr>(buffer, DlcDialect::kNameAttr))
-      return name.str();
+    Attribute name = main.getArgAttr(buffer, DlcDialect::kNameAttr);
     return buffer < plan.inputCount
-               ? "input" + std::to_string(buffer)
-               : "output" + std::to_string(buffer - plan.inputCount);
+               ? tensorName(name, "input", buffer)
+               : tensorName(name, "output", buffer - plan.inputCount);
   }
 
   size_t addKernel(ModuleOp module) {
@@ -88,8 +117,12 @@ private:
     if (isNew) {
       StringRef family = module.getName().value_or("").rsplit('_').first;
       std::string name = (family + "_" + Twine(known->second)).str();
+      StringRef digest = cast<StringAttr>(known->first);
+      // A stored kernel must fit into any model, whatever its number there.
+      std::string symbol =
+          plan.options.kernelStore ? (family + "_" + digest).str() : name;
       plan.kernels.push_back(
-          {name, plan.symbol("kernel." + name), module,
+          {name, plan.symbol("kernel." + symbol), module,
            integerAttr(module, kTasksAttr), integerAttr(module, kScratchAttr),
            module->getAttrOfType<FloatAttr>(kFlopsAttr).getValueAsDouble()});
       if (plan.options.target.isGpu())
@@ -98,23 +131,20 @@ private:
     return known->second;
   }
 
-  int64_t addConstant(ElementsAttr value) {
-    SmallVector<char> storage;
-    ArrayRef<char> bytes = constantBytes(value, storage);
-    llvm::XXH128_hash_t hash = hashOf(bytes);
-    auto [known, isNew] = offsets.try_emplace(
-        {hash.low64, hash.high64, bytes.size()}, weightBytes);
-    if (isNew) {
-      constants.emplace_back(value, weightBytes);
-      weightBytes += roundUp(std::ssize(bytes), kBufferAlignment);
-    }
-    return known->second;
+  ArgumentPlan locate(WeightsOp constant, int64_t offset) {
+    bool isWithCode = constant.getPerShape() && !plan.options.target.isGpu() &&
+                      shapeConstants.size() + tensorBytes(constant.getType()) <=
+                          kMaxShapeConstants;
+    if (isWithCode)
+      return {ArgumentPlan::ShapeConstants,
+              shapeConstants.add(constant.getValue()) + offset};
+    return {ArgumentPlan::Weights, weights.add(constant.getValue()) + offset};
   }
 
   ArgumentPlan locate(ViewOp view) {
     auto offset = int64_t(view.getOffset()), step = int64_t(view.getStep());
     if (auto constant = view.getBase().getDefiningOp<WeightsOp>())
-      return {ArgumentPlan::Weights, addConstant(constant.getValue()) + offset};
+      return locate(constant, offset);
     auto buffer = dyn_cast<BlockArgument>(view.getBase());
     if (!buffer)
       return {ArgumentPlan::RunArguments, offset};
@@ -125,9 +155,7 @@ private:
 
   ModelPlan &plan;
   DenseMap<Attribute, size_t> kernelNumbers;
-  DenseMap<std::tuple<uint64_t, uint64_t, size_t>, int64_t> offsets;
-  std::vector<std::pair<ElementsAttr, int64_t>> constants;
-  int64_t weightBytes = 0;
+  ConstantPool weights, shapeConstants;
 };
 
 } // namespace
@@ -137,7 +165,7 @@ ModelPlan::ModelPlan(ArrayRef<Variant> graphs, const BuildOptions &options)
   PlanReader reader(*this);
   for (const Variant &graph : graphs)
     variants.push_back(reader.read(graph));
-  reader.gatherWeights();
+  reader.gatherConstants();
   llvm::XXH128_hash_t hash = hashOf(weights);
   weightsHeader = {DLC_WEIGHTS_MAGIC,
                    DLC_FORMAT_VERSION,
@@ -151,31 +179,25 @@ int64_t VariantPlan::workspaceBytes(int threads) const {
 }
 
 std::string ModelPlan::manifest() const {
-  using llvm::json::Array, llvm::json::Object;
-  Array described;
+  std::vector<std::vector<Launch>> described;
   for (const VariantPlan &variant : variants) {
-    Array launches;
+    std::vector<Launch> &launches = described.emplace_back();
     for (const LaunchPlan &launch : variant.launches) {
       const KernelPlan &kernel = kernels[launch.kernel];
-      launches.push_back(Object{
-          {"name", llvm::json::isUTF8(launch.owner)
-                       ? launch.owner
-                       : llvm::json::fixUTF8(launch.owner)},
-          {"kernel", kernel.name},
-          {"flops", kernel.flops * double(launch.slices)},
-          {"slices", launch.slices},
-          {"sample_axis", launch.sampleAxis},
-          {"tasks", kernel.tasks},
-          {"op", launch.pinnedOp},
-          {"type",
-           static_cast<int64_t>(spell(launch.result.getElementType()).number)},
-          {"shape", Array(launch.result.getShape())},
-          {"strides", Array(launch.result.getStridesAndOffset().first)}});
+      launches.push_back(
+          {.name = launch.owner,
+           .type = spell(launch.result.getElementType()).number,
+           .shape = launch.result.getShape(),
+           .strides = ArrayRef(launch.result.getStridesAndOffset().first),
+           .kernel = kernel.name,
+           .flops = int64_t(kernel.flops * double(launch.slices)),
+           .tasks = kernel.tasks,
+           .op = launch.pinnedOp,
+           .slices = launch.slices,
+           .sampleAxis = launch.sampleAxis});
     }
-    described.push_back(Object{{"launches", std::move(launches)}});
   }
-  return llvm::formatv(
-      "{0}", llvm::json::Value(Object{{"variants", std::move(described)}}));
+  return writeManifest(described);
 }
 
 ElementSpelling emit::spell(Type element) {

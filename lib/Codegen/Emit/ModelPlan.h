@@ -23,7 +23,13 @@ struct KernelPlan {
 
 struct ArgumentPlan {
   /// As in entry.c. The caller's buffers follow.
-  enum Space : uint8_t { Weights, Workspace, RunArguments, FirstBuffer };
+  enum Space : uint8_t {
+    Weights,
+    ShapeConstants,
+    Workspace,
+    RunArguments,
+    FirstBuffer
+  };
   uint64_t space = Weights;
   int64_t offset = 0, step = 0;
 };
@@ -60,7 +66,7 @@ struct ModelPlan {
   std::vector<VariantPlan> variants;
   /// Variants share equal kernels and equal constants.
   std::vector<KernelPlan> kernels;
-  llvm::SmallVector<char, 0> weights;
+  llvm::SmallVector<char, 0> weights, shapeConstants;
   dlc_weights_header weightsHeader{};
 
   std::string symbol(llvm::StringRef name) const {

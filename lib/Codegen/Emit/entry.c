@@ -8,7 +8,7 @@ typedef void (*kernel_function)(void *const *arguments, int64_t task,
                                 void *scratch);
 
 /* The spaces after these are the caller's buffers. */
-enum { WEIGHTS, WORKSPACE, RUN_ARGUMENTS, FIRST_BUFFER };
+enum { WEIGHTS, SHAPE_CONSTANTS, WORKSPACE, RUN_ARGUMENTS, FIRST_BUFFER };
 enum { MAX_ARGUMENTS = 64 };
 
 struct argument {
@@ -45,6 +45,7 @@ struct requirements {
 
 extern const dlc_model_info entry_info;
 extern const struct requirements entry_requirements;
+extern const char entry_shape_constants[];
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -185,7 +186,8 @@ dlc_status entry_run(const dlc_variant_info *variant,
     return DLC_NO_WEIGHTS;
 
   uint64_t run_arguments[] = {options.seed, options.step, options.first_sample};
-  void *spaces[] = {(void *)weights, workspace, run_arguments};
+  void *spaces[] = {(void *)weights, (void *)entry_shape_constants, workspace,
+                    run_arguments};
   struct call call;
   call.scratch = (char *)workspace + variant->shared_bytes;
   call.thread_bytes = variant->thread_bytes;

@@ -1,4 +1,4 @@
-#include "CPU/Vectors.h"
+#include "Common/Vectors.h"
 #include "GPU/Passes.h"
 #include "GPU/Tiling.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"

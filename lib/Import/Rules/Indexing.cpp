@@ -48,7 +48,7 @@ static std::pair<Tensor, Ints> linearizePoints(Tensor x, Tensor indices,
   if (first < 0 || first >= indices.rank() || first + depth > x.rank() ||
       x.shape().take_front(first) != indices.shape().take_front(first))
     refuse("indices of shape {0} do not fit data of shape {1}",
-           text(indices.shape()), text(x.shape()));
+           listText(indices.shape()), listText(x.shape()));
   SmallVector<Tensor> coordinates;
   for (int64_t axis = 0; axis < depth; ++axis)
     coordinates.push_back(indices.at(-1, axis));
@@ -99,7 +99,7 @@ static Tensor importScatterElements(Node &node) {
   Tensor indices = node.stored(1).withRank(x.rank());
   if (indices.shape() != node.stored(2).shape())
     refuse("the indices have shape {0} but the updates {1}",
-           text(indices.shape()), text(node.stored(2).shape()));
+           listText(indices.shape()), listText(node.stored(2).shape()));
   int64_t scattered = x.axis(node.integer("axis", 0));
   SmallVector<Tensor> coordinates;
   for (int64_t axis : axesBetween(0, x.rank()))

@@ -102,7 +102,7 @@ static void takeDiagonals(Term &term) {
       continue;
     if (term.tensor.dim(first) != term.tensor.dim(axis))
       refuse("a diagonal of shape {0} is not square",
-             text(term.tensor.shape()));
+             listText(term.tensor.shape()));
     term.tensor =
         term.tensor.takeAlong(axis, term.tensor.positions(first)).squeeze(axis);
     term.labels.erase(axis, 1);

@@ -19,7 +19,7 @@ static Tensor importReshape(Node &node) {
     *open = 1;
     int64_t others = product(shape);
     if (others == 0 || x.size() % others != 0)
-      refuse("cannot reshape {0} to {1}", text(x.shape()), text(asked));
+      refuse("cannot reshape {0} to {1}", listText(x.shape()), listText(asked));
     *open = x.size() / others;
   }
   return x.reshape(shape);
@@ -44,7 +44,7 @@ static Tensor importSqueeze(Node &node) {
     if (!dropped)
       shape.push_back(x.dim(axis));
     else if (x.dim(axis) != 1)
-      refuse("cannot squeeze axis {0} of shape {1}", axis, text(x.shape()));
+      refuse("cannot squeeze axis {0} of shape {1}", axis, listText(x.shape()));
   }
   return x.reshape(shape);
 }
@@ -103,7 +103,7 @@ static SmallVector<Tensor> split(Tensor x, int64_t axis, Ints sizes) {
     start += size;
   }
   if (start != x.dim(axis))
-    refuse("the parts {0} do not add up to {1}", text(sizes), x.dim(axis));
+    refuse("the parts {0} do not add up to {1}", listText(sizes), x.dim(axis));
   return parts;
 }
 

@@ -16,10 +16,10 @@ struct Window {
     if (rank < 1 || rank > 3 || x.rank() != rank + 2)
       refuse("a kernel of shape {0} does not fit an input of shape {1}: both "
              "need the same one to three spatial axes",
-             text(kernel), text(x.shape()));
+             listText(kernel), listText(x.shape()));
     if (node.has("kernel_shape") && node.integers("kernel_shape") != kernel)
       refuse("kernel_shape is {0} but the weights have {1}",
-             text(node.integers("kernel_shape")), text(kernel));
+             listText(node.integers("kernel_shape")), listText(kernel));
     product(kernel);
     strides = list(node, "strides", rank, 1, 1 << 20);
     dilations = list(node, "dilations", rank, 1, 1 << 20);
@@ -37,7 +37,7 @@ struct Window {
     if (*llvm::min_element(values) < lowest ||
         *llvm::max_element(values) > highest)
       refuse("{0} is {1}, outside the range from {2} to {3}", name,
-             text(values), lowest, highest);
+             listText(values), lowest, highest);
     return values;
   }
 

@@ -1,7 +1,5 @@
 #include "Entry.h"
 
-#include "../FoldConstants.h"
-
 #include "dlc/Dialect/Dialect.h"
 
 using namespace mlir;

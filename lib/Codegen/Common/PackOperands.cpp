@@ -1,6 +1,6 @@
-#include "CPU/Operands.h"
-#include "CPU/Vectors.h"
 #include "Common/Layout.h"
+#include "Common/Operands.h"
+#include "Common/Vectors.h"
 #include "dlc/Codegen/Passes.h"
 
 namespace dlc {
@@ -111,7 +111,7 @@ private:
   }
 
   void transpose(Access &access) {
-    Extents shape(shapedType(access.source).getShape());
+    Extents shape(shapeOf(access.source));
     LinearMap original = LinearMap::identity(shape.size());
     size_t axis = axisWalkedBy(access.map, vectorLoop).value_or(0);
     auto moveToBack = [&](auto &list) {

@@ -1,4 +1,4 @@
-#include "Tensor.h"
+#include "HostTensor.h"
 
 #include "llvm/ADT/APFloat.h"
 #include "llvm/ADT/StringExtras.h"
@@ -43,7 +43,7 @@ char *gather(char *out, const char *in, ArrayRef<int64_t> shape,
 
 } // namespace
 
-Tensor::Tensor(TensorDescription description)
+HostTensor::HostTensor(TensorDescription description)
     : TensorDescription(std::move(description)),
       storage(WritableMemoryBuffer::getNewUninitMemBuffer(
           bytes(), "", Align(DLC_WORKSPACE_ALIGNMENT))) {
@@ -51,30 +51,30 @@ Tensor::Tensor(TensorDescription description)
     reportFatalUsageError("not enough memory for '" + Twine(name) + "'");
 }
 
-Tensor::Tensor(TensorDescription description, const void *source,
-               ArrayRef<int64_t> strides)
-    : Tensor(std::move(description)) {
+HostTensor::HostTensor(TensorDescription description, const void *source,
+                       ArrayRef<int64_t> strides)
+    : HostTensor(std::move(description)) {
   if (bytes())
     gather(data(), static_cast<const char *>(source), shape, strides,
            elementBytes());
 }
 
-Tensor Tensor::join(ArrayRef<Tensor> parts, size_t axis) {
+HostTensor HostTensor::join(ArrayRef<HostTensor> parts, size_t axis) {
   if (parts.size() == 1)
     return parts.front();
   TensorDescription description = parts.front();
   description.shape[axis] *= std::ssize(parts);
-  Tensor whole(description);
+  HostTensor whole(description);
   size_t runs = product_of(ArrayRef(description.shape).take_front(axis));
   size_t runBytes = parts.front().bytes() / runs;
   char *next = whole.data();
   for (size_t run = 0; run < runs; ++run)
-    for (const Tensor &part : parts)
+    for (const HostTensor &part : parts)
       next = std::copy_n(part.data() + run * runBytes, runBytes, next);
   return whole;
 }
 
-double Tensor::at(size_t index) const {
+double HostTensor::at(size_t index) const {
   size_t width = elementBytes();
   uint64_t bits = loadBits(data() + index * width, width);
   if (type == DLC_F32)
@@ -88,7 +88,7 @@ double Tensor::at(size_t index) const {
   return static_cast<double>(bits);
 }
 
-std::string Tensor::format(size_t index) const {
+std::string HostTensor::format(size_t index) const {
   if (floatFormat(type))
     return formatv("{0}", llvm::format("%.7g", at(index)));
   size_t width = elementBytes();
@@ -100,7 +100,7 @@ std::string Tensor::format(size_t index) const {
              : utostr(bits);
 }
 
-std::string Tensor::digest() const {
+std::string HostTensor::digest() const {
   SHA256 hash;
   size_t hashed = 0;
   if (const fltSemantics *floats = floatFormat(type)) {
@@ -121,7 +121,7 @@ std::string Tensor::digest() const {
   return toHex(hash.final(), /*LowerCase=*/true);
 }
 
-void Tensor::fillRandomly(uint64_t seed) {
+void HostTensor::fillRandomly(uint64_t seed) {
   // The standard fixes this engine's output, but not that of a distribution.
   std::mt19937_64 engine(seed ^ xxh3_64bits(name));
   size_t width = elementBytes();

@@ -1,6 +1,6 @@
-// How many elements a CPU's vectors hold for a given nest.
-#ifndef DLC_CODEGEN_CPU_VECTORS_H
-#define DLC_CODEGEN_CPU_VECTORS_H
+// How many elements a target's vectors hold for a given nest.
+#ifndef DLC_CODEGEN_COMMON_VECTORS_H
+#define DLC_CODEGEN_COMMON_VECTORS_H
 
 #include "Common/Nest.h"
 #include "dlc/Codegen/Target.h"
@@ -40,4 +40,4 @@ inline std::optional<Target> findTarget(llvm::StringRef name,
 
 } // namespace dlc::kernel
 
-#endif // DLC_CODEGEN_CPU_VECTORS_H
+#endif // DLC_CODEGEN_COMMON_VECTORS_H

@@ -1,4 +1,4 @@
-#include "dlc/Driver/Manifest.h"
+#include "dlc/Codegen/Manifest.h"
 
 #include "dlc/Support/Error.h"
 #include "llvm/Support/JSON.h"
@@ -10,26 +10,29 @@ namespace dlc {
 static bool fromJSON(const json::Value &value, Launch &launch,
                      json::Path path) {
   json::ObjectMapper object(value, path);
-  return object && object.map("name", launch.result.name) &&
+  return object && object.map("name", launch.name) &&
          object.map("kernel", launch.kernel) &&
          object.map("flops", launch.flops) &&
          object.map("tasks", launch.tasks) && object.map("op", launch.op) &&
-         object.map("type", launch.result.type) &&
-         object.map("shape", launch.result.shape) &&
+         object.map("type", launch.type) && object.map("shape", launch.shape) &&
          object.map("strides", launch.strides) &&
          object.mapOptional("slices", launch.slices) &&
          object.mapOptional("sample_axis", launch.sampleAxis);
 }
 
 static json::Value toJSON(const Launch &launch) {
-  return json::Object{{"name", json::fixUTF8(launch.result.name)},
+  return json::Object{{"name", json::isUTF8(launch.name)
+                                   ? launch.name
+                                   : json::fixUTF8(launch.name)},
                       {"kernel", launch.kernel},
                       {"flops", launch.flops},
                       {"tasks", launch.tasks},
                       {"op", launch.op},
-                      {"type", launch.result.type},
-                      {"shape", launch.result.shape},
-                      {"strides", launch.strides}};
+                      {"type", launch.type},
+                      {"shape", launch.shape},
+                      {"strides", launch.strides},
+                      {"slices", launch.slices},
+                      {"sample_axis", launch.sampleAxis}};
 }
 
 namespace {
@@ -57,10 +60,12 @@ Expected<std::vector<Launch>> readLaunches(StringRef manifest, size_t variant) {
   return std::move(variants[variant].list);
 }
 
-std::string writeManifest(ArrayRef<Launch> launches) {
-  json::Object variant{{"launches", json::Array(launches)}};
-  return formatv("{0}", json::Value(json::Object{
-                            {"variants", json::Array{std::move(variant)}}}));
+std::string writeManifest(ArrayRef<std::vector<Launch>> variants) {
+  json::Array list;
+  for (const std::vector<Launch> &launches : variants)
+    list.push_back(json::Object{{"launches", launches}});
+  return formatv("{0}",
+                 json::Value(json::Object{{"variants", std::move(list)}}));
 }
 
 } // namespace dlc

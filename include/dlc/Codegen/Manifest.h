@@ -1,31 +1,31 @@
 // The kernel launches of a compiled model, as its manifest lists them.
-#ifndef DLC_DRIVER_MANIFEST_H
-#define DLC_DRIVER_MANIFEST_H
+#ifndef DLC_CODEGEN_MANIFEST_H
+#define DLC_CODEGEN_MANIFEST_H
 
-#include "dlc/Execution/Executable.h"
 #include "llvm/Support/Error.h"
 
 namespace dlc {
 
 struct Launch {
-  /// What it writes, under the name of its source node.
-  TensorDescription result;
-  /// In elements.
-  std::vector<int64_t> strides;
+  /// Its source node.
+  std::string name;
+  /// Of what it writes: a dlc_element_type, the shape, and strides in elements.
+  uint64_t type = 0;
+  std::vector<int64_t> shape, strides;
   std::string kernel;
   int64_t flops = 0, tasks = 0;
   /// The position in `@main` of the pinned op that it completes, or -1.
   int64_t op = -1;
-  /// It runs this many times, and `result` is one slice along `sampleAxis`.
+  /// It runs this many times, and `shape` is that of one slice along
+  /// `sampleAxis`.
   int64_t slices = 1, sampleAxis = 0;
 };
 
 llvm::Expected<std::vector<Launch>> readLaunches(llvm::StringRef manifest,
                                                  size_t variant);
 
-/// The manifest of a model with one variant.
-std::string writeManifest(llvm::ArrayRef<Launch> launches);
+std::string writeManifest(llvm::ArrayRef<std::vector<Launch>> variants);
 
 } // namespace dlc
 
-#endif // DLC_DRIVER_MANIFEST_H
+#endif // DLC_CODEGEN_MANIFEST_H

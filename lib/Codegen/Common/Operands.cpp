@@ -1,4 +1,4 @@
-#include "CPU/Operands.h"
+#include "Common/Operands.h"
 
 #include "Common/Layout.h"
 

@@ -1,6 +1,6 @@
 // A named, dense, row-major tensor in this process's memory.
-#ifndef DLC_RUN_TENSOR_H
-#define DLC_RUN_TENSOR_H
+#ifndef DLC_RUN_HOSTTENSOR_H
+#define DLC_RUN_HOSTTENSOR_H
 
 #include "dlc/Execution/Executable.h"
 #include "llvm/ADT/ArrayRef.h"
@@ -8,15 +8,15 @@
 
 namespace dlc {
 
-struct Tensor : TensorDescription {
+struct HostTensor : TensorDescription {
   /// With unset contents.
-  explicit Tensor(TensorDescription description);
+  explicit HostTensor(TensorDescription description);
   /// A dense copy of elements that lie `strides` apart, counted in elements.
-  Tensor(TensorDescription description, const void *source,
-         llvm::ArrayRef<int64_t> strides);
+  HostTensor(TensorDescription description, const void *source,
+             llvm::ArrayRef<int64_t> strides);
 
   /// `parts`, which have one shape, one after the other along `axis`.
-  static Tensor join(llvm::ArrayRef<Tensor> parts, size_t axis);
+  static HostTensor join(llvm::ArrayRef<HostTensor> parts, size_t axis);
 
   char *data() const { return storage->getBufferStart(); }
   size_t elementBytes() const { return runtime::elementType(type).bytes; }
@@ -39,4 +39,4 @@ private:
 
 } // namespace dlc
 
-#endif // DLC_RUN_TENSOR_H
+#endif // DLC_RUN_HOSTTENSOR_H

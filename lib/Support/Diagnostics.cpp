@@ -1,4 +1,4 @@
-#include "Diagnostics.h"
+#include "dlc/Support/Diagnostics.h"
 
 #include "dlc/Support/Error.h"
 
@@ -6,7 +6,8 @@ using namespace mlir;
 
 dlc::FirstError::FirstError(MLIRContext &context)
     : handler(&context, [this](Diagnostic &diagnostic) {
-        if (isSet() || diagnostic.getSeverity() != DiagnosticSeverity::Error)
+        if (!message.empty() ||
+            diagnostic.getSeverity() != DiagnosticSeverity::Error)
           return;
         Location location = diagnostic.getLocation();
         if (auto node = location->findInstanceOf<NameLoc>()) {
@@ -20,7 +21,7 @@ dlc::FirstError::FirstError(MLIRContext &context)
       }) {}
 
 llvm::Error dlc::FirstError::take(llvm::StringRef file) {
-  if (!isSet())
+  if (message.empty())
     message = "internal error: a step failed without a diagnostic";
   if (namesFile || file.empty())
     return userError("{0}", message);

@@ -1,6 +1,6 @@
-#include "CPU/Operands.h"
-#include "CPU/Vectors.h"
 #include "Common/Layout.h"
+#include "Common/Operands.h"
+#include "Common/Vectors.h"
 #include "dlc/Codegen/Passes.h"
 
 namespace dlc {

@@ -1,6 +1,6 @@
 // Turns MLIR's diagnostics into the one message that a user sees.
-#ifndef DLC_DRIVER_DIAGNOSTICS_H
-#define DLC_DRIVER_DIAGNOSTICS_H
+#ifndef DLC_SUPPORT_DIAGNOSTICS_H
+#define DLC_SUPPORT_DIAGNOSTICS_H
 
 #include "mlir/IR/Diagnostics.h"
 #include "llvm/Support/Error.h"
@@ -12,7 +12,6 @@ class FirstError {
 public:
   explicit FirstError(mlir::MLIRContext &context);
 
-  bool isSet() const { return !message.empty(); }
   /// `file` is named unless the diagnostic points into a file itself.
   llvm::Error take(llvm::StringRef file);
 
@@ -24,4 +23,4 @@ private:
 
 } // namespace dlc
 
-#endif // DLC_DRIVER_DIAGNOSTICS_H
+#endif // DLC_SUPPORT_DIAGNOSTICS_H

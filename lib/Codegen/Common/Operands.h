@@ -1,6 +1,6 @@
 // What it takes to read an operand of a nest as whole vectors.
-#ifndef DLC_CODEGEN_CPU_OPERANDS_H
-#define DLC_CODEGEN_CPU_OPERANDS_H
+#ifndef DLC_CODEGEN_COMMON_OPERANDS_H
+#define DLC_CODEGEN_COMMON_OPERANDS_H
 
 #include "Common/Nest.h"
 
@@ -25,4 +25,4 @@ Preparation choosePreparation(NestOp op, const Nest &nest, const Access &access,
 
 } // namespace dlc::kernel
 
-#endif // DLC_CODEGEN_CPU_OPERANDS_H
+#endif // DLC_CODEGEN_COMMON_OPERANDS_H
