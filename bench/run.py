@@ -17,7 +17,7 @@ from estimate import print_estimates
 from report import Result, Row, draw_chart, print_report
 from scaling import print_scaling
 from worker import Worker, alternate
-from workloads import WORKLOADS, Workload
+from workloads import WORKLOADS, Workload, vision
 
 #: Peers round differently, but one that is further off is computing something else.
 AGREEMENT = 1e-2
@@ -89,6 +89,9 @@ def parse_arguments() -> argparse.Namespace:
     groups = [*sorted({workload.group for workload in WORKLOADS}), "scaling", "estimates"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"workloads, or groups of them: {groups}")
+    parser.add_argument(
+        "--torchvision", nargs="+", default=[], metavar="NAME", help="further networks to time"
+    )
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--without", nargs="+", default=[], metavar="PEER")
     parser.add_argument("--chart", type=Path, help="draw the ratios to this file")
@@ -110,17 +113,15 @@ def main() -> None:
         os.environ.pop(name, None)
     os.environ["CI"] = "true"
     peaks = {threads: measure_peak(threads) for threads in options.threads}
-    rows = [
-        row
-        for workload in WORKLOADS
-        if not options.names or {workload.name, workload.group} & set(options.names)
-        for row in measure(workload, options, peaks)
-    ]
+    wants_all = not options.names and not options.torchvision
+    chosen = [each for each in WORKLOADS if wants_all or {each.name, each.group} & {*options.names}]
+    chosen += [vision(name, "further") for name in options.torchvision]
+    rows = [row for workload in chosen for row in measure(workload, options, peaks)]
     if rows:
         print_report(rows, peaks)
-    if not options.names or "scaling" in options.names:
+    if wants_all or "scaling" in options.names:
         print_scaling(options.models)
-    if not options.names or "estimates" in options.names:
+    if wants_all or "estimates" in options.names:
         resnet = next(workload for workload in WORKLOADS if workload.name == "resnet50")
         print("\nResNet-50 on CPUs that are not at hand, by llvm-mca:\n")
         print_estimates(resnet.prepare(options.models) / "model.onnx")

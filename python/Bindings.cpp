@@ -56,55 +56,118 @@ template <typename Function> void withoutGil(Function call) {
 /// Holds the memory of Python's arrays in place.
 class Views {
 public:
-  explicit Views(size_t count) { views.reserve(count); }
+  explicit Views(size_t count) {
+    views.reserve(count);
+    addresses.reserve(count);
+  }
   Views(const Views &) = delete;
   ~Views() {
     for (Py_buffer &view : views)
       PyBuffer_Release(&view);
   }
 
-  void *add(nb::handle array, int flags, const TensorDescription &tensor) {
+  /// Null, with Python's error set, if `array` cannot be viewed so.
+  const Py_buffer *tryAdd(nb::handle array, int flags) {
     Py_buffer view;
     if (PyObject_GetBuffer(array.ptr(), &view, flags))
-      throw nb::python_error();
-    views.push_back(view);
-    if (static_cast<uint64_t>(view.len) != tensor.bytes())
-      throw nb::value_error("an array's size differs from its tensor's");
-    return view.buf;
+      return nullptr;
+    addresses.push_back(view.buf);
+    return &views.emplace_back(view);
   }
+
+  void add(nb::handle array, int flags, const TensorDescription &tensor) {
+    const Py_buffer *view = tryAdd(array, flags);
+    if (!view)
+      throw nb::python_error();
+    if (static_cast<uint64_t>(view->len) != tensor.bytes())
+      throw nb::value_error("an array's size differs from its tensor's");
+  }
+
+  void *const *buffers() const { return addresses.data(); }
 
 private:
   std::vector<Py_buffer> views;
+  std::vector<void *> addresses;
 };
+
+void runInterruptibly(Executable &executable, Call call) {
+  withoutGil([&](PyThreadState *state) {
+    call.isInterrupted = [state] {
+      // Only the main thread handles signals.
+      if (gettid() != getpid())
+        return false;
+      PyEval_RestoreThread(state);
+      bool raised = PyErr_CheckSignals();
+      PyEval_SaveThread();
+      return raised;
+    };
+    return executable.run(call);
+  });
+}
 
 void run(Executable &executable, const nb::list &inputs,
          const nb::list &outputs, uint64_t seed, uint64_t step,
-         uint64_t firstSample, bool handlesSignals) {
+         uint64_t firstSample) {
   const VariantDescription &variant = executable.describe().variants.front();
   if (inputs.size() != variant.inputs.size() ||
       outputs.size() != variant.outputs.size())
     throw nb::value_error("the number of arrays differs from the model's");
   Views views(inputs.size() + outputs.size());
-  std::vector<void *> buffers;
-  buffers.reserve(inputs.size() + outputs.size());
   for (size_t i = 0; i < inputs.size(); ++i)
-    buffers.push_back(views.add(inputs[i], PyBUF_SIMPLE, variant.inputs[i]));
+    views.add(inputs[i], PyBUF_SIMPLE, variant.inputs[i]);
   for (size_t i = 0; i < outputs.size(); ++i)
-    buffers.push_back(
-        views.add(outputs[i], PyBUF_WRITABLE, variant.outputs[i]));
-
-  withoutGil([&](PyThreadState *state) {
-    Call call{0, buffers.data(), seed, step, firstSample};
-    if (handlesSignals)
-      call.isInterrupted = [state] {
-        PyEval_RestoreThread(state);
-        bool raised = PyErr_CheckSignals();
-        PyEval_SaveThread();
-        return raised;
-      };
-    return executable.run(call);
-  });
+    views.add(outputs[i], PyBUF_WRITABLE, variant.outputs[i]);
+  runInterruptibly(executable, {0, views.buffers(), seed, step, firstSample});
 }
+
+/// A call on arrays that need no conversion. In Python, checking for that and
+/// making the outputs would take as long as a small model runs.
+struct DirectCall {
+  /// The output or a tuple of them, or None if an input does not fit as it is.
+  nb::object run(const nb::tuple &inputs) const {
+    const VariantDescription &variant = executable.describe().variants.front();
+    if (inputs.size() != variant.inputs.size())
+      return nb::none();
+    Views views(inputs.size() + variant.outputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i)
+      if (!take(inputs[i], inputTypes[i], variant.inputs[i], views))
+        return nb::none();
+    nb::list outputs;
+    for (size_t i = 0; i < variant.outputs.size(); ++i) {
+      nb::object output =
+          nb::steal(PyObject_CallObject(empty.ptr(), outputTypes[i].ptr()));
+      if (!output.is_valid())
+        throw nb::python_error();
+      views.add(output, PyBUF_WRITABLE, variant.outputs[i]);
+      outputs.append(output);
+    }
+    runInterruptibly(
+        executable, {0, views.buffers(), seed, nb::cast<uint64_t>(nextStep())});
+    return outputs.size() == 1 ? nb::object(outputs[0]) : nb::tuple(outputs);
+  }
+
+  bool take(nb::handle array, nb::handle dtype, const TensorDescription &tensor,
+            Views &views) const {
+    if (!array.type().is(ndarray) || !nb::getattr(array, dtypeName).is(dtype))
+      return false;
+    const Py_buffer *view = views.tryAdd(array, PyBUF_ND);
+    if (!view) {
+      PyErr_Clear();
+      return false;
+    }
+    return std::bit_cast<uintptr_t>(view->buf) % view->itemsize == 0 &&
+           std::ranges::equal(std::span(view->shape, view->ndim), tensor.shape);
+  }
+
+  Executable &executable;
+  /// A dtype for each input, and a shape and a dtype for each output.
+  nb::tuple inputTypes, outputTypes;
+  uint64_t seed;
+  nb::callable nextStep;
+  nb::object ndarray = nb::module_::import_("numpy").attr("ndarray");
+  nb::object empty = nb::module_::import_("numpy").attr("empty");
+  nb::object dtypeName = nb::steal(PyUnicode_InternFromString("dtype"));
+};
 
 /// Holds a tensor that another library lends through DLPack.
 struct DeviceArray {
@@ -215,6 +278,12 @@ NB_MODULE(_runtime, module) {
       .def("memory", describeField<&VariantDescription::memory>)
       .def("run", run)
       .def("enqueue", enqueue);
+
+  nb::class_<DirectCall>(module, "DirectCall")
+      .def(nb::init<Executable &, nb::tuple, nb::tuple, uint64_t,
+                    nb::callable>(),
+           nb::keep_alive<1, 2>())
+      .def("run", &DirectCall::run);
 
   nb::class_<StreamEvent>(module, "StreamEvent")
       .def("done",

@@ -26,6 +26,8 @@ dlc_compiler_library(DlcCodegen
   CPU/KernelBuilder.cpp
   CPU/SkewLayouts.cpp
   CPU/SliceBatches.cpp
+  CPU/SliceLargeTensors.cpp
+  CPU/Slices.cpp
   CPU/TileEmitter.cpp
   CPU/VectorBody.cpp
   CPU/VectorMemory.cpp

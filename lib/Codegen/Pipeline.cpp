@@ -33,8 +33,9 @@ void dlc::buildCodegenPipeline(OpPassManager &passes, StringRef target) {
   graph.addPass(createAssignLayouts({name}));
   graph.addPass(createPackOperands({name}));
   graph.addPass(createFoldCopies());
-  // Both are for a CPU's caches. A GPU needs the whole batch to keep busy.
+  // These are for a CPU's caches. A GPU needs the whole batch to keep busy.
   if (!isGpu) {
+    graph.addPass(createSliceLargeTensors());
     graph.addPass(createSliceBatches());
     graph.addPass(createSkewLayouts());
   }

@@ -84,11 +84,24 @@ static Scalar expm1OfReduced(Scalar r) {
   return fma(r * r, polynomial(r, formatOf(r).expTail), r);
 }
 
-/// For an `x` within the format's bounds for exp.
-static Scalar expInRange(Scalar x) {
+static Scalar expOfReduced(Scalar r) {
+  return fma(fma(polynomial(r, formatOf(r).expTail), r, 1), r, 1);
+}
+
+/// 2^n, given n plus the format's bias in the low bits.
+static Scalar powerOfTwo(const Reduced &reduced) {
+  return (reduced.biased << formatOf(reduced.r).fractionBits)
+      .bitcast(reduced.r.type());
+}
+
+/// Scaling by 2 to this power keeps every 2^n of a function a normal number.
+constexpr int kHeadroom = 60;
+
+Scalar dlc::exp(Scalar x) {
   const Format &format = formatOf(x);
-  auto [biased, r] = reduceByLn2(x, 2 * format.bias);
-  Scalar power = fma(fma(polynomial(r, format.expTail), r, 1), r, 1);
+  auto [biased, r] = reduceByLn2(
+      atMost(atLeast(x, format.expLowest), format.expHighest), 2 * format.bias);
+  Scalar power = expOfReduced(r);
   // 2^n may not be a normal number, but both of its halves are.
   Scalar half = (biased >> 1) << format.fractionBits;
   Scalar rest = (biased << format.fractionBits) - half;
@@ -96,12 +109,11 @@ static Scalar expInRange(Scalar x) {
 }
 
 Scalar dlc::expOfNonPositive(Scalar x) {
-  return expInRange(atLeast(x, formatOf(x).expLowest));
-}
-
-Scalar dlc::exp(Scalar x) {
   const Format &format = formatOf(x);
-  return expInRange(atMost(atLeast(x, format.expLowest), format.expHighest));
+  Reduced reduced =
+      reduceByLn2(atLeast(x, format.expLowest), format.bias + kHeadroom);
+  return expOfReduced(reduced.r) * powerOfTwo(reduced) *
+         std::ldexp(1.0, -kHeadroom);
 }
 
 /// Past this magnitude, 1 and exp(x) no longer affect each other's sum.
@@ -110,18 +122,18 @@ constexpr double kSaturation = 40;
 Scalar dlc::expm1(Scalar x) {
   const Format &format = formatOf(x);
   // Half the result is computed, because 2^n itself may overflow.
-  auto [biased, r] = reduceByLn2(
+  Reduced reduced = reduceByLn2(
       atMost(atLeast(x, -kSaturation), format.expHighest), format.bias - 1);
-  Scalar scale = (biased << format.fractionBits).bitcast(x.type());
-  Scalar result = fma(scale, expm1OfReduced(r), scale - 0.5) * 2;
+  Scalar scale = powerOfTwo(reduced);
+  Scalar result = fma(scale, expm1OfReduced(reduced.r), scale - 0.5) * 2;
   return select(abs(x) < format.epsilon() / 4, x, result);
 }
 
 Scalar dlc::tanh(Scalar x) {
-  const Format &format = formatOf(x);
-  auto [biased, r] = reduceByLn2(atMost(abs(x) * 2, kSaturation), format.bias);
-  Scalar scale = (biased << format.fractionBits).bitcast(x.type());
-  Scalar tail = expm1OfReduced(r);
+  Reduced reduced =
+      reduceByLn2(atMost(abs(x) * 2, kSaturation), formatOf(x).bias);
+  Scalar scale = powerOfTwo(reduced);
+  Scalar tail = expm1OfReduced(reduced.r);
   // Above one half, the distance from 1 is the smaller number to round.
   Scalar large = abs(x) > 0.55;
   Scalar ratio = select(large, 2, fma(scale, tail, scale - 1)) /
@@ -129,9 +141,14 @@ Scalar dlc::tanh(Scalar x) {
   return copySign(select(large, 1 - ratio, ratio), x);
 }
 
+/// 1 / (1 + exp(-x)), with both sides scaled down so that exp cannot overflow.
 Scalar dlc::sigmoid(Scalar x) {
-  Scalar small = expOfNonPositive(-abs(x));
-  return select(x < 0, small, 1) / (small + 1);
+  const Format &format = formatOf(x);
+  Reduced reduced =
+      reduceByLn2(atMost(atLeast(0 - x, -kSaturation), -format.expLowest),
+                  format.bias - kHeadroom);
+  double one = std::ldexp(1.0, -kHeadroom);
+  return one / fma(expOfReduced(reduced.r), powerOfTwo(reduced), one);
 }
 
 /// log(x) + twos ln 2 + correction, for a positive normal x. Either addend may

@@ -10,30 +10,26 @@ from typing import Any
 import numpy as np
 
 from . import _runtime
-from ._arrays import Array, address_of, as_input, borrow, dtype_named, is_on_gpu
+from ._arrays import Array, as_input, borrow, dtype_named, is_on_gpu
 from ._compiler import Compilation, Source, hold
 from ._errors import Error, whole_number
-from ._events import Event, StreamEvent, ThreadEvent
+from ._events import Event, ThreadEvent
+from ._program import Program, open_session
 
 #: Each fed input's name and shape, in the model's order. One that decides shapes is there
 #: a second time, with its elements as text.
 Shapes = tuple[tuple[str, tuple[int, ...] | str], ...]
-
-#: Whether new models poison and guard their buffers and shuffle their tasks. Tests set it.
-checked = False
 
 _MAX_DECIDING_ELEMENTS = 64
 #: How both CUDA and DLPack name the legacy default stream.
 _DEFAULT_STREAM = 1
 
 _forks = 0
-_main_thread = threading.main_thread().ident
 
 
 def _after_fork() -> None:
-    global _forks, _main_thread
+    global _forks
     _forks += 1
-    _main_thread = threading.get_ident()
 
 
 os.register_at_fork(after_in_child=_after_fork)
@@ -55,70 +51,6 @@ def _binding_flag(name: str, bound: tuple[int, ...] | str) -> str:
     return f"--shape={name}={'x'.join(map(str, bound))}"
 
 
-class Variant:
-    """The model at one set of shapes."""
-
-    def __init__(self, session: _runtime.Session, compilation: Compilation) -> None:
-        # It may own temporary files, which a restarted server needs again.
-        self._compilation = compilation
-        self.executable = session.open(compilation.model, compilation.weights, compilation.server)
-        self._inputs = [name for name, _, _ in self.executable.inputs()]
-        self._input_types = [
-            (tuple(shape), dtype_named(dtype)) for _, dtype, shape in self.executable.inputs()
-        ]
-        self._outputs = [
-            (tuple(shape), dtype_named(dtype)) for _, dtype, shape in self.executable.outputs()
-        ]
-
-    def run(
-        self, feeds: Mapping[str, Array], seed: int, step: int, first_sample: int
-    ) -> list[Array]:
-        return self.run_in_order([feeds[name] for name in self._inputs], seed, step, first_sample)
-
-    def takes_as_they_are(self, inputs: Sequence[Any]) -> bool:
-        if len(inputs) != len(self._input_types):
-            return False
-        for x, expected in zip(inputs, self._input_types):  # noqa: B905
-            if type(x) is not np.ndarray or (x.shape, x.dtype) != expected or not x.flags.carray:
-                return False
-        return True
-
-    def run_in_order(
-        self, inputs: list[Array], seed: int, step: int, first_sample: int
-    ) -> list[Array]:
-        outputs = [np.empty(shape, dtype) for shape, dtype in self._outputs]
-        handles_signals = threading.get_ident() == _main_thread
-        self.executable.run(inputs, outputs, seed, step, first_sample, handles_signals)
-        return outputs
-
-    def enqueue(
-        self,
-        feeds: Mapping[str, Any],
-        out: Mapping[str, Any],
-        seed: int,
-        step: int,
-        device: int,
-        stream: int,
-    ) -> Event:
-        buffers = [feeds[name] for name in self._inputs]
-        outputs = {}
-        for (name, _, _), (shape, dtype) in zip(
-            self.executable.outputs(), self._outputs, strict=True
-        ):
-            if name not in out:
-                outputs[name] = buffer = np.empty(shape, dtype)
-                buffers.append(buffer)
-                continue
-            outputs[name] = out[name]
-            buffers.append(borrow(f"output '{name}'", out[name], dtype, device, stream))
-            if buffers[-1].shape != shape:
-                raise Error(
-                    f"output '{name}' has shape {buffers[-1].shape}, but the model has {shape}"
-                )
-        pending = self.executable.enqueue(list(map(address_of, buffers)), seed, step, stream)
-        return StreamEvent(pending, outputs, buffers)
-
-
 class Model:
     """What `dlc.compile` returns. Any number of threads may call it at once."""
 
@@ -134,7 +66,6 @@ class Model:
         conv_algorithm: str = "auto",
         memory_limit: int | None = None,
         device: int | None = None,
-        _flags: Sequence[str] = (),
     ) -> None:
         if conv_algorithm not in ("auto", "direct"):
             raise Error(f"conv_algorithm is {conv_algorithm!r}, but must be 'auto' or 'direct'")
@@ -144,16 +75,11 @@ class Model:
         if device is not None and not target.startswith("sm_"):
             raise Error(f"device chooses a GPU, but the target is {target}")
         self._device = 0 if device is None else whole_number("device", device, 0, 2**31 - 1)
-        self._session = _runtime.Session(
-            0 if threads is None else whole_number("threads", threads, 1, _runtime.MAX_THREADS),
-            checked,
-            0 if memory_limit is None else whole_number("memory_limit", memory_limit, 1),
-            self._device,
-        )
+        self._session = open_session(threads, memory_limit, self._device)
         self._source = hold(source)
-        self._flags = [f"--target={target}", f"--conv-algorithm={conv_algorithm}", *_flags]
+        self._flags = [f"--target={target}", f"--conv-algorithm={conv_algorithm}"]
         self._steps = itertools.count()
-        self._variants: dict[Shapes, Variant] = {}
+        self._variants: dict[Shapes, Program] = {}
         # One lock for each process: a fork can leave the parent's held for ever.
         self._compile_locks: dict[int, threading.Lock] = {}
         # Likewise, a fork leaves the parent's thread behind.
@@ -167,11 +93,12 @@ class Model:
         }
         self._deciders = {each["name"] for each in first.inputs if each["decides_shapes"]}
         self._output_names = tuple(first.outputs)
-        self._latest: Variant | None = None
+        self._latest: Program | None = None
+        self._direct: _runtime.DirectCall | None = None
         if first.is_compiled:
-            self._latest = Variant(self._session, first)
-            inputs = self._latest.executable.inputs()
-            self._variants[tuple((name, tuple(shape)) for name, _, shape in inputs)] = self._latest
+            program = Program(self._session, first)
+            self._variants[tuple((name, shape) for name, shape, _ in program.inputs)] = program
+            self._make_latest(program)
 
     @property
     def input_names(self) -> tuple[str, ...]:
@@ -192,14 +119,11 @@ class Model:
 
     def __call__(self, *inputs: Any, step: int | None = None) -> Any:
         """Takes the inputs in order, and returns the output, or a tuple if there are several."""
+        if step is None and self._direct and (result := self._direct.run(inputs)) is not None:
+            return result
         if len(inputs) != len(self._required):
             raise Error(f"the model takes {self._listed_inputs()}, but got {len(inputs)} inputs")
-        # Binding names and shapes anew would take as long as a small model does.
-        latest = None if self._deciders else self._latest
-        if step is None and latest is not None and latest.takes_as_they_are(inputs):
-            outputs = latest.run_in_order(list(inputs), self._seed, next(self._steps), 0)
-        else:
-            outputs = self._run(dict(zip(self._required, inputs, strict=True)), step)
+        outputs = self._run(dict(zip(self._required, inputs, strict=True)), step)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def submit(
@@ -220,7 +144,7 @@ class Model:
             variant, arrays, taken = self._bind(feeds, step, as_input)
 
             def run() -> dict[str, Array]:
-                outputs = variant.run(arrays, self._seed, taken, 0)
+                outputs = variant.run(arrays, self._seed, taken)
                 return dict(zip(self._output_names, outputs, strict=True))
 
             worker = self._workers.setdefault(_forks, ThreadPoolExecutor(1, "dlc-submit"))
@@ -247,7 +171,7 @@ class Model:
         `shapes` names the shapes of the inputs; by default they are those of the latest run.
         """
         if shapes is None and self._latest is not None:
-            return self._latest.executable.memory()
+            return self._latest.memory()
         given = {name: shape for name, shape in self._required.items() if shape is not None}
         given.update(shapes or {})
         self._check_names(given, "has a symbolic shape, so memory_report needs it in `shapes`")
@@ -256,20 +180,29 @@ class Model:
             for name in self._dtypes
             if name in given
         )
-        return self._variant(key).executable.memory()
+        return self._variant(key).memory()
 
-    def _run(
-        self, feeds: Mapping[str, Any], step: int | None, first_sample: int = 0
-    ) -> list[Array]:
+    def _run(self, feeds: Mapping[str, Any], step: int | None) -> list[Array]:
         variant, arrays, step = self._bind(feeds, step, as_input)
-        return variant.run(arrays, self._seed, step, first_sample)
+        return variant.run(arrays, self._seed, step)
+
+    def _make_latest(self, variant: Program) -> None:
+        takes_the_required = [name for name, _, _ in variant.inputs] == list(self._required)
+        self._latest, self._direct = (
+            variant,
+            (
+                variant.direct_call(self._seed, self._steps.__next__)
+                if takes_the_required and not self._deciders
+                else None
+            ),
+        )
 
     def _bind(
         self,
         feeds: Mapping[str, Any],
         step: int | None,
         convert: Callable[[str, Any, np.dtype[Any]], Any],
-    ) -> tuple[Variant, dict[str, Any], int]:
+    ) -> tuple[Program, dict[str, Any], int]:
         if type(feeds) is not dict and not isinstance(feeds, Mapping):
             raise Error(f"the feeds must be a dict by input name, not {type(feeds).__name__}")
         if feeds.keys() != self._required.keys():
@@ -282,7 +215,8 @@ class Model:
                 shapes.append((name, array.shape))
                 if name in self._deciders:
                     shapes.append((name, _elements_as_text(name, array)))
-        self._latest = variant = self._variant(tuple(shapes))
+        if (variant := self._variant(tuple(shapes))) is not self._latest:
+            self._make_latest(variant)
         step = next(self._steps) if step is None else whole_number("step", step)
         return variant, arrays, step
 
@@ -297,7 +231,7 @@ class Model:
             if name not in given:
                 raise Error(f"input '{name}' {if_missing}")
 
-    def _variant(self, shapes: Shapes) -> Variant:
+    def _variant(self, shapes: Shapes) -> Program:
         if variant := self._variants.get(shapes):
             return variant
         with self._compile_locks.setdefault(_forks, threading.Lock()):
@@ -306,7 +240,7 @@ class Model:
                 compilation = Compilation(self._source, [*self._flags, *flags])
                 if compilation.digest != self._digest:
                     raise Error(f"{self._source} has changed since dlc.compile read it")
-                self._variants[shapes] = Variant(self._session, compilation)
+                self._variants[shapes] = Program(self._session, compilation)
             return self._variants[shapes]
 
 

@@ -1,31 +1,55 @@
-"""A graph of fixed shapes that writes into arrays of the caller's."""
+"""A graph that is compiled at one set of shapes, and ready to run."""
 
-import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
-from . import _model, _runtime
-from ._arrays import Array, dtype_named
+import numpy as np
+
+from . import _runtime
+from ._arrays import Array, address_of, borrow, dtype_named
 from ._compiler import Compilation, InMemory
-from ._errors import whole_number
+from ._errors import Error, whole_number
+from ._events import Event, StreamEvent
+
+#: Whether new sessions poison and guard their buffers and shuffle their tasks. Tests set it.
+checked = False
 
 
-def open_session(threads: int | None) -> _runtime.Session:
-    count = 0 if threads is None else whole_number("threads", threads, 1, _runtime.MAX_THREADS)
-    return _runtime.Session(count, _model.checked, 0, 0)
+def open_session(
+    threads: int | None, memory_limit: int | None = None, device: int = 0
+) -> _runtime.Session:
+    return _runtime.Session(
+        0 if threads is None else whole_number("threads", threads, 1, _runtime.MAX_THREADS),
+        checked,
+        0 if memory_limit is None else whole_number("memory_limit", memory_limit, 1),
+        device,
+    )
 
 
 class Program:
-    def __init__(self, session: _runtime.Session, graph: str, flags: list[str]) -> None:
-        compilation = Compilation(InMemory(graph.encode(), "graph.mlir"), flags)
-        self._variant = _model.Variant(session, compilation)
-        executable = self._variant.executable
-        self._inputs = [name for name, _, _ in executable.inputs()]
-        #: The shape and type of each output, by name.
-        self.outputs = {
-            name: (tuple(shape), dtype_named(dtype)) for name, dtype, shape in executable.outputs()
-        }
+    def __init__(self, session: _runtime.Session, compilation: Compilation) -> None:
+        # It may own temporary files, which a restarted server needs again.
+        self._compilation = compilation
+        self._executable = session.open(compilation.model, compilation.weights, compilation.server)
+        #: The name, shape and type of each tensor, in the graph's order.
+        self.inputs, self.outputs = (
+            [(name, tuple(shape), dtype_named(dtype)) for name, dtype, shape in tensors]
+            for tensors in (self._executable.inputs(), self._executable.outputs())
+        )
 
-    def run(
+    @classmethod
+    def of_graph(cls, session: _runtime.Session, graph: str, flags: list[str]) -> "Program":
+        return cls(session, Compilation(InMemory(graph.encode(), "graph.mlir"), flags))
+
+    def memory(self) -> dict[str, int]:
+        return self._executable.memory()
+
+    def run(self, feeds: Mapping[str, Array], seed: int, step: int) -> list[Array]:
+        outputs = [np.empty(shape, dtype) for _, shape, dtype in self.outputs]
+        self._executable.run([feeds[name] for name, _, _ in self.inputs], outputs, seed, step, 0)
+        return outputs
+
+    def run_into(
         self,
         inputs: Mapping[str, Array],
         outputs: Mapping[str, Array],
@@ -34,11 +58,40 @@ class Program:
         first_sample: int = 0,
     ) -> None:
         """Takes from each mapping the arrays that the graph names."""
-        self._variant.executable.run(
-            [inputs[name] for name in self._inputs],
-            [outputs[name] for name in self.outputs],
+        self._executable.run(
+            [inputs[name] for name, _, _ in self.inputs],
+            [outputs[name] for name, _, _ in self.outputs],
             seed,
             step,
             first_sample,
-            threading.current_thread() is threading.main_thread(),
         )
+
+    def direct_call(self, seed: int, next_step: Callable[[], int]) -> _runtime.DirectCall:
+        inputs = tuple(dtype for _, _, dtype in self.inputs)
+        outputs = tuple((shape, dtype) for _, shape, dtype in self.outputs)
+        return _runtime.DirectCall(self._executable, inputs, outputs, seed, next_step)
+
+    def enqueue(
+        self,
+        feeds: Mapping[str, Any],
+        out: Mapping[str, Any],
+        seed: int,
+        step: int,
+        device: int,
+        stream: int,
+    ) -> Event:
+        buffers = [feeds[name] for name, _, _ in self.inputs]
+        outputs = {}
+        for name, shape, dtype in self.outputs:
+            if name not in out:
+                outputs[name] = buffer = np.empty(shape, dtype)
+                buffers.append(buffer)
+                continue
+            outputs[name] = out[name]
+            buffers.append(borrow(f"output '{name}'", out[name], dtype, device, stream))
+            if buffers[-1].shape != shape:
+                raise Error(
+                    f"output '{name}' has shape {buffers[-1].shape}, but the model has {shape}"
+                )
+        pending = self._executable.enqueue(list(map(address_of, buffers)), seed, step, stream)
+        return StreamEvent(pending, outputs, buffers)

@@ -1,5 +1,7 @@
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 VERSION: str
@@ -26,12 +28,23 @@ class Executable:
         seed: int,
         step: int,
         first_sample: int,
-        handles_signals: bool,
         /,
     ) -> None: ...
     def enqueue(
         self, addresses: list[int], seed: int, step: int, stream: int, /
     ) -> StreamEvent: ...
+
+class DirectCall:
+    def __init__(
+        self,
+        executable: Executable,
+        input_types: tuple[np.dtype[Any], ...],
+        output_types: tuple[tuple[tuple[int, ...], np.dtype[Any]], ...],
+        seed: int,
+        next_step: Callable[[], int],
+        /,
+    ) -> None: ...
+    def run(self, inputs: tuple[Any, ...], /) -> Any: ...
 
 class Session:
     def __init__(self, threads: int, checked: bool, memory_limit: int, device: int, /) -> None: ...

@@ -82,5 +82,5 @@ class StepGraphs:
         )
         if passes not in self._programs:
             graph = self._transform(passes)
-            self._programs[passes] = Program(self._session, graph, self._flags)
+            self._programs[passes] = Program.of_graph(self._session, graph, self._flags)
         return self._programs[passes]

@@ -172,9 +172,9 @@ class Trainer:
             program = graphs.program(tree.first_piece, options, "update")
             inputs |= self._sum_in_pieces(tree, graphs, options, inputs, batch)
         result = np.empty((), dtype)
-        program.run(inputs, self._spare | {"loss": result}, self._seed, self._step_count)
+        program.run_into(inputs, self._spare | {"loss": result}, self._seed, self._step_count)
 
-        written = [name for name in program.outputs if name != "loss"]
+        written = [name for name, _, _ in program.outputs if name != "loss"]
         state = self._state | {name.removeprefix("new."): self._spare[name] for name in written}
         spare = self._spare | {name: self._state[name.removeprefix("new.")] for name in written}
         self._state, self._spare, self._step_count = state, spare, self._step_count + 1
@@ -230,7 +230,7 @@ class Trainer:
         # All sums of a piece lie in one buffer, which is one message.
         adder = graphs.program(tree.first_piece, options, "merge")
         places, size = {}, 0
-        for name, (shape, dtype) in adder.outputs.items():
+        for name, shape, dtype in adder.outputs:
             places[name.removeprefix("new.")] = (shape, dtype, size)
             size += -(-math.prod(shape) * dtype.itemsize // 64) * 64
 
@@ -243,14 +243,14 @@ class Trainer:
         def compute(first: int, count: int) -> Array:
             sums = np.empty(size, np.uint8)
             piece = {name: array[first : first + count] for name, array in batch.items()}
-            graphs.program(count, options, "sums").run(
+            graphs.program(count, options, "sums").run_into(
                 inputs | piece, views(sums, "new."), self._seed, self._step_count, first
             )
             return sums
 
         def merge(left: Array, right: Array) -> Array:
             sums = np.empty(size, np.uint8)
-            adder.run(views(left) | views(right, "more."), views(sums, "new."), 0, 0)
+            adder.run_into(views(left) | views(right, "more."), views(sums, "new."), 0, 0)
             return sums
 
         return views(tree.total(compute, merge, size, self._comm))

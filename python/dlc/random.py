@@ -49,7 +49,7 @@ def _program(
                   {body}
                   return %y : {result}
                 }}"""
-    return Program(_session(threads), graph, [f"--target={target}"])
+    return Program.of_graph(_session(threads), graph, [f"--target={target}"])
 
 
 def _draw(
@@ -73,7 +73,7 @@ def _draw(
     for run in _RUNS:
         while len(blocks) - done >= run:
             program = _program(kind, dtype, run, target, threads)
-            program.run(inputs, {"y": blocks[done : done + run]}, seed, stream, first + done)
+            program.run_into(inputs, {"y": blocks[done : done + run]}, seed, stream, first + done)
             done += run
     return blocks.reshape(-1)[skipped : skipped + count].reshape(extents)
 

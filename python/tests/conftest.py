@@ -13,7 +13,7 @@ from cases import bits, graph_of, sve_cpu
 
 import dlc
 import dlc._compiler
-import dlc._model
+import dlc._program
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -29,14 +29,14 @@ def _environment():
         patch.setenv("PYTHONPATH", str(Path(dlc.__file__).parents[1]), prepend=os.pathsep)
         patch.setenv("LD_LIBRARY_PATH", str(cuda_driver.FOLDER), prepend=os.pathsep)
         patch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-        patch.setattr(dlc._model, "checked", True)
+        patch.setattr(dlc._program, "checked", True)
         yield
 
 
 @pytest.fixture
 def unchecked(monkeypatch):
     """Runs as users do: for a test of memory, or of tensors too large to copy."""
-    monkeypatch.setattr(dlc._model, "checked", False)
+    monkeypatch.setattr(dlc._program, "checked", False)
 
 
 #: Where compiled code must give the reference's bits: a target, and its environment.

@@ -59,18 +59,23 @@ HostTensor::HostTensor(TensorDescription description, const void *source,
            elementBytes());
 }
 
-HostTensor HostTensor::join(ArrayRef<HostTensor> parts, size_t axis) {
+HostTensor HostTensor::join(ArrayRef<HostTensor> parts, size_t axis,
+                            int64_t step) {
   if (parts.size() == 1)
     return parts.front();
   TensorDescription description = parts.front();
-  description.shape[axis] *= std::ssize(parts);
+  int64_t extent = description.shape[axis];
+  step = step == 0 ? extent : step;
+  description.shape[axis] += step * (std::ssize(parts) - 1);
   HostTensor whole(description);
   size_t runs = product_of(ArrayRef(description.shape).take_front(axis));
   size_t runBytes = parts.front().bytes() / runs;
   char *next = whole.data();
   for (size_t run = 0; run < runs; ++run)
     for (const HostTensor &part : parts)
-      next = std::copy_n(part.data() + run * runBytes, runBytes, next);
+      next = std::copy_n(
+          part.data() + run * runBytes,
+          &part == &parts.back() ? runBytes : runBytes / extent * step, next);
   return whole;
 }
 

@@ -15,8 +15,10 @@ struct HostTensor : TensorDescription {
   HostTensor(TensorDescription description, const void *source,
              llvm::ArrayRef<int64_t> strides);
 
-  /// `parts`, which have one shape, one after the other along `axis`.
-  static HostTensor join(llvm::ArrayRef<HostTensor> parts, size_t axis);
+  /// `parts`, which have one shape, starting `step` apart along `axis`. With a
+  /// step of 0, each starts where the last ends.
+  static HostTensor join(llvm::ArrayRef<HostTensor> parts, size_t axis,
+                         int64_t step);
 
   char *data() const { return storage->getBufferStart(); }
   size_t elementBytes() const { return runtime::elementType(type).bytes; }

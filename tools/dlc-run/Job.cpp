@@ -237,7 +237,7 @@ Error Job::runAndObserve(const ValueListener &onValue) {
         launch.strides);
     if (std::ssize(slices[index]) == launch.slices)
       onValue(launch.op, HostTensor::join(std::exchange(slices[index], {}),
-                                          launch.sampleAxis));
+                                          launch.sliceAxis, launch.sliceStep));
   };
   return run({.observe = observe, .observedBytes = bytes});
 }

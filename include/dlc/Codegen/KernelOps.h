@@ -20,9 +20,9 @@ constexpr llvm::StringLiteral kLayoutAttr = "dlck.layout";
 constexpr llvm::StringLiteral kSkewAttr = "dlck.skew";
 /// The position of the pinned op whose value a nest or launch computes.
 constexpr llvm::StringLiteral kPinnedOpAttr = "dlck.pinned_op";
-/// On the ops of a group: a SlicesAttr, and the axis of the result's samples.
+/// On the ops of a group: a SlicesAttr, and the sliced axis of the result.
 constexpr llvm::StringLiteral kSlicesAttr = "dlck.slices";
-constexpr llvm::StringLiteral kSampleAxisAttr = "dlck.sample_axis";
+constexpr llvm::StringLiteral kSliceAxisAttr = "dlck.slice_axis";
 /// On the planned entry: how many of its buffers are inputs.
 constexpr llvm::StringLiteral kInputCountAttr = "dlck.input_count";
 /// On a kernel's module. Kernels with equal digests are equal.

@@ -35,6 +35,8 @@ def Dlck_TilesAttr : AttrDef<Dlck_Dialect, "Tiles"> {
       reads a matrix that is used once in the order of its memory.
     - `bands` is `rows`, but visits a block of rows at every point of the other
       loops before the next block, for a copy whose source runs along those.
+    - `strips` is `rows`, but finishes a block of columns before the next, so
+      that threads share out the columns.
   }];
   let parameters = (ins "int64_t":$rows, "int64_t":$vectors,
                         "int64_t":$row_loops, "int64_t":$row_block,
@@ -45,8 +47,11 @@ def Dlck_TilesAttr : AttrDef<Dlck_Dialect, "Tiles"> {
 
 def Dlck_SlicesAttr : AttrDef<Dlck_Dialect, "Slices"> {
   let mnemonic = "slices";
-  let summary = "Marks neighbouring ops that run once for each slice of a batch";
-  let parameters = (ins "int64_t":$group, "int64_t":$count);
+  let summary = "Marks neighbouring ops that run once for each slice of an axis";
+  let description = [{
+    The `count` slices start `step` elements apart, and may overlap.
+  }];
+  let parameters = (ins "int64_t":$group, "int64_t":$step, "int64_t":$count);
   let assemblyFormat = "`<` struct(params) `>`";
 }
 
@@ -121,7 +126,7 @@ class Dlck_SliceBoundaryOp<string mnemonic> : Dlck_Op<mnemonic, [Pure]> {
 }
 
 def Dlck_SliceOp : Dlck_SliceBoundaryOp<"slice"> {
-  let summary = "The samples of a tensor that its group is working on";
+  let summary = "The part of a tensor that its group is working on";
   let description = [{ It copies nothing. }];
 }
 
@@ -160,7 +165,7 @@ def Dlck_ViewOp : Dlck_Op<"view", [Pure]> {
   let summary = "A tensor's place in a buffer";
   let description = [{
     The first element is `offset` bytes into `base`, and moves on by `step`
-    bytes with each slice of a batch.
+    bytes with each slice.
   }];
   let arguments = (ins AnyMemRef:$base, I64Attr:$offset,
                        DefaultValuedAttr<I64Attr, "0">:$step);

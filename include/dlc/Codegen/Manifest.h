@@ -17,8 +17,10 @@ struct Launch {
   /// The position in `@main` of the pinned op that it completes, or -1.
   int64_t op = -1;
   /// It runs this many times, and `shape` is that of one slice along
-  /// `sampleAxis`.
-  int64_t slices = 1, sampleAxis = 0;
+  /// `sliceAxis`.
+  int64_t slices = 1, sliceAxis = 0;
+  /// How far apart the slices start; 0 if each starts where the last ends.
+  int64_t sliceStep = 0;
 };
 
 llvm::Expected<std::vector<Launch>> readLaunches(llvm::StringRef manifest,

@@ -63,6 +63,15 @@ def FoldCopies : CodegenPass<"dlc-fold-copies"> {
   let description = [{ Only packing copies, not those the graph asks for. }];
 }
 
+def SliceLargeTensors : CodegenPass<"dlc-slice-large-tensors"> {
+  let summary = "Compute attention scores and the like a block at a time";
+  let description = [{
+    Needs layouts. Finds a large product that the next few ops make small again,
+    and runs them all on some heads or rows at a time, so that the product is
+    never stored whole.
+  }];
+}
+
 def SliceBatches : CodegenPass<"dlc-slice-batches"> {
   let summary = "Run layers on a few samples at a time";
   let description = [{

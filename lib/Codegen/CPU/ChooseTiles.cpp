@@ -28,7 +28,9 @@ constexpr int64_t kTasksPerKernel = 64;
 /// Less work than this is done before another thread has fetched its operands.
 constexpr int64_t kMinSharedWork = int64_t{1} << 16;
 /// Hardware prefetchers follow a few streams, each within a page.
-constexpr int64_t kPageBytes = 4096, kSlabTerms = 8, kBandRows = 16;
+constexpr int64_t kPageBytes = 4096, kSlabTerms = 8, kSlabPages = 4,
+                  kBandRows = 16;
+constexpr int64_t kFewRows = 64, kStripColumns = 64;
 
 /// The size, a multiple of `step`, that cuts `count` into even blocks of about
 /// `limit` at most.
@@ -52,6 +54,10 @@ public:
       tileOuterProduct();
     else
       tileStreams();
+    if (sweep == Sweep::Rows && followsSplitColumns()) {
+      sweep = Sweep::Strips;
+      maxColumns = kStripColumns;
+    }
     chooseBlocks();
     int64_t unitWork =
         vectorWork() * std::min(rowBlock, rowCount()) *
@@ -100,12 +106,27 @@ private:
            });
   }
 
+  bool isWide() const {
+    return model.inputs.size() > 8 || model.stores.size() > 4;
+  }
+
+  /// Threads share out the columns of a product with few rows. What reads it
+  /// should do the same, and so find its data in its own core's cache.
+  bool followsSplitColumns() {
+    int64_t points = model.pointsOf(model.outerLoops(/*rowLoopCount=*/0));
+    return !isOuterProduct() && !isWide() && points > 1 && points <= kFewRows &&
+           model.columns() >= 4 * kStripColumns;
+  }
+
   void tileMap() {
     // Long chains of arithmetic need other vectors to overlap with. A body with
     // many values has that within itself, and no registers to spare.
     int64_t size = countArithmetic(op.getBody());
-    bool isWide = model.inputs.size() > 8 || model.stores.size() > 4;
-    vectors = std::min<int64_t>(isWide ? 1 : size <= 64 ? 4 : 2, columnVectors);
+
+    vectors = std::min<int64_t>(isWide()     ? 1
+                                : size <= 64 ? 4
+                                             : 2,
+                                columnVectors);
     if (isPacking()) {
       rowLoops = 1;
       sweep = Sweep::Bands;
@@ -196,7 +217,10 @@ private:
     int64_t width = vectors * lanes.most;
     if (sweep == Sweep::Slabs) {
       rowBlock = rows;
-      columnBlock = evenBlock(model.columns(), kPageBytes / termBytes(), width);
+      // If parts of the sum make the tasks, each can read whole rows.
+      int64_t pages = model.partBlocks != 0 ? kSlabPages : 1;
+      columnBlock =
+          evenBlock(model.columns(), pages * kPageBytes / termBytes(), width);
       return;
     }
     if (sweep == Sweep::Bands) {
@@ -227,7 +251,8 @@ private:
 
   int64_t unroll() {
     if (sweep == Sweep::Slabs)
-      return kSlabTerms;
+      return columnBlock * termBytes() > 2 * kPageBytes ? kSlabTerms / 2
+                                                        : kSlabTerms;
     return countArithmetic(op.getTerm()) * rows * vectors > 32 ? 1 : 4;
   }
 

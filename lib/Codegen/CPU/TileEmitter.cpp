@@ -324,6 +324,35 @@ void TileEmitter::finish(const Tile &tile, const Values &sums) {
       });
 }
 
+/// What the body reads and writes is often in another core's cache, or in none.
+/// The hardware fetches too little ahead for rows that lie far apart.
+void TileEmitter::prefetchNextRows(const Point &point, const Columns &columns) {
+  ArrayRef<size_t> rowLoops = model.rowLoops(tiles.getRowLoops());
+  if (rowLoops.empty())
+    return;
+  Point next = point;
+  next[model.vectorLoop] = columns.first;
+  size_t ahead = tiles.getSweep() == Sweep::Bands ? model.rowLoops(2).front()
+                                                  : rowLoops.back();
+  next[ahead] += tiles.getRows();
+  auto prefetch = [&](const Stream &stream, bool isWrite) {
+    int64_t line = kBufferAlignment / elementBytes(stream.element);
+    if (stream.isTable || stream.isPosition ||
+        stream.offset.steps[model.vectorLoop] != 1 ||
+        stream.offset.steps[ahead] == 0 || columns.first.constant % line != 0)
+      return;
+    LLVM::Prefetch::create(b,
+                           b.advance(b.addressOf(stream.source), stream.element,
+                                     memory.offsetOf(stream, next)),
+                           isWrite, /*hint=*/3, /*cache=*/1);
+  };
+  for (const Stream &store : model.stores)
+    prefetch(store, /*isWrite=*/true);
+  for (const Stream &input : model.inputs)
+
+    prefetch(input, /*isWrite=*/false);
+}
+
 void TileEmitter::finishRows(const Tile &tile, const Index &first,
                              int64_t count, ArrayRef<Value> sums) {
   std::vector<Point> points;
@@ -331,6 +360,7 @@ void TileEmitter::finishRows(const Tile &tile, const Index &first,
   for (int64_t row = 0; row < count; ++row) {
     for (const Columns &columns : tile.columns) {
       points.push_back(tile.pointOfRow(first + row));
+      prefetchNextRows(points.back(), columns);
       Value sum = sums.empty() ? Value() : sums[calls.size()];
       calls.push_back({columns, bodyArguments(points.back(), columns, sum)});
     }

@@ -65,6 +65,7 @@ private:
                    int64_t count);
   void storeSlots(const Tile &tile, const Index &level, const Values &sums);
 
+  void prefetchNextRows(const Point &point, const Columns &columns);
   void finish(const Tile &tile, const Values &sums);
   void finishRows(const Tile &tile, const Index &first, int64_t count,
                   llvm::ArrayRef<mlir::Value> sums);

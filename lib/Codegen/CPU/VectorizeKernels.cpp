@@ -36,7 +36,10 @@ public:
                                                        : outerLoops.size();
     unitCounts.insert(unitCounts.begin() + rowDigit,
                       ceilDiv(rowCount, tiles.getRowBlock()));
-    unitCounts.push_back(ceilDiv(model.columns(), tiles.getColumnBlock()));
+    size_t columnDigit =
+        tiles.getSweep() == Sweep::Strips ? 0 : unitCounts.size();
+    unitCounts.insert(unitCounts.begin() + columnDigit,
+                      ceilDiv(model.columns(), tiles.getColumnBlock()));
     int64_t units = product(unitCounts), perTask = tiles.getTaskUnits();
     Index first = Index(b.task) * perTask;
     Index count = units % perTask == 0
@@ -44,7 +47,8 @@ public:
                       : b.minimum(perTask, Index(units) - first);
     b.loop(count, 1, [&](const Index &unit) {
       Point digits = b.delinearize(first + unit, unitCounts);
-      firstColumn = digits.pop_back_val() * tiles.getColumnBlock();
+      firstColumn = digits[columnDigit] * tiles.getColumnBlock();
+      digits.erase(digits.begin() + columnDigit);
       firstRow = digits[rowDigit] * tiles.getRowBlock();
       digits.erase(digits.begin() + rowDigit);
       origin.assign(model.extents.size(), Index());
@@ -65,6 +69,7 @@ private:
     switch (tiles.getSweep()) {
     case Sweep::Rows:
     case Sweep::Bands:
+    case Sweep::Strips:
       return forEachRowTile([&](Tile tile) { sweepRow(std::move(tile)); });
     case Sweep::Slabs:
       return forEachRowTile([&](Tile tile) { sweepSlabs(std::move(tile)); });

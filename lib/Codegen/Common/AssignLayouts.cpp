@@ -29,6 +29,11 @@ public:
       cost += load(input, /*isTerm=*/false, loop);
     if (op.isReduction())
       cost += double(product(nest.over)) * term(loop);
+    // A pure broadcast is no cheaper across the axis that its readers follow.
+    else if (llvm::none_of(nest.inputs, [&](const Access &input) {
+               return input.dependsOn(loop);
+             }))
+      cost += double(nest.inputs.size());
     int64_t extent = runLength(loop);
     return cost * double(ceilDiv(extent, lanes)) / double(extent);
   }
@@ -40,10 +45,16 @@ private:
       cost += load(access, /*isTerm=*/true, loop);
     // Vectors along the weights' own loop put channels innermost, which is
     // what the layers that follow want.
-    if (op.isContraction() && !nest.terms.empty() &&
-        !nest.terms.back().dependsOn(loop))
+    if (op.isContraction() && !rightFactorDependsOn(loop))
       cost *= 2;
     return cost;
+  }
+
+  /// Fusion reorders the terms, but not the factors.
+  bool rightFactorDependsOn(size_t loop) {
+    auto factor =
+        dyn_cast<BlockArgument>(op.getTerm().front().back().getOperand(1));
+    return factor && nest.terms[factor.getArgNumber()].dependsOn(loop);
   }
 
   double load(Access access, bool isTerm, size_t loop) {
@@ -54,12 +65,21 @@ private:
     if (access.isTable || access.isPosition() || !access.dependsOn(loop))
       return kShared;
     Preparation preparation = choosePreparation(op, nest, access, isTerm, loop);
+    // Without a broadcast to multiply by, each product needs its own loads.
     if (preparation == Preparation::Pack)
-      return kShared;
+      return access.source.getDefiningOp<ConstantOp>() ||
+                     !allMoveAlong(nest.terms, loop)
+                 ? kShared
+                 : 1;
     double cost = preparation == Preparation::Transpose ? 1.5
                   : strideAlong(access, loop) == 1      ? 1
                                                         : double(lanes);
     return needsMask(access, isTerm, loop) ? cost + 2 : cost;
+  }
+
+  static bool allMoveAlong(ArrayRef<Access> accesses, size_t loop) {
+    return llvm::all_of(
+        accesses, [&](const Access &access) { return access.dependsOn(loop); });
   }
 
   bool needsMask(const Access &access, bool isTerm, size_t loop) {

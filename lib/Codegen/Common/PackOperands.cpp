@@ -16,7 +16,7 @@ namespace {
 
 /// With fewer terms than this per tap, testing each tap for padding costs more
 /// than a padded copy of the input.
-constexpr int64_t kMinTermsPerTap = 16;
+constexpr int64_t kMinTermsPerTap = 48;
 /// For each sample.
 constexpr int64_t kMaxPaddedBytes = int64_t{1} << 23;
 

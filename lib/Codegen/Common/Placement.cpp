@@ -17,11 +17,11 @@ bool kernel::isComputed(Value tensor) {
       tensor.getDefiningOp());
 }
 
-/// The place of `slice`, which is a part of `whole` along `axis`.
-static Place sliceOf(Place whole, Value slice, size_t axis) {
-  ShapedType type = shapedType(slice);
-  whole.stepBytes = whole.strides[axis] * type.getDimSize(axis) *
-                    elementBytes(type.getElementType());
+/// The place of the part of `whole` that a slice or a join stands for.
+template <typename Op> static Place sliceOf(Place whole, Op boundary) {
+  auto slices = cast<SlicesAttr>(boundary->getAttr(kSlicesAttr));
+  whole.stepBytes = whole.strides[boundary.getAxis()] * slices.getStep() *
+                    elementBytes(boundary.getType().getElementType());
   return whole;
 }
 
@@ -81,7 +81,7 @@ void Placement::followInput(Operation *view) {
   Value result = view->getResult(0);
   Place place = of(view->getOperand(0));
   if (auto slice = dyn_cast<SliceOp>(view))
-    place = sliceOf(place, result, slice.getAxis());
+    place = sliceOf(place, slice);
   else
     place.strides = stridesOf(result);
   places[result] = place;
@@ -142,8 +142,7 @@ Placement::Placement(func::FuncOp function) {
     else if (auto scatter = dyn_cast<ScatterRowsOp>(op))
       places[scatter.getBase()] = Place(of(result));
     else if (auto join = dyn_cast<JoinOp>(op))
-      places[join.getInput()] =
-          sliceOf(of(result), join.getInput(), join.getAxis());
+      places[join.getInput()] = sliceOf(of(result), join);
   }
   for (Operation &op : block) {
     if (isa<ReshapeOp, SliceOp>(op))

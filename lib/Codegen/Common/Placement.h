@@ -12,7 +12,7 @@ struct Place {
   mlir::Value owner;
   int64_t byteOffset = 0;
   Extents strides;
-  /// How far the tensor moves with each slice of a batch.
+  /// How far the tensor moves with each slice.
   int64_t stepBytes = 0;
 };
 

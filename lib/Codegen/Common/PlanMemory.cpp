@@ -23,12 +23,13 @@ MemRefType denseBuffer(Type tensor) {
 /// Folding has erased where a constant came from. One that the model's file
 /// does not hold, and that is only read element by element, is taken to follow
 /// from the shapes. A wrong guess costs sharing and no more.
-bool mayFollowShapes(ConstantOp constant) {
+bool mayFollowShapes(Operation *constant) {
   return !constant->hasAttr(DlcDialect::kNameAttr) &&
          llvm::all_of(constant->getUsers(), [&](Operation *user) {
-           auto nest = dyn_cast<NestOp>(user);
-           return nest &&
-                  !llvm::is_contained(nest.getTerms(), constant.getResult());
+           if (auto nest = dyn_cast<NestOp>(user))
+             return !llvm::is_contained(nest.getTerms(),
+                                        constant->getResult(0));
+           return isa<SliceOp>(user) && mayFollowShapes(user);
          });
 }
 

@@ -14,9 +14,9 @@ namespace {
 
 /// With fewer results than this, a large machine would have idle threads.
 constexpr int64_t kEnoughResults = 4096;
-/// A part must be worth a task, and the parts must fit a small workspace.
-constexpr int64_t kMinPartTerms = int64_t{1} << 15;
+/// The parts must fit a small workspace.
 constexpr int64_t kMaxParts = 512;
+constexpr int64_t kMinStreamedBytes = int64_t{1} << 22;
 
 /// Gives the terms of `op` to a new nest with one more loop, of `count` steps
 /// at `position`, and makes `op` join that nest's results in `joinOrder`.
@@ -73,11 +73,46 @@ NestOp splitLanes(NestOp op) {
   return first;
 }
 
+/// Whether `op` is a row times a large matrix that is neither packed ahead nor
+/// transposed. Parts of the sum then read it in the order of its memory.
+bool streamsMatrixRows(NestOp op) {
+  Nest nest = Nest::of(op);
+  return op.isContraction() && nest.over.size() == 1 && !op.getPerLane() &&
+         llvm::any_of(nest.terms, [&](const Access &term) {
+           ShapedType type = shapedType(term.source);
+           return !term.source.getDefiningOp<ConstantOp>() &&
+                  tensorBytes(type) >= kMinStreamedBytes &&
+                  type.getNumElements() == product(nest.loopsAndOver()) &&
+                  term.map.axes.back().steps.back() == 0;
+         });
+}
+
+/// Whether `op` reduces the maps of one sample, which threads wrote by rows.
+/// In parts, each thread sums the rows that are in its own core's cache.
+bool poolsOneSample(NestOp op) {
+  return !op.isContraction() && !op.getPerLane() && op.getOver().size() > 1 &&
+         !op.getLoops().empty() && op.getLoops().front() == 1;
+}
+
+/// The least that makes splitting a sum pay.
+struct Worthwhile {
+  int64_t blocks, termsOfPart;
+};
+
+std::optional<Worthwhile> whenToSplit(NestOp op) {
+  if (streamsMatrixRows(op))
+    return {{4, 1 << 15}};
+  if (product(op.getLoops()) >= kEnoughResults)
+    return std::nullopt;
+  return poolsOneSample(op) ? Worthwhile{4, 1 << 11} : Worthwhile{64, 1 << 15};
+}
+
 /// A run of fan_in^n boxes is a whole subtree, and the levels above it are a
 /// sum whose chains are fan_in long.
 void splitParts(NestOp op) {
   int64_t results = product(op.getLoops()), blocks = 1;
-  if (results >= kEnoughResults)
+  std::optional<Worthwhile> least = whenToSplit(op);
+  if (!least)
     return;
   OrderAttr order = op.getOrderAttr();
   Extents over(op.getOver());
@@ -87,10 +122,10 @@ void splitParts(NestOp op) {
     blocks *= ceilDiv(extent, size);
   int64_t blockTerms = results * (product(over) / blocks);
   int64_t partBlocks = 1;
-  while (partBlocks < blocks && (partBlocks * blockTerms < kMinPartTerms ||
+  while (partBlocks < blocks && (partBlocks * blockTerms < least->termsOfPart ||
                                  ceilDiv(blocks, partBlocks) > kMaxParts))
     partBlocks *= std::min(order.getFanIn(), blocks);
-  if (partBlocks >= blocks || blocks < kMaxParts / 8)
+  if (partBlocks >= blocks || blocks < least->blocks)
     return;
   splitOff(op, 0, ceilDiv(blocks, partBlocks), chainsOf(op, order.getFanIn()))
       .setPartBlocks(partBlocks);

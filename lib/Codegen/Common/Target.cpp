@@ -10,8 +10,10 @@ using namespace dlc;
 
 constexpr int kKiB = 1024;
 
+/// `prefetchw` is not part of a level, but does nothing on a CPU that lacks it.
 constexpr Target kAvx2 = {.name = "x86-64-v3",
                           .cpu = "x86-64-v3",
+                          .features = "+prfchw",
                           .requirement = "AVX2 and FMA (x86-64-v3)",
                           .x86Level = 3,
                           .vectorBytes = 32,
@@ -22,7 +24,7 @@ constexpr Target kAvx2 = {.name = "x86-64-v3",
 
 constexpr Target kAvx512 = {.name = "x86-64-v4",
                             .cpu = "x86-64-v4",
-                            .features = "-prefer-256-bit",
+                            .features = "+prfchw,-prefer-256-bit",
                             .requirement = "AVX-512 (x86-64-v4)",
                             .x86Level = 4,
                             .vectorBytes = 64,

@@ -17,7 +17,8 @@ static bool fromJSON(const json::Value &value, Launch &launch,
          object.map("type", launch.type) && object.map("shape", launch.shape) &&
          object.map("strides", launch.strides) &&
          object.mapOptional("slices", launch.slices) &&
-         object.mapOptional("sample_axis", launch.sampleAxis);
+         object.mapOptional("sample_axis", launch.sliceAxis) &&
+         object.mapOptional("slice_step", launch.sliceStep);
 }
 
 static json::Value toJSON(const Launch &launch) {
@@ -32,7 +33,8 @@ static json::Value toJSON(const Launch &launch) {
                       {"shape", launch.shape},
                       {"strides", launch.strides},
                       {"slices", launch.slices},
-                      {"sample_axis", launch.sampleAxis}};
+                      {"sample_axis", launch.sliceAxis},
+                      {"slice_step", launch.sliceStep}};
 }
 
 namespace {

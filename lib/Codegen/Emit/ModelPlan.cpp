@@ -82,10 +82,13 @@ public:
           .result = cast<MemRefType>(op.getArgs().back().getType())};
       if (op->hasAttr(kPinnedOpAttr))
         launch.pinnedOp = integerAttr(op, kPinnedOpAttr);
-      if (op->hasAttr(kSampleAxisAttr))
-        launch.sampleAxis = integerAttr(op, kSampleAxisAttr);
+      if (op->hasAttr(kSliceAxisAttr))
+        launch.sliceAxis = integerAttr(op, kSliceAxisAttr);
       auto slices = op->getAttrOfType<SlicesAttr>(kSlicesAttr);
-      launch.slices = slices ? slices.getCount() : 1;
+      if (slices) {
+        launch.slices = slices.getCount();
+        launch.sliceStep = slices.getStep();
+      }
       if (std::exchange(group, slices) == slices && slices)
         variant.launches.back().endsGroup = false;
       for (Value argument : op.getArgs())
@@ -131,20 +134,21 @@ private:
     return known->second;
   }
 
-  ArgumentPlan locate(WeightsOp constant, int64_t offset) {
+  ArgumentPlan locate(WeightsOp constant, int64_t offset, int64_t step) {
     bool isWithCode = constant.getPerShape() && !plan.options.target.isGpu() &&
                       shapeConstants.size() + tensorBytes(constant.getType()) <=
                           kMaxShapeConstants;
     if (isWithCode)
       return {ArgumentPlan::ShapeConstants,
-              shapeConstants.add(constant.getValue()) + offset};
-    return {ArgumentPlan::Weights, weights.add(constant.getValue()) + offset};
+              shapeConstants.add(constant.getValue()) + offset, step};
+    return {ArgumentPlan::Weights, weights.add(constant.getValue()) + offset,
+            step};
   }
 
   ArgumentPlan locate(ViewOp view) {
     auto offset = int64_t(view.getOffset()), step = int64_t(view.getStep());
     if (auto constant = view.getBase().getDefiningOp<WeightsOp>())
-      return locate(constant, offset);
+      return locate(constant, offset, step);
     auto buffer = dyn_cast<BlockArgument>(view.getBase());
     if (!buffer)
       return {ArgumentPlan::RunArguments, offset};
@@ -194,7 +198,8 @@ std::string ModelPlan::manifest() const {
            .tasks = kernel.tasks,
            .op = launch.pinnedOp,
            .slices = launch.slices,
-           .sampleAxis = launch.sampleAxis});
+           .sliceAxis = launch.sliceAxis,
+           .sliceStep = launch.sliceStep});
     }
   }
   return writeManifest(described);

@@ -41,8 +41,8 @@ struct LaunchPlan {
   std::string owner;
   mlir::MemRefType result;
   int64_t pinnedOp = -1;
-  /// How often it runs, and the axis along which its results follow each other.
-  int64_t slices = 1, sampleAxis = 0;
+  /// As in the manifest.
+  int64_t slices = 1, sliceAxis = 0, sliceStep = 0;
   /// Whether it ends the launches that take one slice after another together.
   bool endsGroup = true;
 };

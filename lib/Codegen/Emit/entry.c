@@ -14,7 +14,7 @@ enum { MAX_ARGUMENTS = 64 };
 struct argument {
   uint64_t space;
   uint64_t offset;
-  /* Added to the offset with each slice of the batch. */
+  /* Added to the offset with each slice. */
   uint64_t step;
 };
 
