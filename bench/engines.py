@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import sys
 import time
+import zlib
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -79,12 +80,14 @@ def open_pytorch(folder: Path, feeds: Feeds, threads: int) -> Call:
 def compile_for_iree(folder: Path) -> Path:
     import iree.compiler
 
-    compiled = folder / "model.vmfb"
+    flags = ["--iree-llvmcpu-target-cpu=host", "--iree-opt-level=O3", "--iree-opt-data-tiling"]
+    # Without this, ResNet-18 takes nine times as long.
+    flags.append("--iree-global-opt-use-im2col-for-convs")
+    compiled = folder / f"model-{zlib.crc32(str(flags).encode()):x}.vmfb"
     if not compiled.exists():
         imported = folder / "iree.mlir"
         importer = [sys.executable, "-m", "iree.compiler.tools.import_onnx"]
         subprocess.run([*importer, folder / "model.onnx", "-o", imported], check=True)
-        flags = ["--iree-llvmcpu-target-cpu=host", "--iree-opt-level=O3", "--iree-opt-data-tiling"]
         code = iree.compiler.compile_file(
             str(imported), target_backends=["llvm-cpu"], extra_args=flags
         )

@@ -5,7 +5,6 @@ import contextlib
 import json
 import os
 import re
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -55,14 +54,14 @@ def race(engines: list[str], folder: Path, threads: int) -> dict[str, Result]:
                 print(f"{engine} is left out: {error!s:.300}", file=sys.stderr)
             else:
                 stack.callback(workers[engine].close)
-        alternate(list(workers.values()))
+        alternate(list(workers.values()), drops_slow_peers=True)
         ours = workers["dlc"].output
         for engine, worker in workers.items():
             distance = np.linalg.norm(worker.output - ours) / np.linalg.norm(ours)
             if not distance <= AGREEMENT:
                 print(f"{engine}'s result is {distance:.1e} from dlc's", file=sys.stderr)
         return {
-            engine: Result(statistics.median(each.samples), each.open_seconds, each.peak_bytes())
+            engine: Result(each.seconds, each.open_seconds, each.peak_bytes())
             for engine, each in workers.items()
         }
 

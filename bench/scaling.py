@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import statistics
 from pathlib import Path
 
 from worker import Worker, alternate
@@ -22,6 +21,6 @@ def print_scaling(models: Path) -> None:
                 stack.enter_context(contextlib.closing(Worker("dlc", folder, threads)))
                 for folder, threads in [(one, cores), (ten, cores), (one, 4 * cores)]
             ]
-            alternate(workers * 2)
-        base, batched, crowded = (statistics.median(worker.samples) for worker in workers)
+            alternate(workers)
+        base, batched, crowded = (worker.seconds for worker in workers)
         print(f"| {name} | {batched / base:.2f} | {crowded / base:.2f} |")

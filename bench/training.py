@@ -3,14 +3,13 @@
 import argparse
 import contextlib
 import importlib
-import statistics
 import tempfile
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from engines import OPENERS, Call, Feeds
-from worker import Worker
+from worker import Worker, alternate
 
 BATCH, SIDE = 16, 112
 SETTINGS = {"lr": 0.01, "momentum": 0.9, "weight_decay": 5e-4}
@@ -91,15 +90,14 @@ def prepare(folder: Path) -> None:
     onnx.save(dlc.from_torch(resnet18(), x), folder / "model.onnx")
 
 
-def race(names: list[str], folder: Path, threads: int, turns: int) -> list[Worker]:
+def race(names: list[str], folder: Path, threads: int) -> list[Worker]:
     """Prints a row for each engine, and how the first compares with the best of the others."""
     with contextlib.ExitStack() as stack:
         workers = [
             stack.enter_context(contextlib.closing(Worker(name, folder, threads))) for name in names
         ]
-        for worker in workers * turns:
-            worker.take_turn(0.5)
-        medians = [statistics.median(worker.samples) for worker in workers]
+        alternate(workers)
+        medians = [worker.seconds for worker in workers]
         for name, worker, median in zip(names, workers, medians, strict=True):
             print(f"| {name} | {median * 1e3:.1f} | {worker.peak_bytes() / 2**20:.0f} |")
         print(f"| speed of {names[0]} | {min(medians[1:]) / medians[0]:.2f} times | |")
@@ -109,15 +107,14 @@ def race(names: list[str], folder: Path, threads: int, turns: int) -> list[Worke
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--turns", type=int, default=10)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         prepare(folder)
         print(f"ResNet-18 at batch {BATCH} and {SIDE}x{SIDE}; {NORMALS} normals.\n")
         print(f"| {arguments.threads} threads | median ms | peak resident MiB |\n|---|--:|--:|")
-        trainers = race(list(STEPS), folder, arguments.threads, arguments.turns)
-        race(list(DRAWS), folder, arguments.threads, arguments.turns)
+        trainers = race(list(STEPS), folder, arguments.threads)
+        race(list(DRAWS), folder, arguments.threads)
         for engine in IMPORTS:
             with contextlib.closing(Worker(engine, folder, arguments.threads)) as idle:
                 print(f"| {engine} alone | | {idle.peak_bytes() / 2**20:.0f} |")

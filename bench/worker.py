@@ -9,6 +9,7 @@ import multiprocessing
 import os
 import re
 import signal
+import statistics
 import time
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -17,8 +18,14 @@ from typing import Any
 import numpy as np
 from engines import OPENERS, time_calls
 
-ROUNDS = 5
-TURN_SECONDS = 0.2
+#: Short turns give every engine the same share of whatever else the machine is doing.
+TURN_SECONDS = 0.05
+LONG_CALL_SECONDS = 0.2
+MIN_ROUNDS = 7
+#: For each engine.
+BUDGET_SECONDS = 2.5
+#: An engine that is this many times slower than the fastest peer cannot decide a ratio.
+OUT_OF_THE_RACE = 2
 
 
 def _serve(pipe: Connection, engine: str, folder: Path, threads: int) -> None:
@@ -38,7 +45,7 @@ def _serve(pipe: Connection, engine: str, folder: Path, threads: int) -> None:
         seconds = pipe.recv()
         # The first call refills the caches and wakes the threads. A long one does that early on.
         samples = time_calls(call, 0)
-        pipe.send(samples if samples[0] > 2 * seconds else time_calls(call, seconds))
+        pipe.send(samples if samples[0] > LONG_CALL_SECONDS else time_calls(call, seconds))
 
 
 class Worker:
@@ -54,7 +61,7 @@ class Worker:
         except BaseException:
             self.close()
             raise
-        self.samples: list[float] = []
+        self._samples: list[float] = []
 
     def _answer(self) -> Any:
         answer = self._pipe.recv()
@@ -63,10 +70,14 @@ class Worker:
         os.kill(self._process.pid, signal.SIGSTOP)
         return answer
 
-    def take_turn(self, seconds: float) -> None:
+    def take_turn(self) -> None:
         os.kill(self._process.pid, signal.SIGCONT)
-        self._pipe.send(seconds)
-        self.samples += self._answer()
+        self._pipe.send(TURN_SECONDS)
+        self._samples += self._answer()
+
+    @property
+    def seconds(self) -> float:
+        return statistics.median(self._samples)
 
     def peak_bytes(self) -> int:
         status = Path(f"/proc/{self._process.pid}/status").read_text()
@@ -77,6 +88,16 @@ class Worker:
         self._process.join()
 
 
-def alternate(workers: list[Worker]) -> None:
-    for worker in workers * ROUNDS:
-        worker.take_turn(TURN_SECONDS)
+def alternate(workers: list[Worker], drops_slow_peers: bool = False) -> None:
+    """Gives turns to all in each round. Slow peers of the first may stop after two rounds."""
+    spent, rounds = 0.0, 0
+    while rounds < MIN_ROUNDS or spent < BUDGET_SECONDS:
+        start = time.perf_counter()
+        for worker in workers:
+            worker.take_turn()
+        spent += (time.perf_counter() - start) / len(workers)
+        rounds += 1
+        if drops_slow_peers and rounds == 2:
+            ours, *peers = workers
+            limit = OUT_OF_THE_RACE * min((peer.seconds for peer in peers), default=0)
+            workers = [ours, *(peer for peer in peers if peer.seconds <= limit)]

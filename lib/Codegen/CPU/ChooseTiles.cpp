@@ -29,7 +29,7 @@ constexpr int64_t kTasksPerKernel = 64;
 constexpr int64_t kMinSharedWork = int64_t{1} << 16;
 /// Hardware prefetchers follow a few streams, each within a page.
 constexpr int64_t kPageBytes = 4096, kSlabTerms = 8, kSlabPages = 4,
-                  kBandRows = 16;
+                  kBandRows = 4;
 constexpr int64_t kFewRows = 64, kStripColumns = 64;
 
 /// The size, a multiple of `step`, that cuts `count` into even blocks of about

@@ -332,14 +332,14 @@ void TileEmitter::prefetchNextRows(const Point &point, const Columns &columns) {
     return;
   Point next = point;
   next[model.vectorLoop] = columns.first;
-  size_t ahead = tiles.getSweep() == Sweep::Bands ? model.rowLoops(2).front()
-                                                  : rowLoops.back();
-  next[ahead] += tiles.getRows();
+  next[rowLoops.back()] +=
+      tiles.getSweep() == Sweep::Bands ? tiles.getRowBlock() : tiles.getRows();
   auto prefetch = [&](const Stream &stream, bool isWrite) {
     int64_t line = kBufferAlignment / elementBytes(stream.element);
     if (stream.isTable || stream.isPosition ||
         stream.offset.steps[model.vectorLoop] != 1 ||
-        stream.offset.steps[ahead] == 0 || columns.first.constant % line != 0)
+        stream.offset.steps[rowLoops.back()] == 0 ||
+        columns.first.constant % line != 0)
       return;
     LLVM::Prefetch::create(b,
                            b.advance(b.addressOf(stream.source), stream.element,
