@@ -23,7 +23,7 @@ class Row:
     group: str
     threads: int
     compile_seconds: float
-    share_of_peak: float
+    flops: float
     results: dict[str, Result]
 
     @property
@@ -42,7 +42,7 @@ def _milliseconds(seconds: float) -> str:
     return f"{seconds * 1e3:.3g}" if seconds < 0.1 else f"{seconds * 1e3:.0f}"
 
 
-def _cells(row: Row) -> list[str]:
+def _cells(row: Row, peak: float) -> list[str]:
     ours, theirs = row.results["dlc"], row.results.get("onnxruntime")
     peers = ", ".join(f"{name} {_milliseconds(row.results[name].seconds)}" for name in row.peers)
     both = [ours, theirs] if theirs else [ours]
@@ -52,7 +52,7 @@ def _cells(row: Row) -> list[str]:
         _milliseconds(ours.seconds),
         f"**{row.ratio:.2f}**",
         peers,
-        f"{row.share_of_peak:.0%}",
+        f"{row.flops / ours.seconds / peak:.0%}",
         " / ".join(f"{each.peak_bytes / 2**20:.0f}" for each in both),
         " / ".join(f"{each.open_seconds:.2f}" for each in both),
         f"{row.compile_seconds:.1f}",
@@ -68,7 +68,7 @@ def print_report(rows: list[Row], peaks: dict[int, float]) -> None:
     print(f"Peers: {', '.join(versions)}.\n")
     heads = ["Workload", "Threads", "dlc, ms", "Ratio", "Peers, ms", "Of peak"]
     heads += ["Memory, MiB", "Open, s", "Compile, s"]
-    for cells in [heads, ["---"] * len(heads), *map(_cells, rows)]:
+    for cells in [heads, ["---"] * len(heads), *(_cells(row, peaks[row.threads]) for row in rows)]:
         print("| " + " | ".join(cells) + " |")
     for threads in peaks:
         ratios = [row.ratio for row in rows if row.group == "gemm" and row.threads == threads]

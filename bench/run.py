@@ -75,9 +75,10 @@ def measure(workload: Workload, options: argparse.Namespace, peaks: dict[int, fl
         rows = []
         for threads in options.threads:
             results = race(engines, folder, threads)
-            share = flops / results["dlc"].seconds / peaks[threads]
+            # Whatever else runs only lowers a reading, so the highest of the whole run counts.
+            peaks[threads] = max(peaks[threads], measure_peak(threads))
             rows.append(
-                Row(workload.name, workload.group, threads, compile_seconds, share, results)
+                Row(workload.name, workload.group, threads, compile_seconds, flops, results)
             )
             times = ", ".join(f"{name} {each.seconds * 1e3:.4g}" for name, each in results.items())
             print(f"{workload.name} on {threads}: {times} ms", file=sys.stderr)
@@ -111,7 +112,7 @@ def main() -> None:
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(name, None)
     os.environ["CI"] = "true"
-    peaks = {threads: measure_peak(threads) for threads in options.threads}
+    peaks = dict.fromkeys(options.threads, 0.0)
     wants_all = not options.names and not options.torchvision
     chosen = [each for each in WORKLOADS if wants_all or {each.name, each.group} & {*options.names}]
     chosen += [vision(name, "further") for name in options.torchvision]

@@ -4,8 +4,9 @@ set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize=vptr
                -fno-sanitize-recover=all)
 
 # Only for clang-tidy, which needs these files' flags but not the second copies.
-add_library(fuzz-drivers OBJECT EXCLUDE_FROM_ALL FuzzArrays.cpp FuzzOnnx.cpp ScratchFile.cpp)
-target_link_libraries(fuzz-drivers PRIVATE dlc-mlir)
+add_library(fuzz-drivers OBJECT EXCLUDE_FROM_ALL
+  FuzzArrays.cpp FuzzOnnx.cpp MutateOnnx.cpp ScratchFile.cpp)
+target_link_libraries(fuzz-drivers PRIVATE dlc-mlir DlcOnnxSchema)
 target_include_directories(fuzz-drivers PRIVATE ${PROJECT_SOURCE_DIR}/tools/dlc-run)
 
 function(dlc_fuzzer name)
@@ -20,7 +21,7 @@ endfunction()
 set(lib ${PROJECT_SOURCE_DIR}/lib)
 get_target_property(importer DlcImport SOURCES)
 list(TRANSFORM importer PREPEND ${lib}/Import/)
-dlc_fuzzer(fuzz-onnx FuzzOnnx.cpp ${importer}
+dlc_fuzzer(fuzz-onnx FuzzOnnx.cpp MutateOnnx.cpp ${importer}
   ${lib}/Dialect/LayerOps.cpp ${lib}/Dialect/MovementOps.cpp ${lib}/Dialect/WindowOps.cpp
   LINK DlcTransforms DlcOnnxSchema dlc-exceptions)
 target_include_directories(fuzz-onnx PRIVATE ${lib}/Import)

@@ -1,5 +1,7 @@
 #include "Context.h"
 
+#include "Pool.h"
+
 #include <algorithm>
 
 using namespace dlc::runtime;
@@ -20,7 +22,7 @@ dlc_status dlc_context_create(const dlc_context_options *given,
     return DLC_OUT_OF_MEMORY;
   if (!options.pool) {
     if (dlc_status status =
-            dlc_pool_create(options.threads, &created->ownPool)) {
+            createPool(options.threads, options.checked, &created->ownPool)) {
       destroy(created);
       return status;
     }

@@ -125,12 +125,16 @@ dlc_status MemoryLimits::admit(uint64_t need, Message &error) const {
 
 } // namespace dlc::runtime
 
-int dlc_default_threads() {
+int dlc::runtime::allowedCpus() {
   // Room for 8192 CPUs, the most that Linux can be built for.
   cpu_set_t masks[8] = {};
-  uint64_t cpus = 1;
-  if (sched_getaffinity(0, sizeof masks, masks) == 0)
-    cpus = CPU_COUNT_S(sizeof masks, masks);
+  return sched_getaffinity(0, sizeof masks, masks) == 0
+             ? CPU_COUNT_S(sizeof masks, masks)
+             : 1;
+}
+
+int dlc_default_threads() {
+  uint64_t cpus = dlc::runtime::allowedCpus();
   return static_cast<int>(std::min<uint64_t>(
       {cpus, dlc::runtime::readCgroupLimits().cpus, DLC_MAX_THREADS}));
 }

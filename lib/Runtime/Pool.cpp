@@ -5,7 +5,10 @@
 // from the front, so that it meets the data it wrote in the layer before, and
 // then takes from the back of the others. A call ends when its tasks are done,
 // whoever did them, so a worker that is asleep or descheduled delays nothing.
+#include "Pool.h"
+
 #include "Heap.h"
+#include "dlc/Runtime/Machine.h"
 #include "dlc/Runtime/runtime.h"
 
 #include <algorithm>
@@ -113,7 +116,8 @@ class Pool {
 public:
   dlc_thread_pool interface{};
 
-  bool initialize(int threads) {
+  bool initialize(int threads, bool crowds) {
+    mayCrowd = crowds;
     interface = {threads, this,
                  [](void *self, int64_t count, dlc_task task, void *closure) {
                    static_cast<Pool *>(self)->parallelFor(count, task, closure);
@@ -158,9 +162,12 @@ private:
   /// If the system refuses a thread, the others take over its share.
   void start() {
     startedAtFork = forkCount;
-    oversubscribed = interface.threads > dlc_default_threads();
+    // Threads that took turns on a CPU would only hold up each other's tasks.
+    active = mayCrowd ? interface.threads
+                      : std::min(interface.threads, allowedCpus());
+    oversubscribed = active > dlc_default_threads();
     calls.sleepers = unfinished.sleepers = 0;
-    for (int worker = 0; worker < interface.threads; ++worker) {
+    for (int worker = 0; worker < active; ++worker) {
       workers[worker].share = 0;
       workers[worker].pool = this;
     }
@@ -173,7 +180,7 @@ private:
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, kStackBytes);
-    for (running = 1; running < interface.threads; ++running)
+    for (running = 1; running < active; ++running)
       if (pthread_create(&workers[running].thread, &attributes, serve,
                          &workers[running]))
         break;
@@ -197,7 +204,7 @@ private:
 
   void distribute(uint64_t count) {
     unfinished.value.store(count, std::memory_order_relaxed);
-    uint64_t threads = interface.threads, first = 0;
+    uint64_t threads = active, first = 0;
     for (uint64_t worker = 0; worker < threads; ++worker) {
       // Rounding up gives the caller, who is awake, the first task.
       uint64_t end = ((worker + 1) * count + threads - 1) / threads;
@@ -211,8 +218,8 @@ private:
   /// A late worker may be here during any later call. That is harmless: it
   /// reads `call` only after a claim, and a call outlives its claimed tasks.
   void work(int self) {
-    for (int offset = 0; offset < interface.threads; ++offset) {
-      Worker &victim = workers[(self + offset) % interface.threads];
+    for (int offset = 0; offset < active; ++offset) {
+      Worker &victim = workers[(self + offset) % active];
       uint32_t done = 0;
       for (uint32_t index; victim.claim(offset == 0, index); ++done)
         call.task(call.closure, call.base + index, self);
@@ -222,9 +229,10 @@ private:
   }
 
   Array<Worker> workers;
-  int running = 0;
+  /// The workers that get a share, and those that have a thread.
+  int active = 0, running = 0;
   uint32_t startedAtFork = 0;
-  bool oversubscribed = false;
+  bool mayCrowd = false, oversubscribed = false;
   std::atomic<bool> stopping{false};
 
   alignas(kCacheLine) std::atomic<uint32_t> owner{0};
@@ -241,17 +249,22 @@ private:
 
 using namespace dlc::runtime;
 
-dlc_status dlc_pool_create(int threads, dlc_thread_pool **pool) {
+dlc_status dlc::runtime::createPool(int threads, bool mayCrowd,
+                                    dlc_thread_pool **pool) {
   if (!pool || threads < 0 || threads > DLC_MAX_THREADS)
     return DLC_BAD_ARGUMENT;
   Pool *created = create<Pool>();
-  if (!created ||
-      !created->initialize(threads ? threads : dlc_default_threads())) {
+  if (!created || !created->initialize(
+                      threads ? threads : dlc_default_threads(), mayCrowd)) {
     destroy(created);
     return DLC_OUT_OF_MEMORY;
   }
   *pool = &created->interface;
   return DLC_OK;
+}
+
+dlc_status dlc_pool_create(int threads, dlc_thread_pool **pool) {
+  return createPool(threads, /*mayCrowd=*/false, pool);
 }
 
 void dlc_pool_destroy(dlc_thread_pool *pool) {

@@ -6,17 +6,8 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import onnx
-import onnx.parser
 from cases import normal
-
-
-def network(signature, body, opset=18, **weights):
-    text = f'<ir_version: 9, opset_import: ["" : {opset}]>\nnet {signature} {{\n{body}\n}}'
-    model = onnx.parser.parse_model(text)
-    for name, array in weights.items():
-        model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(array), name))
-    return model
+from onnx_models import network
 
 
 def linear(w):

@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import onnx
 import pytest
-from onnx_models import export_vision, one_node, parse
+from onnx_models import export_vision, network, one_node, parse
 
 import dlc
 
@@ -85,11 +85,9 @@ def symbols(path, *flags):
     return set(run("nm", "-j", *flags, path, text=True).stdout.split())
 
 
-def dense(rows="batch", scale=1.0):
-    model = parse(f"g (float[{rows},300] x) => (float[{rows},70] y) {{ y = MatMul(x, w) }}")
-    weights = scale * np.random.default_rng(0).standard_normal((300, 70))
-    model.graph.initializer.append(onnx.numpy_helper.from_array(weights.astype("f"), "w"))
-    return model
+def product(rows="batch", scale=1.0):
+    weights = np.float32(scale * np.random.default_rng(0).standard_normal((300, 70)))
+    return network(f"(float[{rows},300] x) => (float[{rows},70] y)", "y = MatMul(x, w)", w=weights)
 
 
 @pytest.mark.parametrize(
@@ -156,8 +154,10 @@ def test_code_and_stack_do_not_grow_with_the_batch(tmp_path, channels):
 
 
 def test_sizes_share_their_weights_and_bad_calls_get_a_status(tmp_path):
-    alone = compile_model(tmp_path, dense(), "--dim", "batch=1")
-    assert compile_model(tmp_path, dense(), "--dim", "batch=1,8,32")["weights"] == alone["weights"]
+    alone = compile_model(tmp_path, product(), "--dim", "batch=1")
+    assert (
+        compile_model(tmp_path, product(), "--dim", "batch=1,8,32")["weights"] == alone["weights"]
+    )
     source = r"""
     #include "net.h"
     #include <assert.h>
@@ -185,8 +185,8 @@ def test_sizes_share_their_weights_and_bad_calls_get_a_status(tmp_path):
 
 
 def test_two_models_run_at_once_from_cpp(tmp_path):
-    compile_model(tmp_path, dense(5), name="first")
-    compile_model(tmp_path, dense(5, scale=2), name="second")
+    compile_model(tmp_path, product(5), name="first")
+    compile_model(tmp_path, product(5, scale=2), name="second")
     source = r"""
     #include "first.h"
     #include "second.h"
@@ -213,7 +213,7 @@ def test_two_models_run_at_once_from_cpp(tmp_path):
 
 
 def test_the_callers_rounding_mode_changes_nothing_and_is_kept(tmp_path):
-    compile_model(tmp_path, dense(5))
+    compile_model(tmp_path, product(5))
     source = r"""
     #include "net.h"
     #include <assert.h>
@@ -247,8 +247,8 @@ def test_names_stay_text_in_the_header(tmp_path):
 
 
 def test_a_side_file_is_mapped_and_checked(tmp_path):
-    compile_model(tmp_path, dense(5, scale=2), "--separate-weights", name="other")
-    compile_model(tmp_path, dense(5), "--separate-weights")
+    compile_model(tmp_path, product(5, scale=2), "--separate-weights", name="other")
+    compile_model(tmp_path, product(5), "--separate-weights")
     x = np.random.default_rng(1).standard_normal((5, 300), np.float32)
     set_up = """
       if (net_run(NULL, workspace, y, y) != DLC_NO_WEIGHTS ||
@@ -256,7 +256,7 @@ def test_a_side_file_is_mapped_and_checked(tmp_path):
           net_map_weights("other.weights") != DLC_BAD_FILE || net_map_weights("net.weights"))
         return 5;"""
     y, _ = run_driver(tmp_path, {"x": x}, set_up)
-    assert y.tobytes() == dlc.compile(dense(5))(x).tobytes()
+    assert y.tobytes() == dlc.compile(product(5))(x).tobytes()
 
 
 @pytest.mark.slow

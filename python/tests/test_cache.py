@@ -8,17 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from numpy.testing import assert_array_equal
-from programs import (
-    DEMO,
-    WEIGHTS,
-    dense,
-    dense_input,
-    dense_output,
-    output_of,
-    refusal,
-    save,
-    start,
-)
+from onnx_models import WEIGHTS, dense, dense_input, dense_output, network, save
+from programs import DEMO, output_of, refusal, start
 
 import dlc
 
@@ -52,6 +43,43 @@ def test_shapes_share_their_weights(cache):
     for batch in (24, 48):
         assert_array_equal(model(dense_input(batch)), dense_output(dense_input(batch)))
     assert (len(list(cache.glob("*.so"))), len(list(cache.glob("*.weights")))) == (2, 1)
+
+
+def with_positions(weights):
+    """Adds to each token a row of a table, as BERT does, and then has a head of fixed shapes."""
+    body = """length = Shape<end = 1>(x) positions = Slice(table, zero, length, zero)
+              h = MatMul(x, w) z = Add(h, positions) s = ReduceSum(z, zero) y = MatMul(s, head)"""
+    tensors = {"w": weights, "table": WEIGHTS, "head": WEIGHTS.T, "zero": [0]}
+    return network("(float[length, 64] x) => (float[] y)", body, **tensors)
+
+
+def test_lengths_share_their_weights_though_a_constant_follows_the_length(cache):
+    model = dlc.compile(with_positions(-WEIGHTS))
+    for length in (9, 40):
+        x = dense_input(length)
+        expected = (x @ -WEIGHTS + WEIGHTS[:length]).sum(0, keepdims=True) @ WEIGHTS.T
+        assert_array_equal(model(x), expected)
+    assert len(list(cache.glob("*.weights"))) == 1
+
+
+def kernel_records(cache):
+    return {f.name: f.stat().st_ino for f in cache.glob("*.record") if b'"stack"' in f.read_bytes()}
+
+
+def test_a_kernel_is_compiled_once_for_all_lengths_and_models(cache):
+    model = dlc.compile(with_positions(WEIGHTS))
+    model(dense_input(9))
+    first = kernel_records(cache)
+    model(dense_input(40))
+    both = kernel_records(cache)
+    assert first.items() < both.items()
+    assert len(both) < 2 * len(first)
+    x = dense_input(40)
+    assert_array_equal(
+        dlc.compile(with_positions(2 * WEIGHTS))(x),
+        dlc.compile(with_positions(2 * WEIGHTS), "reference")(x),
+    )
+    assert kernel_records(cache) == both
 
 
 def test_external_data_is_part_of_the_key(tmp_path):

@@ -1,12 +1,15 @@
 """The options of dlc-run that locate a difference between two runs."""
 
 import json
+import os
+import shutil
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx import helper
-from programs import DEMO, digests, model_of, output_of, refusal, save
+from onnx_models import model_of, save
+from programs import DEMO, digests, output_of, refusal
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.standard_normal((5, 300), np.float32)
@@ -49,6 +52,20 @@ def test_check_passes_on_a_network(target):
     )
     assert "check passed: at 1, 2, 3, 5, 7 threads" in printed
     assert " 0 ops" not in printed
+
+
+def test_check_names_the_first_node_that_a_machine_gets_wrong(folder):
+    # This emulator runs the nudged model in place of the one that it is given.
+    output_of("dlc-compile", "nudged.onnx", "--target=aarch64-neon", "-o", "nudged.so")
+    emulator = folder / "qemu-aarch64"
+    real = shutil.which("qemu-aarch64")
+    emulator.write_text(f'#!/bin/bash\nexec "{real}" "${{@:1:$#-2}}" nudged.so ""\n')
+    emulator.chmod(0o755)
+    faulty = {"PATH": f"{folder}:{os.environ['PATH']}", "QEMU_CPU": "cortex-a72"}
+    flags = ["--input=x=x.npy", "--target=aarch64-neon", "--check"]
+    message = refusal("dlc-run", "m.onnx", *flags, env=faulty)
+    assert message.startswith("check failed: aarch64-neon with --threads=1")
+    assert "the first op that differs is node 'layer b'" in message
 
 
 @pytest.mark.parametrize("target", ["reference", "aarch64-sve"])

@@ -6,7 +6,8 @@ import runpy
 import numpy as np
 import pytest
 from onnx import helper
-from programs import BUILD, ROOT, model_of, output_of, python, save
+from onnx_models import model_of, save
+from programs import BUILD, ROOT, output_of, python
 
 DOCS = ROOT / "docs"
 

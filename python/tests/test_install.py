@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from programs import BUILD, DEMO, ROOT, dense, digests, output_of, save
+from onnx_models import dense, save
+from programs import BUILD, DEMO, ROOT, digests, output_of
 
 import dlc
 

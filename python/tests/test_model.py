@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from onnx import TensorProto, helper
-from programs import WEIGHTS, dense, dense_input, dense_output, model_of, output_of, save
+from onnx_models import WEIGHTS, dense, dense_input, dense_output, model_of, save
+from programs import output_of
 
 import dlc
 

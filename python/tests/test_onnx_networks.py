@@ -159,6 +159,19 @@ def test_minilm_as_published():
 
 
 @slow
+@pytest.mark.every_target
+def test_minilm_has_one_digest_on_every_target(targets):
+    from huggingface_hub import hf_hub_download
+
+    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    feeds = tokenize("Xenova/all-MiniLM-L6-v2", [SENTENCE])
+    expected = dlc.compile(path, "reference").run(feeds)["last_hidden_state"].tobytes()
+    for target in targets():
+        got = dlc.compile(path, target).run(feeds)["last_hidden_state"]
+        assert got.tobytes() == expected, target
+
+
+@slow
 @EXPORTERS
 @pytest.mark.parametrize("name", ["google-bert/bert-base-uncased", "distilbert/distilgpt2"])
 def test_text_model(name, dynamo, tmp_path):

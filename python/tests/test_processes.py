@@ -7,7 +7,8 @@ import sys
 import numpy as np
 import pytest
 from onnx import helper
-from programs import dense, model_of, output_of, python, save
+from onnx_models import dense, model_of, save
+from programs import output_of, python
 
 import dlc._runtime
 
@@ -94,7 +95,7 @@ def test_ctrl_c_ends_a_run_while_other_threads_go_on(endless, target):
         inputs, outputs = [np.zeros((1024, 1024), "f")], [np.ones((1024, 1024), "f")]
         threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
-            model._latest.executable.run(inputs, outputs, 0, 0, 0, True)
+            model._latest.run_into({"x0": inputs[0]}, {"x300": outputs[0]}, 0, 0)
         except KeyboardInterrupt:
             print("interrupted", outputs[0].all())
         """

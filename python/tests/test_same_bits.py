@@ -1,36 +1,25 @@
 """Whole models give one digest on any thread count, batch, CPU and vector length."""
 
-import os
 import platform
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from cases import sve_cpu
 from onnx_models import export_vision
+from programs import ROOT, digests, output_of, refusal
 
 import dlc
 
-FAMILIES = Path(__file__).parents[2] / "test/Codegen/kernel-families.mlir"
+FAMILIES = ROOT / "test/Codegen/kernel-families.mlir"
 
 under_qemu = pytest.mark.skipif(platform.machine() != "x86_64", reason="Arm code runs natively")
 
 
-def run_tool(model, *flags, environment=None):
-    command = ["dlc-run", model, "--random-inputs", *flags]
-    everything = {**os.environ, **(environment or {})}
-    return subprocess.run(command, env=everything, capture_output=True, text=True, check=False)
-
-
-def digests(model, *flags, environment=None):
-    done = run_tool(model, *flags, environment=environment)
-    found = re.findall(r"sha256 (\w+)", done.stdout)
-    assert found, done.stderr
-    return found
+def digests_of(model, *flags, env=None):
+    return digests(output_of("dlc-run", model, "--random-inputs", *flags, env=env))
 
 
 def shared_object(model, target, folder):
@@ -59,27 +48,29 @@ def test_a_resnet_on_a_loaded_machine_alone_and_in_a_batch(tmp_path):
 
 @under_qemu
 def test_one_sve_object_serves_every_length(tmp_path):
-    expected = digests(FAMILIES, "--target=reference")
+    expected = digests_of(FAMILIES, "--target=reference")
     model = shared_object(FAMILIES, "aarch64-sve", tmp_path)
     for length in (128, 256, 512, 1024, 2048):
         for threads in (1, 3):
-            assert digests(model, f"--threads={threads}", environment=sve_cpu(length)) == expected
+            assert digests_of(model, f"--threads={threads}", env=sve_cpu(length)) == expected
 
 
 @under_qemu
 @pytest.mark.parametrize("length", [128, 256, 512])
 def test_a_fixed_length_is_the_only_one(tmp_path, length):
     model = shared_object(FAMILIES, f"aarch64-sve-{length}", tmp_path)
-    assert digests(model, environment=sve_cpu(length)) == digests(FAMILIES, "--target=reference")
-    assert f"{length}-bit vectors" in run_tool(model, environment=sve_cpu(2 * length)).stderr
+    assert digests_of(model, env=sve_cpu(length)) == digests_of(FAMILIES, "--target=reference")
+    message = refusal("dlc-run", model, "--random-inputs", env=sve_cpu(2 * length))
+    assert f"{length}-bit vectors" in message
 
 
 @under_qemu
 @pytest.mark.parametrize("environment", [sve_cpu(384), {"QEMU_CPU": "cortex-a72"}])
 def test_other_arm_cpus_are_refused(environment):
-    done = run_tool(FAMILIES, "--target=aarch64-sve", environment=environment)
-    assert done.returncode == 1
-    assert "SVE with a vector length that is a power of two" in done.stderr
+    message = refusal(
+        "dlc-run", FAMILIES, "--random-inputs", "--target=aarch64-sve", env=environment
+    )
+    assert "SVE with a vector length that is a power of two" in message
 
 
 @under_qemu
@@ -102,6 +93,6 @@ def test_an_x86_cpu_without_fma_gets_a_status(tmp_path, target):
 @pytest.mark.parametrize("name", ["resnet18", "mobilenet_v2"])
 def test_networks_on_every_target(tmp_path, targets, name):
     export_vision(name, tmp_path / "net.onnx")
-    expected = digests(tmp_path / "net.onnx", "--target=reference")
+    expected = digests_of(tmp_path / "net.onnx", "--target=reference")
     for target in targets():
-        assert digests(tmp_path / "net.onnx", f"--target={target}") == expected, target
+        assert digests_of(tmp_path / "net.onnx", f"--target={target}") == expected, target

@@ -10,18 +10,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from onnx import helper
-from programs import (
-    DEMO,
-    WEIGHTS,
-    dense,
-    dense_input,
-    dense_output,
-    digests,
-    model_of,
-    output_of,
-    refusal,
-    save,
-)
+from onnx_models import WEIGHTS, dense, dense_input, dense_output, model_of, save
+from programs import DEMO, digests, output_of, refusal
 
 import dlc
 

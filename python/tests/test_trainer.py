@@ -1,11 +1,16 @@
 """`dlc.Trainer` on ONNX files: its rules, its files and its errors."""
 
+import signal
+import sys
+
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 from cases import normal
-from networks import cnn, cnn_batch, digest, linear, network
+from networks import cnn, cnn_batch, digest, linear
+from onnx_models import network, save
+from programs import start
 
 import dlc
 
@@ -82,6 +87,32 @@ def test_resuming_and_predicting_change_nothing(tmp_path):
     x = cnn_batch(4)[0]
     (expected,) = onnxruntime.InferenceSession(tmp_path / "trained.onnx").run(None, {"x": x})
     np.testing.assert_allclose(first.predict(x), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("mishap", "status"),
+    [
+        # Past the limit, a write either kills the process half way or fails as on a full disk.
+        ("signal.signal(signal.SIGXFSZ, signal.SIG_DFL)", -signal.SIGXFSZ),
+        ("pass", 1),
+    ],
+)
+def test_a_save_that_is_cut_short_leaves_the_old_checkpoint(tmp_path, mishap, status):
+    path, trainer = tmp_path / "run.safetensors", dlc.Trainer(cnn())
+    trainer.step(*cnn_batch(4))
+    trainer.save(path)
+    script = f"""import dlc, resource, signal, sys
+trainer = dlc.Trainer(sys.argv[1])
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
+{mishap}
+trainer.save(sys.argv[2])"""
+    ended = start(sys.executable, "-c", script, save(cnn(), tmp_path / "net.onnx"), path)
+    assert ended.returncode == status
+    assert status < 0 or f"dlc.Error: cannot write {path}: File too large" in ended.stderr
+    resumed = dlc.Trainer(cnn())
+    resumed.load(path)
+    assert (digest(resumed), resumed.step_count) == (digest(trainer), 1)
 
 
 def test_bad_checkpoints(tmp_path):

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cases import WIDE, normal
-from networks import cnn, cnn_batch, digest, linear, mpirun, network
+from networks import cnn, cnn_batch, digest, linear, mpirun
+from onnx_models import network
 
 import dlc
 from dlc._batch_tree import BatchTree

@@ -17,6 +17,7 @@ add_executable(dlc-runtime-tests
   PoolTest.cpp
   RunTest.cpp)
 target_link_libraries(dlc-runtime-tests PRIVATE dlc_runtime_static GTest::gtest_main)
+target_include_directories(dlc-runtime-tests PRIVATE ${PROJECT_SOURCE_DIR}/lib/Runtime)
 target_precompile_headers(dlc-runtime-tests PRIVATE Fixture.h)
 target_compile_options(dlc-runtime-tests PRIVATE -O0)
 target_compile_definitions(dlc-runtime-tests PRIVATE

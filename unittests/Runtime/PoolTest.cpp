@@ -1,4 +1,6 @@
+#include "Pool.h"
 #include "Fixture.h"
+#include "dlc/Runtime/Machine.h"
 
 #include <atomic>
 #include <latch>
@@ -6,8 +8,8 @@
 namespace {
 
 struct Pool {
-  explicit Pool(int threads) {
-    EXPECT_EQ(dlc_pool_create(threads, &pool), DLC_OK);
+  explicit Pool(int threads, bool mayCrowd = true) {
+    EXPECT_EQ(dlc::runtime::createPool(threads, mayCrowd, &pool), DLC_OK);
   }
   ~Pool() { dlc_pool_destroy(pool); }
 
@@ -71,6 +73,14 @@ TEST(Pool, RunsEachTaskOnce) {
       for (int64_t count : {0, 1, 2, 3, 15, 16, 17, 1000})
         ASSERT_TRUE(pool.runsEachTaskOnce(count)) << threads << " " << count;
   }
+}
+
+TEST(Pool, StartsNoMoreThreadsThanThereAreCpus) {
+  int cpus = dlc::runtime::allowedCpus();
+  Pool pool(std::min<int>(4 * cpus, DLC_MAX_THREADS), /*mayCrowd=*/false);
+  EXPECT_TRUE(pool.runsEachTaskOnce(1000));
+  awaitWorkerStates(std::string(cpus - 1, 'S'));
+  EXPECT_EQ(std::ssize(workerStates()), cpus - 1);
 }
 
 TEST(Pool, EachWorkerStartsWithItsOwnShare) {

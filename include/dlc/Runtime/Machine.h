@@ -8,6 +8,9 @@ namespace dlc::runtime {
 
 constexpr uint64_t kUnlimited = UINT64_MAX;
 
+/// The CPUs in the calling thread's affinity mask.
+int allowedCpus();
+
 struct CgroupLimits {
   /// The quota, rounded up to whole CPUs.
   uint64_t cpus = kUnlimited;

@@ -21,8 +21,9 @@ enum { DLC_MAX_THREADS = 1024 };
 int dlc_default_threads(void);
 
 /* Makes a pool in which the caller is one of `threads`; 0 means the default.
- * The others start on first use, and sleep when there is no work. Threads may
- * share a pool: a caller that finds it busy does its tasks by itself. */
+ * The others start on first use, no more than the affinity mask has CPUs for,
+ * and sleep when there is no work. Threads may share a pool: a caller that
+ * finds it busy does its tasks by itself. */
 dlc_status dlc_pool_create(int threads, dlc_thread_pool **pool);
 void dlc_pool_destroy(dlc_thread_pool *pool);
 
@@ -37,7 +38,8 @@ typedef struct dlc_context_options {
   const dlc_thread_pool *pool;
   int threads;
   /* Nonzero makes faults in generated code show, at a cost in time and memory:
-   * tasks run in a shuffled order, the workspace and outputs start as NaNs,
+   * tasks run in a shuffled order, on all `threads` however few CPUs there are,
+   * the workspace and outputs start as NaNs,
    * and every buffer is a copy that lies between inaccessible pages. */
   int checked;
   /* A run that needs more bytes than this is refused. 0 means no limit. */

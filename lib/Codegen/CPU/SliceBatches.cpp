@@ -20,6 +20,8 @@ constexpr int64_t kCachedWeightBytes = int64_t{1} << 19;
 /// An op that treats each sample alone, and the bytes it touches for one.
 struct PerSample : Sliceable {
   int64_t bytes = 0;
+  /// Of the factors that all samples share.
+  int64_t weightBytes = 0;
 };
 
 class BatchSlicer {
@@ -93,6 +95,10 @@ private:
     for (Value tensor : tensors)
       if (axes.contains(tensor))
         sample.bytes += tensorBytes(shapedType(tensor)) / batch;
+    if (auto nest = dyn_cast<NestOp>(op))
+      for (Value term : nest.getTerms())
+        if (!axes.contains(term))
+          sample.weightBytes += tensorBytes(shapedType(term));
     return sample;
   }
 
@@ -128,6 +134,9 @@ private:
       if (samples == batch || samples * run.front().bytes * 16 < kSliceBytes)
         return;
       ArrayRef<PerSample> group = run.take_while([&](const PerSample &next) {
+        if (next.weightBytes > 4 * samples * next.bytes &&
+            samplesFor(next.bytes) >= 2 * samples)
+          return false;
         return next.bytes * 4 > run.front().bytes ||
                next.bytes * 4 * samples > kSliceBytes;
       });

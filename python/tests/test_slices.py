@@ -1,4 +1,4 @@
-"""Large batches run in slices, whose seams must not show."""
+"""Large batches and large products run in slices, whose seams must not show."""
 
 import json
 import subprocess
@@ -6,7 +6,8 @@ import subprocess
 import onnx
 import pytest
 from cases import normal
-from networks import network
+from onnx_models import network, save
+from programs import output_of
 
 # Each has a 4 MiB tensor for each sample, and something that crosses a group's edge.
 BODIES = {
@@ -47,3 +48,35 @@ def test_the_workspace_does_not_grow_with_the_batch(tmp_path):
         return json.loads(subprocess.check_output(command))["workspace"]
 
     assert workspace(257) == workspace(16) <= 2 * workspace(1)
+
+
+def attention(heads, length, call, shared=None):
+    shared = shared or heads
+    keys = f"float[1, {shared}, {length}, 8]"
+    inputs = f"float[1, {heads}, {length}, 8] q, {keys} k, {keys} v, float[{length}, {length}] m"
+    return network(f"({inputs}) => (float[] y)", call, opset=23)
+
+
+ATTENTIONS = {
+    "heads": attention(7, 410, "y = Attention(q, k, v, m)"),
+    "a prime number of rows": attention(1, 1103, "y = Attention(q, k, v, m)"),
+    "positions": attention(1, 1103, "y = Attention<is_causal = 1>(q, k, v)"),
+    "shared heads": attention(6, 400, "y = Attention(q, k, v)", shared=2),
+}
+
+
+@pytest.mark.parametrize("name", ATTENTIONS)
+def test_attention_has_the_same_bits_without_its_whole_scores(tmp_path, name):
+    path = save(ATTENTIONS[name], tmp_path / "net.onnx")
+    output_of("dlc-run", path, "--random-inputs", "--check")
+    heads, length = (
+        d.dim_value for d in ATTENTIONS[name].graph.input[0].type.tensor_type.shape.dim[1:3]
+    )
+    report = json.loads(output_of("dlc-compile", path, "--memory-report=json"))
+    assert report["workspace"] < heads * length * length * 4
+
+
+def test_the_workspace_of_attention_grows_with_the_length_and_not_its_square(tmp_path):
+    path = save(attention(12, 8191, "y = Attention<is_causal = 1>(q, k, v)"), tmp_path / "net.onnx")
+    report = json.loads(output_of("dlc-compile", path, "--memory-report=json"))
+    assert report["workspace"] < 40 << 20
