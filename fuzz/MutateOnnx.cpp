@@ -2,7 +2,6 @@
 // protobuf refuse the file, and never reach an import rule.
 #include "dlc/Import/Onnx.h"
 
-#include <google/protobuf/stubs/logging.h>
 #include <onnx.pb.h>
 
 #include <map>
@@ -150,7 +149,6 @@ private:
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size,
                                           size_t maxSize, unsigned seed) {
-  google::protobuf::LogSilencer silence;
   onnx::ModelProto model;
   if (seed % 8 == 0 || !model.ParseFromArray(data, static_cast<int>(size)))
     return LLVMFuzzerMutate(data, size, maxSize);

@@ -1,4 +1,8 @@
-find_package(Protobuf REQUIRED)
+# A newer protobuf needs Abseil, which only its own package file says.
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf REQUIRED)
+endif()
 find_file(ONNX_SCHEMA onnx/onnx.proto REQUIRED)
 
 add_library(DlcOnnxSchema STATIC)

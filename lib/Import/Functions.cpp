@@ -14,7 +14,7 @@ using Nodes = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
 template <typename Fields, typename Message>
 Fields laterFields(const Message &message) {
   Fields fields;
-  if (!fields.ParseFromString(message.unknown_fields()))
+  if (!fields.ParseFromString(message.SerializeAsString()))
     refuse("'{0}' is damaged", message.name());
   return fields;
 }
@@ -58,8 +58,10 @@ private:
     if (++nodeCount > kMaxNodes)
       refuse("the model has more than {0} nodes", kMaxNodes);
     auto function =
-        functions.find({node.domain(), node.op_type(),
-                        laterFields<LaterNodeFields>(node).overload()});
+        functions.empty()
+            ? functions.end()
+            : functions.find({node.domain(), node.op_type(),
+                              laterFields<LaterNodeFields>(node).overload()});
     if (function != functions.end()) {
       appendCall(node, *function->second, nodes, depth + 1);
       return;

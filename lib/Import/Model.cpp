@@ -108,8 +108,7 @@ std::shared_ptr<const Model> loadModel(std::unique_ptr<MemoryBuffer> file) {
   if (file->getBufferSize() > INT_MAX)
     refuse("an ONNX file holds less than 2 GiB; larger weights belong in "
            "external data");
-  // Protobuf would print its own remarks on a damaged file.
-  google::protobuf::LogSilencer silence;
+
   if (!model->proto.ParseFromArray(file->getBufferStart(),
                                    static_cast<int>(file->getBufferSize())) ||
       !model->proto.has_graph())

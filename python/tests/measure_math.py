@@ -10,13 +10,14 @@ import torch
 from onnx_models import one_node
 
 import dlc
+from dlc._compiler import InMemory
 
 CHUNK = 2**16
 #: -1 for an odd function, 1 for an even one, and 0 for the rest.
 FUNCTIONS = {
     **{"Erf": -1, "Sin": -1, "Cos": 1, "Tan": -1, "Asin": -1, "Acos": 0, "Atan": -1},
     **{"Sinh": -1, "Cosh": 1, "Asinh": -1, "Acosh": 0, "Atanh": -1, "Pow": 0},
-    **{"Exp": 0, "Log": 0, "Tanh": -1, "Sigmoid": 0},
+    **{"Exp": 0, "Log": 0, "Tanh": -1, "Sigmoid": 0, "Expm1": 0, "Log1p": 0},
 }
 #: Whatever is past the largest f32 counts as the next power of two, and so does infinity.
 OVERFLOW = 2.0**128
@@ -62,9 +63,17 @@ def is_trivial(x, y):
     return y[-1] == y[0] and (y == y[0]).all()
 
 
+def graph_of(op):
+    if op not in ("Expm1", "Log1p"):
+        return one_node(op, *[np.zeros(CHUNK, np.float32)] * (2 if op == "Pow" else 1), fed=2)[0]
+    # ONNX has no such ops.
+    kind = f"tensor<{CHUNK}xf32>"
+    body = f"%y = dlc.{op.lower()} %x : {kind} return %y : {kind}"
+    return InMemory(f"func.func @main(%x: {kind}) -> {kind} {{ {body} }}".encode(), "graph.mlir")
+
+
 def measure(op):
-    operands = [np.zeros(CHUNK, np.float32)] * (2 if op == "Pow" else 1)
-    model = dlc.compile(one_node(op, *operands, fed=2)[0], threads=1)
+    model = dlc.compile(graph_of(op), threads=1)
     worst, where = 0, None
     for inputs, got in powers(model) if op == "Pow" else every_float(model, FUNCTIONS[op]):
         exact = getattr(torch, op.lower())(*(torch.from_numpy(x).double() for x in inputs))

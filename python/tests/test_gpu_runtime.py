@@ -232,12 +232,12 @@ def test_the_failure_of_any_call_is_reported(path, gpu, on_stream):
     for count in itertools.count(1):
         driver.standInFailCall(count)
         try:
-            variant = dlc._model.Variant(dlc._runtime.Session(1, True, 0, 0), compilation)
+            variant = dlc._program.Program(dlc._runtime.Session(1, True, 0, 0), compilation)
             if on_stream:
                 event = variant.enqueue({"x": X}, {}, 0, 0, 0, stream)
                 event.wait()
             else:
-                variant.run({"x": X}, 0, 0, 0)
+                variant.run({"x": X}, 0, 0)
         except dlc.Error as error:
             reported.add(str(error).split()[0])
         else:

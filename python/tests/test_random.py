@@ -34,10 +34,11 @@ def test_known_answers():
     assert dlc.random.bits(2, seed=1234).tolist() == words("2090b348 da7cf0ab")
 
 
-def test_counter_and_key_of_all_ones(tmp_path):
-    (tmp_path / "block.mlir").write_text(graph(("bits number 0 {per_sample}", "tensor<1x4xui32>")))
-    ones = 2**64 - 1
-    (block,) = dlc.compile(tmp_path / "block.mlir", seed=ones)._run({}, ones, first_sample=ones)
+def test_counter_and_key_of_all_ones():
+    text = graph(("bits number 0 {per_sample}", "tensor<1x4xui32>"))
+    program = dlc._program.Program.of_graph(dlc._program.open_session(1), text, [])
+    ones, block = 2**64 - 1, np.empty((1, 4), np.uint32)
+    program.run_into({}, {program.outputs[0][0]: block}, ones, ones, first_sample=ones)
     assert block[0].tolist() == words("408f276d 41c83b0e a20bc7c6 6d5451fd")
 
 

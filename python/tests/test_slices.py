@@ -59,8 +59,8 @@ def attention(heads, length, call, shared=None):
 
 ATTENTIONS = {
     "heads": attention(7, 410, "y = Attention(q, k, v, m)"),
-    "a prime number of rows": attention(1, 1103, "y = Attention(q, k, v, m)"),
-    "positions": attention(1, 1103, "y = Attention<is_causal = 1>(q, k, v)"),
+    "a prime number of rows": attention(3, 907, "y = Attention(q, k, v, m)"),
+    "positions": attention(2, 1103, "y = Attention<is_causal = 1>(q, k, v)"),
     "shared heads": attention(6, 400, "y = Attention(q, k, v)", shared=2),
 }
 

@@ -1,4 +1,4 @@
-// RUN: dlc-opt %s --split-input-file --dlc-pin --dlc-form-nests --dlc-fuse-nests --dlc-assign-layouts=target=x86-64-v3 --dlc-slice-large-tensors | FileCheck %s
+// RUN: dlc-opt %s --split-input-file --dlc-pin --dlc-form-nests --dlc-fuse-nests --dlc-split-sums --dlc-assign-layouts=target=x86-64-v3 --dlc-slice-large-tensors | FileCheck %s
 
 // Heads come first, because a slice of them reads nothing twice.
 // CHECK-LABEL: func @main(%arg0: tensor<1x8x512x32xf32>

@@ -76,8 +76,9 @@ private:
                  ? std::nullopt
                  : Sliceable::ofView(op, given);
     for (auto [loop, extent] : llvm::enumerate(nest.getLoops()))
-      if (auto found =
-              extent == batch ? Sliceable::along(nest, loop) : std::nullopt;
+      if (auto found = extent == batch && nest.getVectorLoop() != loop
+                           ? Sliceable::along(nest, loop)
+                           : std::nullopt;
           found && found->operandAxes == given)
         return found;
     return std::nullopt;

@@ -25,7 +25,7 @@ class Group {
 public:
   static std::optional<Group> grow(NestOp seed, size_t loop) {
     std::optional<Sliceable> first = Sliceable::along(seed, loop);
-    if (!first || seed.getLoops()[loop] == 1)
+    if (!first || seed.getLoops()[loop] == 1 || seed.getVectorLoop() == loop)
       return std::nullopt;
     Group group(seed, *first);
     Operation *op = seed;
@@ -34,12 +34,14 @@ public:
       if (span == kMaxSpan || op->hasAttr(kSlicesAttr) || !group.take(op))
         return std::nullopt;
     }
+    for (size_t next = 0; next < group.members.size(); ++next)
+      group.takeProducers(group.members[next]);
     return group;
   }
 
   /// Of the tensors that enter and leave, constants aside.
   int64_t boundaryBytes() const {
-    llvm::SmallDenseSet<Value> tensors{members.back().op->getResult(0)};
+    llvm::SmallDenseSet<Value> tensors{last};
     for (const Sliceable &member : members)
       for (Value operand : member.op->getOperands())
         if (!axes.contains(operand) &&
@@ -73,7 +75,18 @@ public:
             sharesFactor()};
   }
 
-  std::vector<Sliceable> members;
+  void slice() {
+    int64_t count = sliceCount();
+    Operation *seed = members.front().op;
+    llvm::sort(members, [](const Sliceable &a, const Sliceable &b) {
+      return a.op->isBeforeInBlock(b.op);
+    });
+    // Producers from far ahead must not draw what lies between into the group.
+    for (const Sliceable &member : members)
+      if (member.op->isBeforeInBlock(seed))
+        member.op->moveBefore(seed);
+    sliceGroup(members, count);
+  }
 
 private:
   Group(NestOp seed, const Sliceable &first)
@@ -99,6 +112,24 @@ private:
     openUses += isLarge(result) ? result.getNumUses() : 0;
     axes[result] = member.axis;
     members.push_back(member);
+    last = result;
+  }
+
+  /// Takes in the maps, such as a causal mask, that `reader` alone reads.
+  void takeProducers(Sliceable reader) {
+    for (auto [operand, axis] :
+         llvm::zip_equal(reader.op->getOperands(), reader.operandAxes)) {
+      auto map = operand.getDefiningOp<NestOp>();
+      if (!axis || !map || map.isReduction() || !operand.hasOneUse() ||
+          axes.contains(operand) ||
+          tensorBytes(shapedType(operand)) <= kLargeBytes / 4)
+        continue;
+      for (size_t loop : llvm::seq(map.getLoops().size()))
+        if (auto found = Sliceable::along(map, loop);
+            found && found->axis == axis &&
+            axes.try_emplace(operand, found->axis).second)
+          members.push_back(*found);
+    }
   }
 
   /// False if `op` needs the whole of a tensor that the group computes.
@@ -124,6 +155,9 @@ private:
     return member.has_value();
   }
 
+  /// The seed comes first.
+  std::vector<Sliceable> members;
+  Value last;
   int64_t seedBytes, extent;
   size_t termCount;
   /// The reads of large tensors that no member has made yet.
@@ -147,7 +181,7 @@ struct SliceLargeTensors : dlc::impl::SliceLargeTensorsBase<SliceLargeTensors> {
           best = std::move(group);
       }
       if (best)
-        sliceGroup(best->members, best->sliceCount());
+        best->slice();
     }
   }
 };

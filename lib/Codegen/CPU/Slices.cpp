@@ -21,15 +21,15 @@ std::optional<Sliceable> Sliceable::along(NestOp op, size_t loop) {
   int64_t extent = nest.loops[loop];
   std::optional<size_t> axis =
       axisOf(nest.writes, loop, extent, op.getResult());
-  if (!axis || op->hasAttr(kSlicesAttr) || op.getVectorLoop() == loop ||
-      (op.getPartBlocks() && loop == 0) ||
+  if (!axis || op->hasAttr(kSlicesAttr) || (op.getPartBlocks() && loop == 0) ||
       (op.getPerLane() && loop + 1 == nest.loops.size()))
     return std::nullopt;
   Sliceable sliceable{op, *axis, {}, loop};
   for (const Access &read :
        llvm::concat<const Access>(nest.terms, nest.inputs)) {
     std::optional<size_t> own = axisOf(read.map, loop, extent, read.source);
-    if (!own && read.dependsOn(loop))
+    if (read.dependsOn(loop) &&
+        (!own || (read.panel != 0 && op.getVectorLoop() == loop)))
       return std::nullopt;
     sliceable.operandAxes.push_back(own);
   }
