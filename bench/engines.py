@@ -83,6 +83,8 @@ def compile_for_iree(folder: Path) -> Path:
     flags = ["--iree-llvmcpu-target-cpu=host", "--iree-opt-level=O3", "--iree-opt-data-tiling"]
     # Without this, ResNet-18 takes nine times as long.
     flags.append("--iree-global-opt-use-im2col-for-convs")
+    # Layer normalization needs more than the default.
+    flags.append("--iree-llvmcpu-stack-allocation-limit=262144")
     compiled = folder / f"model-{zlib.crc32(str(flags).encode()):x}.vmfb"
     if not compiled.exists():
         imported = folder / "iree.mlir"

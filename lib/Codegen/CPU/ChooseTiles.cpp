@@ -94,8 +94,9 @@ private:
     if (op.isContraction() && rowCount() > 1 &&
         vectorCount < kMinSharedWork / vectorWork())
       return 2 * kMinSharedWork;
+    // Packing is worth sharing sooner, since its readers are shared.
     return std::clamp(ceilDiv(vectorCount, kTasksPerKernel) * vectorWork(),
-                      kMinTaskWork, kMaxTaskWork);
+                      kMinTaskWork / (isPacking() ? 4 : 1), kMaxTaskWork);
   }
 
   /// Whether a tile is broadcasts of one operand times vectors of the other.
@@ -127,7 +128,11 @@ private:
                                 : size <= 64 ? 4
                                              : 2,
                                 columnVectors);
-    if (isPacking()) {
+    // A small matrix is in cache anyway. Packed panel by panel, each panel is
+    // then read by the thread that wrote it.
+    if (isPacking() &&
+        product(model.extents) * elementBytes(model.inputs.front().element) >
+            target.l2Bytes / 4) {
       rowLoops = 1;
       sweep = Sweep::Bands;
     }
@@ -177,7 +182,7 @@ private:
       vectors *= 2;
     // Small weights stay in cache anyway, and then it is better to read and
     // write whole rows.
-    if (model.blocksPerResult() == 1 &&
+    if (model.blocksPerResult() == 1 && !isOneRowOfPanels() &&
         model.columns() * termCount() * termBytes() <= target.l2Bytes / 4)
       return;
     // Between short chains, the sums are better kept close at hand.
@@ -187,6 +192,13 @@ private:
       return;
     }
     sweep = readsMatrixOnce() ? Sweep::Slabs : Sweep::Panels;
+  }
+
+  /// Whether threads can share out the panels of the larger operand, so that
+  /// none of them passes from one core to another.
+  bool isOneRowOfPanels() const {
+    return model.outerLoops(rowLoops).empty() && rowCount() > rows &&
+           rowCount() <= std::min(model.columns(), kMaxRowBlock);
   }
 
   /// Whether this is a few rows times a wide matrix that was not worth packing.
