@@ -1,9 +1,13 @@
 cmake_minimum_required(VERSION 3.25)
 
-# The compiler that dlc is tested with, unless the builder names another.
-if(NOT DEFINED CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX} AND NOT DLC_RUNTIME_ONLY)
+# The compiler that dlc is tested with, unless the builder names another. Under
+# pip, CXX is no such choice: it is set to the compiler that built Python.
+if(NOT DEFINED CMAKE_CXX_COMPILER AND (SKBUILD OR NOT DEFINED ENV{CXX})
+   AND NOT DLC_RUNTIME_ONLY)
+  find_program(DLC_TESTED_C clang-22)
   find_program(DLC_TESTED_CXX clang++-22)
-  if(DLC_TESTED_CXX)
+  if(DLC_TESTED_C AND DLC_TESTED_CXX)
+    set(CMAKE_C_COMPILER ${DLC_TESTED_C})
     set(CMAKE_CXX_COMPILER ${DLC_TESTED_CXX})
   endif()
 endif()
@@ -21,7 +25,6 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 # The compiler folds constants, so its own arithmetic must not be contracted.
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-unused-parameter
                     -Wno-missing-field-initializers)
-
 
 option(DLC_RUNTIME_ONLY "Build the runtime alone, which needs no LLVM" OFF)
 option(BUILD_TESTING "Build the unit tests" ON)

@@ -36,7 +36,7 @@ static Tensor importScan(Node &node) {
   SmallVector<Tensor> inputs;
   for (int index = 0; index < node.inputCount(); ++index)
     inputs.push_back(node.stored(index));
-  SmallVector<Tensor> values(ArrayRef(inputs).take_front(carried));
+  SmallVector<Tensor> values(inputs.begin(), inputs.begin() + carried);
   SmallVector<SmallVector<Tensor>> slices(collected);
   int64_t length = inputs[carried].dim(inputAxes[0]);
   for (int64_t step = 0; step < length; ++step) {
