@@ -14,7 +14,6 @@ extern "C" const char *__asan_default_options() {
 
 namespace {
 struct Folder {
-
   ~Folder() { std::ignore = sys::fs::remove_directories(path); }
   std::string path = cantFail(dlc::makeTemporaryFolder());
 };

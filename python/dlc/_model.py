@@ -147,7 +147,9 @@ class Model:
                 outputs = variant.run(arrays, self._seed, taken)
                 return dict(zip(self._output_names, outputs, strict=True))
 
-            worker = self._workers.setdefault(_forks, ThreadPoolExecutor(1, "dlc-submit"))
+            worker = self._workers.get(_forks) or self._workers.setdefault(
+                _forks, ThreadPoolExecutor(1, "dlc-submit")
+            )
             return ThreadEvent(worker.submit(run))
 
         handle = whole_number("stream", stream or _DEFAULT_STREAM)

@@ -3,21 +3,18 @@
 import gc
 import itertools
 import json
-import os
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from cuda_driver import Gpu, calls, driver, real_environment, without
 from onnx_models import parse
+from programs import ROOT, start
 
 import dlc
 
-ROOT = Path(__file__).parents[2]
 X = np.float32([[1, 2, 3], [4, 5, 6]])
 Y = X * np.float32([2, 3, 4])
 
@@ -44,22 +41,16 @@ def gpu():
         yield opened
 
 
-def tool(*command, **environment):
-    return subprocess.run(
-        command, capture_output=True, text=True, check=False, env=os.environ | environment
-    )
-
-
 def dlc_run(path, *flags, **environment):
-    return tool("dlc-run", path, "--random-inputs", "--dim", "N=2", *flags, **environment)
+    return start("dlc-run", path, "--random-inputs", "--dim", "N=2", *flags, env=environment)
 
 
 def test_devices_are_those_that_are_visible():
-    assert tool("dlc-run", "--list-devices").stdout.splitlines() == [
+    assert start("dlc-run", "--list-devices").stdout.splitlines() == [
         "0: Stand-in 0, sm_90, 1024 MiB",
         "1: Stand-in 1, sm_80, 1024 MiB",
     ]
-    listed = tool("dlc-run", "--list-devices", CUDA_VISIBLE_DEVICES="1").stdout
+    listed = start("dlc-run", "--list-devices", env={"CUDA_VISIBLE_DEVICES": "1"}).stdout
     assert listed == "0: Stand-in 1, sm_80, 1024 MiB\n"
 
 
@@ -93,7 +84,7 @@ def test_a_missing_driver_is_an_error(path):
 @pytest.mark.parametrize("device", [0, 1])
 def test_the_chosen_device_holds_what_the_report_says(path, device):
     flags = ["--target=sm_80", "--dim", "N=2", "--memory-report=json"]
-    report = json.loads(tool("dlc-compile", path, *flags).stdout)
+    report = json.loads(start("dlc-compile", path, *flags).stdout)
     before = [driver.standInUsedBytes(index) for index in (0, 1)]
     model = dlc.compile(path, "sm_80", device=device)
     assert (model(X) == Y).all()
@@ -287,7 +278,7 @@ def test_python_may_exit_with_work_in_flight(path):
         import dlc, numpy
         model, x = dlc.compile({str(path)!r}, "sm_80"), numpy.ones((2, 3), "f")
         kept = [model.submit(dict(x=x), stream=stream) for stream in [None, 0] * 20][::3]"""
-    done = tool(sys.executable, "-c", script)
+    done = start(sys.executable, "-c", script)
     assert (done.returncode, done.stderr) == (0, "")
 
 
@@ -336,10 +327,10 @@ int main(int argc, char **argv) {
 
 def test_a_linked_object_may_be_released_in_any_order_or_at_exit(path, tmp_path):
     flags = ["--target=sm_80", "--dim", "N=2", "-o", tmp_path / "net.o"]
-    assert tool("dlc-compile", path, *flags).stderr == ""
+    assert start("dlc-compile", path, *flags).stderr == ""
     (tmp_path / "main.c").write_text(PROGRAM)
     runtime = next(dlc._compiler.TOOLS.resolve().parent.glob("lib/**/libdlc_runtime.so"))
-    built = tool(
+    built = start(
         *("cc", "-std=c99", "-Wall", "-Wextra", "-Wpedantic", f"-I{ROOT / 'include'}"),
         *(tmp_path / "main.c", tmp_path / "net.o", runtime, f"-Wl,-rpath,{runtime.parent}"),
         *("-o", tmp_path / "main"),
@@ -347,5 +338,5 @@ def test_a_linked_object_may_be_released_in_any_order_or_at_exit(path, tmp_path)
     assert built.stderr == ""
     for kinds, count in itertools.product(["ss", "st", "ts", "tt"], range(4)):
         for order in itertools.permutations("cem", count):
-            done = tool(tmp_path / "main", kinds, "".join(order))
+            done = start(tmp_path / "main", kinds, "".join(order))
             assert (done.returncode, done.stderr) == (0, ""), (kinds, order)

@@ -64,11 +64,8 @@ private:
   }
 
   std::optional<Sliceable> alongBatch(Operation *op) const {
-    auto given = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
-      return axes.contains(operand) ? std::optional(axes.at(operand))
-                                    : std::nullopt;
-    });
-    if (llvm::count(given, std::nullopt) == std::ssize(given))
+    auto given = slicedOperandAxes(op, axes);
+    if (given.empty())
       return std::nullopt;
     auto nest = dyn_cast<NestOp>(op);
     if (!nest)

@@ -134,11 +134,8 @@ private:
 
   /// False if `op` needs the whole of a tensor that the group computes.
   bool take(Operation *op) {
-    auto given = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
-      return axes.contains(operand) ? std::optional(axes.at(operand))
-                                    : std::nullopt;
-    });
-    if (llvm::count(given, std::nullopt) == std::ssize(given))
+    auto given = slicedOperandAxes(op, axes);
+    if (given.empty())
       return true;
     auto agrees = [](auto needed, auto known) {
       return !known || needed == known;

@@ -60,6 +60,16 @@ Sliceable::ofView(Operation *op, ArrayRef<std::optional<size_t>> operandAxes) {
   return std::nullopt;
 }
 
+SmallVector<std::optional<size_t>>
+kernel::slicedOperandAxes(Operation *op, const DenseMap<Value, size_t> &axes) {
+  auto isSliced = [&](Value operand) { return axes.contains(operand); };
+  if (llvm::none_of(op->getOperands(), isSliced))
+    return {};
+  return llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+    return isSliced(operand) ? std::optional(axes.at(operand)) : std::nullopt;
+  });
+}
+
 int64_t kernel::batchOf(func::FuncOp function) {
   for (Value input : function.getArguments())
     if (shapeOf(input).size() > 1)

@@ -27,6 +27,11 @@ struct Sliceable {
          llvm::ArrayRef<std::optional<size_t>> operandAxes);
 };
 
+/// What `axes` has for each operand of `op`. Empty if it has none of them.
+llvm::SmallVector<std::optional<size_t>>
+slicedOperandAxes(mlir::Operation *op,
+                  const llvm::DenseMap<mlir::Value, size_t> &axes);
+
 /// The extent of axis 0 of the first input that has several axes, or else 1.
 int64_t batchOf(mlir::func::FuncOp function);
 

@@ -349,7 +349,6 @@ void TileEmitter::prefetchNextRows(const Point &point, const Columns &columns) {
   for (const Stream &store : model.stores)
     prefetch(store, /*isWrite=*/true);
   for (const Stream &input : model.inputs)
-
     prefetch(input, /*isWrite=*/false);
 }
 
