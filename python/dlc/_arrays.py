@@ -1,5 +1,8 @@
 """Turns what a caller feeds into the dense arrays that compiled code reads."""
 
+import hashlib
+import json
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -53,6 +56,19 @@ def as_input(name: str, value: Any, dtype: np.dtype[Any]) -> Array:
     if array.dtype.newbyteorder("=") != dtype and array.dtype != dtype:
         raise Error(f"input '{name}' is {array.dtype.name}, but the model takes {dtype.name}")
     return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"])
+
+
+def digest_of(arrays: Mapping[str, Array], notes: object = None) -> str:
+    """The SHA-256 of `notes` and of the arrays, with their names, types and shapes.
+
+    Checkpoints store it, so it must never change.
+    """
+    names = sorted(arrays)
+    listing = [[name, arrays[name].dtype.name, arrays[name].shape] for name in names]
+    digest = hashlib.sha256(json.dumps([notes, listing], sort_keys=True).encode())
+    for name in names:
+        digest.update(arrays[name].reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()
 
 
 def is_on_gpu(value: Any) -> bool:

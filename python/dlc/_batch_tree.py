@@ -5,11 +5,9 @@ the pieces are joined by the same tree, on whichever ranks they were computed.
 """
 
 from collections.abc import Callable
-from typing import Any
-
-import numpy as np
 
 from ._arrays import Array
+from ._ranks import Ranks
 
 
 class BatchTree:
@@ -49,15 +47,15 @@ class BatchTree:
         self,
         compute: Callable[[int, int], Array],
         merge: Callable[[Array, Array], Array],
-        size: int,
-        comm: Any,
+        inbox: Array,
+        ranks: Ranks | None,
     ) -> Array:
-        """On every rank, the `size` bytes of the sums over the batch.
+        """On every rank, the bytes of the sums over the batch.
 
-        `compute` takes a piece's first sample and its count. MPI only moves bytes, because its
-        own sums have no fixed order.
+        `compute` takes a piece's first sample and its count. `inbox` receives other ranks' sums.
+        MPI only moves bytes, because its own sums have no fixed order.
         """
-        rank = 0 if comm is None else comm.Get_rank()
+        rank = ranks.rank if ranks else 0
         sends = []
 
         def visit(first: int, width: int) -> Array | None:
@@ -72,20 +70,22 @@ class BatchTree:
             if middle >= self._batch:
                 return left
             right = visit(middle, width // 2)
-            if left is None:
-                if right is not None:
-                    sends.append((comm.Isend(right, self._owner(first)), right))
-                return None
-            if right is None:
-                right = np.empty(size, np.uint8)
-                comm.Recv(right, self._owner(middle))
-            return merge(left, right)
+            if left is not None and right is not None:
+                return merge(left, right)
+            assert ranks
+            if left is not None:
+                ranks.receive(inbox, self._owner(middle))
+                return merge(left, inbox)
+            if right is not None:
+                sends.extend(ranks.send(right, len(inbox), self._owner(first)))
+            return None
 
         sums = visit(0, self._root)
-        for request, _ in sends:
+        for request in sends:
             request.Wait()
-        if sums is None:
-            sums = np.empty(size, np.uint8)
-        if comm is not None:
-            comm.Bcast(sums, 0)
+        # The first rank has no sums either if it has failed.
+        if sums is None or (ranks and not sums.size):
+            sums = inbox
+        if ranks:
+            ranks.broadcast(sums)
         return sums

@@ -3,7 +3,6 @@
 import fnmatch
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,9 @@ import onnx
 from onnx import helper, inliner, numpy_helper, version_converter
 
 from ._arrays import Array
-from ._compiler import InMemory, Source, hold
+from ._compiler import Source
 from ._errors import Error
+from ._onnx_file import read_model
 from ._torch import NOTES_KEY, NOTES_VERSION
 
 #: The first opset in which batch-norm and dropout both have a switch for training.
@@ -20,18 +20,6 @@ _TRAINING_OPSET = 14
 #: For each op, the first of its inputs that are settings rather than weights.
 _FIRST_SETTING = {"Clip": 1, "Dropout": 1, "OneHot": 1, "Pad": 1, "Pow": 1, "Range": 0}
 _FIRST_SETTING |= {"Resize": 1, "Upsample": 1}
-
-
-def _read(source: Source) -> onnx.ModelProto:
-    held = hold(source)
-    name = held.file_name if isinstance(held, InMemory) else held
-    try:
-        model = onnx.load(held) if isinstance(held, Path) else onnx.load_from_string(held.data)
-    except Exception as error:
-        raise Error(f"{name} cannot be read as an ONNX model: {error}") from error
-    if not model.graph.output:
-        raise Error(f"{name} has no output to train")
-    return model
 
 
 def _opset(model: onnx.ModelProto) -> int:
@@ -75,6 +63,13 @@ def _set_dropout_mode(graph: onnx.GraphProto, training: bool) -> None:
         graph.initializer.append(numpy_helper.from_array(np.array(True), "dlc.training"))
 
 
+def _values(tensor: onnx.TensorProto) -> Array:
+    try:
+        return np.array(numpy_helper.to_array(tensor))
+    except ValueError as error:
+        raise Error(f"tensor '{tensor.name}' is damaged: {error}") from error
+
+
 def _weights_of(graph: onnx.GraphProto) -> list[str]:
     settings = {
         name
@@ -94,7 +89,7 @@ class Network:
     """`initial` holds the parameters and running statistics; the graphs hold none."""
 
     def __init__(self, source: Source) -> None:
-        model = _read(source)
+        model, self.file, self.data_files = read_model(source)
         metadata = {entry.key: entry.value for entry in model.metadata_props}
         notes: dict[str, Any] = json.loads(metadata.get(NOTES_KEY, "{}"))
         if notes.get("version", NOTES_VERSION) != NOTES_VERSION:
@@ -115,8 +110,7 @@ class Network:
         self.frozen = set(notes.get("frozen", ()))
         self._fixed_norms = set(notes.get("fixed_norms", ()))
         self.initial: dict[str, Array] = {
-            name: np.array(numpy_helper.to_array(stored[name]))
-            for name in (*self.parameters, *statistics)
+            name: _values(stored[name]) for name in (*self.parameters, *statistics)
         }
         self._types = {
             name: helper.make_tensor_type_proto(stored[name].data_type, stored[name].dims)
@@ -166,11 +160,15 @@ class Network:
         trained = name in self.parameters and name not in self.frozen
         return f"trained.{name}" if trained else f"fixed.{name}"
 
-    def exported(self, weights: Mapping[str, Array]) -> onnx.ModelProto:
+    def exported(self, weights: Mapping[str, Array]) -> bytes:
         model = self._copy(self._model.graph)
         _keep(model.metadata_props, [each.key != NOTES_KEY for each in model.metadata_props])
+        size = model.ByteSize() + sum(array.nbytes for array in weights.values())
+        if size > onnx.checker.MAXIMUM_PROTOBUF:
+            raise Error(f"the model has {size} bytes, but an ONNX file holds less than 2 GiB")
         model.graph.initializer.extend(numpy_helper.from_array(a, n) for n, a in weights.items())
-        return model
+        data: bytes = model.SerializeToString()
+        return data
 
     def for_inference(self) -> onnx.ModelProto:
         return self._fed(self._copy(self._model.graph))

@@ -1,22 +1,28 @@
 """Training whose result does not depend on how the work is split."""
 
 import hashlib
-import math
+import os
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from . import _checkpoint
-from ._arrays import Array, as_input
+from ._arrays import Array, as_input, digest_of
 from ._batch_tree import BatchTree
 from ._compiler import Source
 from ._errors import Error, real_number, whole_number
+from ._files import FilePath, write_atomically
 from ._labels import prepare_labels
 from ._model import Model
 from ._optimizers import SGD, AdamW, Optimizer, state_names, step_options
-from ._program import open_session
+from ._program import Program, open_session
+from ._ranks import Facts, Ranks, ranks_of
+from ._runtime import VERSION
 from ._step import StepGraphs
+from ._sums import Sums
 
 
 def _choice(name: str, value: Any, choices: tuple[str, ...]) -> str:
@@ -40,6 +46,26 @@ def _leaf_size(sample_group: int, bn_group: int) -> int:
             f"bn_group is {bn_group}, but must be sample_group ({sample_group}) times a power of 2"
         )
     return sample_group
+
+
+def _refuse_to_overwrite(path: FilePath, needed: Iterable[Path | None]) -> None:
+    for file in needed:
+        if file and os.path.exists(file) and os.path.exists(path) and os.path.samefile(path, file):
+            raise Error(f"cannot write {path}: it would overwrite {file}, a file of the source")
+
+
+@dataclass
+class _Step:
+    """A step that has been checked, and has not begun."""
+
+    batch: dict[str, Array]
+    #: The learning rate, and the divisor of the mean loss.
+    scalars: dict[str, Array]
+    graphs: StepGraphs
+    options: Mapping[str, object]
+    #: The whole step, or with `sums` only what follows them.
+    program: Program
+    sums: Sums | None
 
 
 class Trainer:
@@ -70,44 +96,65 @@ class Trainer:
         sample_group: int = 1,
         conv_algorithm: str = "auto",
     ) -> None:
-        from ._network import Network  # Importing onnx takes long.
+        def set_up() -> Facts:
+            """Returns all that can change a bit, apart from what each step is given."""
+            from ._network import Network  # Importing onnx takes long.
 
-        self._loss = _choice("loss", loss, ("cross_entropy", "mse"))
-        self._optimizer = SGD(lr=0.01) if optimizer is None else optimizer
-        if not isinstance(self._optimizer, SGD | AdamW):
-            raise Error(f"optimizer is {optimizer!r}, but must be a dlc.SGD or a dlc.AdamW")
-        if clip_norm is not None and real_number("clip_norm", clip_norm) == 0:
-            raise Error("clip_norm is 0, but must be above 0, or None")
-        self._micro_batch = _count_or_zero("micro_batch", micro_batch)
-        self._seed = whole_number("seed", seed)
+            self._loss = _choice("loss", loss, ("cross_entropy", "mse"))
+            self._optimizer = SGD(lr=0.01) if optimizer is None else optimizer
+            if not isinstance(self._optimizer, SGD | AdamW):
+                raise Error(f"optimizer is {optimizer!r}, but must be a dlc.SGD or a dlc.AdamW")
+            if clip_norm is not None and real_number("clip_norm", clip_norm) == 0:
+                raise Error("clip_norm is 0, but must be above 0, or None")
+            self._micro_batch = _count_or_zero("micro_batch", micro_batch)
+            self._seed = whole_number("seed", seed)
+
+            self._network = network = Network(source)
+            network.freeze(frozen or ())
+            model, self._has_batch_statistics = network.for_training(freeze_bn)
+            self._training_model = model.SerializeToString()
+            self._bn_group = _count_or_zero("bn_group", bn_group) * self._has_batch_statistics
+            self._leaf = _leaf_size(
+                whole_number("sample_group", sample_group, 1, 2**31), self._bn_group
+            )
+            rule = bn_rule or ("pytorch" if network.is_from_torch else "onnx")
+            self._options = step_options(self._optimizer) | {
+                "sample-group": self._leaf,
+                "statistics-group": self._bn_group,
+                "unbiased": int(_choice("bn_rule", rule, ("onnx", "pytorch")) == "pytorch"),
+                "clip-norm": float(clip_norm or 0),
+            }
+
+            self._session = open_session(threads)
+            self._flags = [f"--target={target}", f"--conv-algorithm={conv_algorithm}"]
+            self._predictor = Model(
+                network.for_inference(), target, threads, seed, conv_algorithm=conv_algorithm
+            )
+            self._create_state()
+            return {
+                "version of dlc": VERSION,
+                "loss": str(loss),
+                "optimizer": step_options(self._optimizer),
+                "clip_norm": self._options["clip-norm"],
+                "conv_algorithm": str(conv_algorithm),
+                "frozen parameters": sorted(network.frozen),
+                "use of batch statistics (freeze_bn)": self._has_batch_statistics,
+                "bn_group": self._bn_group,
+                "bn_rule": str(rule),
+                "sample_group": self._leaf,
+                "model": hashlib.sha256(self._training_model).hexdigest(),
+            }
+
         self._step_count = 0
-
-        self._network = network = Network(source)
-        network.freeze(frozen or ())
-        model, self._has_batch_statistics = network.for_training(freeze_bn)
-        self._training_model = model.SerializeToString()
-        self._bn_group = _count_or_zero("bn_group", bn_group) * self._has_batch_statistics
-        self._leaf = _leaf_size(
-            whole_number("sample_group", sample_group, 1, 2**31), self._bn_group
-        )
-        bn_rule = bn_rule or ("pytorch" if network.is_from_torch else "onnx")
-        self._options = step_options(self._optimizer) | {
-            "sample-group": self._leaf,
-            "statistics-group": self._bn_group,
-            "unbiased": int(_choice("bn_rule", bn_rule, ("onnx", "pytorch")) == "pytorch"),
-            "clip-norm": float(clip_norm or 0),
-        }
-
-        self._session = open_session(threads)
-        self._flags = [f"--target={target}", f"--conv-algorithm={conv_algorithm}"]
-        self._predictor = Model(
-            network.for_inference(), target, threads, seed, conv_algorithm=conv_algorithm
-        )
         self._graphs: dict[tuple[tuple[int, ...], ...], StepGraphs] = {}
-        self._create_state()
-        self._comm = None
-        if comm is not None:
-            self._join(comm)
+        # Whether the weights are from a checkpoint, and so may not be those of the other ranks.
+        self._was_loaded = False
+        self._number = 1
+        self._ranks = ranks = ranks_of(comm)
+        with ranks.together("dlc.Trainer()"):
+            ranks.agree(set_up, lambda facts: facts)
+            if isinstance(ranks, Ranks):
+                self._join(ranks)
 
     def _create_state(self) -> None:
         weights, self._network.initial = self._network.initial, {}
@@ -125,24 +172,13 @@ class Trainer:
         # A step writes these and then swaps them in, so an interrupted one changes nothing.
         self._spare = {f"new.{key}": np.empty_like(array) for key, array in self._state.items()}
 
-    def _join(self, comm: Any) -> None:
+    def _join(self, ranks: Ranks) -> None:
         """Every rank starts from the weights and the seed of the first."""
-        if not hasattr(comm, "Bcast"):
-            raise Error(f"comm is {comm!r}, but must be an mpi4py communicator")
-        if comm.Get_size() == 1:
-            return
-        self._comm = comm.Dup()
-        shapes = [(key, array.shape, array.dtype.name) for key, array in self._state.items()]
-        self._agree("model or settings", shapes, self._loss, self._options)
-        self._seed = self._comm.bcast(self._seed)
-        for array in self._state.values():
-            self._comm.Bcast(array.reshape(-1).view(np.uint8))
-
-    def _agree(self, what: str, *values: Any) -> None:
-        """Ranks that differ would wait for each other for ever, or drift apart."""
-        digest = hashlib.sha256(repr(values).encode()).digest()
-        if self._comm is not None and len(set(self._comm.allgather(digest))) > 1:
-            raise Error(f"the ranks differ in their {what}")
+        seed = np.array(self._seed, np.uint64)
+        for array in (seed, *(self._state[key] for key in self._weights.values())):
+            ranks.broadcast(array)
+        self._seed = int(seed)
+        self._number = ranks.trainers = ranks.trainers + 1
 
     @property
     def step_count(self) -> int:
@@ -151,34 +187,67 @@ class Trainer:
 
     def step(self, x: Any, labels: Any, lr: float | None = None) -> float:
         """Takes one step on a batch and returns its mean loss. `lr` holds for this step only."""
+        ranks = self._ranks
+        with ranks.together(f"step() of trainer {self._number}"):
+            step = ranks.agree(lambda: self._prepare(x, labels, lr), self._facts)
+            if ranks.any(self._was_loaded):
+                ranks.agree(lambda: self._state, lambda state: {"weights": digest_of(state)})
+            given = self._sum_in_pieces(step, step.sums) if step.sums else step.batch
+            loss, state, spare = ranks.agree(lambda: self._update(step, given))
+            self._state, self._spare, self._step_count = state, spare, self._step_count + 1
+            self._was_loaded = False
+        return loss
+
+    def _prepare(self, x: Any, labels: Any, lr: float | None) -> _Step:
         rate = real_number("lr", self._optimizer.lr if lr is None else lr)
         batch = self._feeds(x)
         graphs = self._graphs_for(batch)
         size = len(next(iter(batch.values())))
         shape, dtype = (size, *graphs.prediction_shape), graphs.prediction_type
         loss, batch["labels"], count = prepare_labels(self._loss, labels, shape, dtype)
-        shapes = [array.shape for array in batch.values()]
-        self._agree("batch shape, rate or step", shapes, loss, count, rate, self._step_count)
 
         tree = self._tree(size)
         options = self._options | {"loss": loss}
         if self._bn_group:
             options["whole-batch"] = size
-        inputs = self._state | {"rate": np.array(rate), "count": np.array(count, dtype)}
-        if tree.first_piece == size and self._comm is None:
-            program = graphs.program(size, options)
-            inputs |= batch
-        else:
-            program = graphs.program(tree.first_piece, options, "update")
-            inputs |= self._sum_in_pieces(tree, graphs, options, inputs, batch)
-        result = np.empty((), dtype)
-        program.run_into(inputs, self._spare | {"loss": result}, self._seed, self._step_count)
+        scalars = {"rate": np.array(rate), "count": np.array(count, dtype)}
+        if tree.first_piece == size and self._ranks.size == 1:
+            return _Step(batch, scalars, graphs, options, graphs.program(size, options), None)
+        update = graphs.program(tree.first_piece, options, "update")
+        sums = Sums(tree, graphs.program(tree.first_piece, options, "merge"), self._ranks)
+        return _Step(batch, scalars, graphs, options, update, sums)
 
-        written = [name for name, _, _ in program.outputs if name != "loss"]
+    def _facts(self, step: _Step) -> Facts:
+        inputs = {name: array for name, array in step.batch.items() if name != "labels"}
+        return {
+            "step count": self._step_count,
+            "seed": self._seed,
+            "lr": float(step.scalars["rate"]),
+            "batch shape": [list(array.shape) for array in inputs.values()],
+            "batch": digest_of(inputs),
+            "labels": digest_of({"labels": step.batch["labels"]}),
+        }
+
+    def _sum_in_pieces(self, step: _Step, sums: Sums) -> dict[str, Array]:
+        def sum_piece(first: int, count: int, outputs: Mapping[str, Array]) -> None:
+            piece = {name: array[first : first + count] for name, array in step.batch.items()}
+            step.graphs.program(count, step.options, "sums").run_into(
+                self._state | step.scalars | piece, outputs, self._seed, self._step_count, first
+            )
+
+        return sums.total(sum_piece)
+
+    def _update(
+        self, step: _Step, given: dict[str, Array]
+    ) -> tuple[float, dict[str, Array], dict[str, Array]]:
+        """The loss, and the state and the spare arrays that follow the step."""
+        loss = np.empty((), step.graphs.prediction_type)
+        inputs, outputs = self._state | step.scalars | given, self._spare | {"loss": loss}
+        step.program.run_into(inputs, outputs, self._seed, self._step_count)
+        written = [name for name, _, _ in step.program.outputs if name != "loss"]
         state = self._state | {name.removeprefix("new."): self._spare[name] for name in written}
         spare = self._spare | {name: self._state[name.removeprefix("new.")] for name in written}
-        self._state, self._spare, self._step_count = state, spare, self._step_count + 1
-        return float(result)
+        return float(loss), state, spare
 
     def _feeds(self, x: Any) -> dict[str, Array]:
         types = self._network.inputs
@@ -204,7 +273,7 @@ class Trainer:
         if size == 0:
             raise Error("the batch is empty")
         limit = self._micro_batch or size
-        ranks = 1 if self._comm is None else self._comm.Get_size()
+        ranks = self._ranks.size
         is_split = limit < size or (ranks > 1 and size > 1)
         if self._has_batch_statistics and not self._bn_group and is_split:
             raise Error(
@@ -219,42 +288,6 @@ class Trainer:
             )
         return BatchTree(size, unit, self._bn_group or 1, limit, ranks)
 
-    def _sum_in_pieces(
-        self,
-        tree: BatchTree,
-        graphs: StepGraphs,
-        options: Mapping[str, object],
-        inputs: dict[str, Array],
-        batch: Mapping[str, Array],
-    ) -> dict[str, Array]:
-        # All sums of a piece lie in one buffer, which is one message.
-        adder = graphs.program(tree.first_piece, options, "merge")
-        places, size = {}, 0
-        for name, shape, dtype in adder.outputs:
-            places[name.removeprefix("new.")] = (shape, dtype, size)
-            size += -(-math.prod(shape) * dtype.itemsize // 64) * 64
-
-        def views(buffer: Array, prefix: str = "") -> dict[str, Array]:
-            return {
-                prefix + name: np.ndarray(shape, dtype, buffer, offset)
-                for name, (shape, dtype, offset) in places.items()
-            }
-
-        def compute(first: int, count: int) -> Array:
-            sums = np.empty(size, np.uint8)
-            piece = {name: array[first : first + count] for name, array in batch.items()}
-            graphs.program(count, options, "sums").run_into(
-                inputs | piece, views(sums, "new."), self._seed, self._step_count, first
-            )
-            return sums
-
-        def merge(left: Array, right: Array) -> Array:
-            sums = np.empty(size, np.uint8)
-            adder.run_into(views(left) | views(right, "more."), views(sums, "new."), 0, 0)
-            return sums
-
-        return views(tree.total(compute, merge, size, self._comm))
-
     def predict(self, x: Any) -> Any:
         """The model's output, or a tuple of them, with running statistics and no dropout."""
         feeds = self._feeds(x) | {key: self._state[key] for key in self._weights.values()}
@@ -265,18 +298,23 @@ class Trainer:
         """Copies of the parameters and of batch-norm's running statistics, by name."""
         return {name: self._state[key].copy() for name, key in self._weights.items()}
 
-    def save(self, path: _checkpoint.FilePath) -> None:
+    def save(self, path: FilePath) -> None:
         """Writes the weights, the optimizer's state, the step and the seed, atomically."""
+        _refuse_to_overwrite(path, [self._network.file, *self._network.data_files])
         tensors = {name: self._state[key] for name, key in self._saved.items()}
         _checkpoint.write(path, tensors, self._step_count, self._seed)
 
-    def load(self, path: _checkpoint.FilePath) -> None:
+    def load(self, path: FilePath) -> None:
         """Resumes from what `save` wrote. After an error the trainer is as it was."""
         like = {name: self._state[key] for name, key in self._saved.items()}
-        tensors, self._step_count, self._seed = _checkpoint.read(path, like)
-        self._state = {key: np.array(tensors[name]) for name, key in self._saved.items()}
+        tensors, step, seed = _checkpoint.read(path, like)
+        state = {key: np.array(tensors[name]) for name, key in self._saved.items()}
+        self._was_loaded, self._state, self._step_count, self._seed = True, state, step, seed
 
-    def export(self, path: _checkpoint.FilePath) -> None:
-        """Writes the model for inference, with the present weights, as ONNX."""
-        model = self._network.exported(self.parameters())
-        _checkpoint.write_atomically(path, model.SerializeToString())
+    def export(self, path: FilePath) -> None:
+        """Writes the model for inference, with the present weights, as ONNX.
+
+        It may replace the source's own file, but none that holds the source's external data.
+        """
+        _refuse_to_overwrite(path, self._network.data_files)
+        write_atomically(path, self._network.exported(self.parameters()))

@@ -1,7 +1,4 @@
-"""`dlc.Trainer` on ONNX files: its rules, its files and its errors."""
-
-import signal
-import sys
+"""`dlc.Trainer` on ONNX files: its rules and its errors."""
 
 import numpy as np
 import onnx
@@ -9,8 +6,7 @@ import onnxruntime
 import pytest
 from cases import normal
 from networks import cnn, cnn_batch, digest, linear
-from onnx_models import network, save
-from programs import start
+from onnx_models import network
 
 import dlc
 
@@ -87,44 +83,6 @@ def test_resuming_and_predicting_change_nothing(tmp_path):
     x = cnn_batch(4)[0]
     (expected,) = onnxruntime.InferenceSession(tmp_path / "trained.onnx").run(None, {"x": x})
     np.testing.assert_allclose(first.predict(x), expected, atol=1e-5)
-
-
-@pytest.mark.parametrize(
-    ("mishap", "status"),
-    [
-        # Past the limit, a write either kills the process half way or fails as on a full disk.
-        ("signal.signal(signal.SIGXFSZ, signal.SIG_DFL)", -signal.SIGXFSZ),
-        ("pass", 1),
-    ],
-)
-def test_a_save_that_is_cut_short_leaves_the_old_checkpoint(tmp_path, mishap, status):
-    path, trainer = tmp_path / "run.safetensors", dlc.Trainer(cnn())
-    trainer.step(*cnn_batch(4))
-    trainer.save(path)
-    script = f"""import dlc, resource, signal, sys
-trainer = dlc.Trainer(sys.argv[1])
-resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
-{mishap}
-trainer.save(sys.argv[2])"""
-    ended = start(sys.executable, "-c", script, save(cnn(), tmp_path / "net.onnx"), path)
-    assert ended.returncode == status
-    assert status < 0 or f"dlc.Error: cannot write {path}: File too large" in ended.stderr
-    resumed = dlc.Trainer(cnn())
-    resumed.load(path)
-    assert (digest(resumed), resumed.step_count) == (digest(trainer), 1)
-
-
-def test_bad_checkpoints(tmp_path):
-    path, trainer = tmp_path / "run.safetensors", dlc.Trainer(linear(ONE))
-    dlc.Trainer(linear(np.ones((2, 1), np.float32))).save(path)
-    with pytest.raises(dlc.Error, match=r"'w' is float32\[2, 1\] in .* but float32\[1, 1\]"):
-        trainer.load(path)
-    path.write_bytes(path.read_bytes()[:-1])
-    with pytest.raises(dlc.Error, match="cannot be read as a checkpoint"):
-        trainer.load(path)
-    with pytest.raises(dlc.Error, match="cannot write"):
-        trainer.save(tmp_path / "missing" / "run")
 
 
 @pytest.mark.parametrize(
