@@ -1,13 +1,16 @@
 """Files that an earlier dlc wrote. If one fails here, mend dlc: the files never change."""
 
+import hashlib
 import json
 import platform
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
 from networks import linear
 from numpy.testing import assert_allclose
-from programs import ROOT, digests, output_of
+from programs import BUILD, ROOT, digests, output_of
 
 import dlc
 
@@ -38,11 +41,55 @@ def test_a_graph_keeps_its_meaning(tmp_path):
 def test_a_compiled_model_loads_and_keeps_its_bits(name, tmp_path):
     if name.startswith("x86") and platform.machine() != "x86_64":
         pytest.skip("x86 code is not emulated")
-    printed = output_of("dlc-run", SAMPLES / name, INPUTS, f"--record={tmp_path / 'now.json'}")
+    printed = output_of(
+        "dlc-run", SAMPLES / name, INPUTS, f"--record={tmp_path / 'now.json'}", "--check"
+    )
     assert digests(printed) == [
         each["sha256"] for each in json.loads(RECORD.read_text())["outputs"]
     ]
     output_of("dlc-run", "--diff", RECORD, tmp_path / "now.json")
+
+
+@pytest.mark.parametrize("age", ["released", "new"])
+@pytest.mark.parametrize(
+    ("target", "shared"), [("x86-64-v3", "x86-64-v3.so"), ("aarch64-neon", "aarch64-sve.so")]
+)
+def test_a_program_built_with_the_released_headers_runs(tmp_path, target, shared, age):
+    is_arm, is_arm_host = target == "aarch64-neon", platform.machine() == "aarch64"
+    if is_arm_host and not is_arm:
+        pytest.skip("x86 code is not emulated")
+    released = SAMPLES / "c" / target
+    folder, shared = released, SAMPLES / shared
+    if age == "new":
+        folder, shared = tmp_path, tmp_path / "loaded.so"
+        flags = [f"--target={target}", *["--separate-weights"] * is_arm]
+        for output in (folder / "net.o", shared):
+            output_of("dlc-compile", SAMPLES / "pinned.mlir", "-o", output, *flags)
+
+    if is_arm:
+        compiler = ["aarch64-linux-gnu-gcc", f'-DWEIGHTS="{folder / "net.weights"}"']
+        runtime = [BUILD / "lib/dlc/aarch64/libdlc_runtime.a"]
+        emulator = ["qemu-aarch64", *["-L", "/usr/aarch64-linux-gnu"] * (not is_arm_host)]
+    else:
+        compiler, emulator = ["cc"], []
+        runtime = [BUILD / "lib/libdlc_runtime.so", f"-Wl,-rpath,{BUILD / 'lib'}"]
+    output_of(
+        *compiler,
+        *("-std=c11", "-Wall", "-Wextra", "-Werror", "-I", released, "-I", SAMPLES / "c/include"),
+        *(Path(__file__).with_name("released_program.c"), folder / "net.o", *runtime),
+        *("-pthread", "-ldl", "-o", tmp_path / "program"),
+    )
+
+    record, inputs = json.loads(RECORD.read_text()), np.load(SAMPLES / "inputs.npz")
+    written = subprocess.check_output(
+        [*emulator, tmp_path / "program", shared],
+        input=b"".join(inputs[each["name"]].tobytes() for each in record["inputs"]),
+    )
+    # Linked, loaded and submitted: each has 8 classes and 128 features.
+    for outputs in np.frombuffer(written, np.float32).reshape(3, 8 + 128):
+        assert [hashlib.sha256(each).hexdigest() for each in np.split(outputs, [8])] == [
+            each["sha256"] for each in record["outputs"]
+        ]
 
 
 def test_a_checkpoint_resumes_with_its_momentum():

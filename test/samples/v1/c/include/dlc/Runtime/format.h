@@ -1,0 +1,107 @@
+/* The compiled-model format: how a shared object describes itself to a loader.
+ *
+ * The ELF entry address of the object is its dlc_model_info, so a loader can
+ * check the magic before running any code and needs no symbol name. Every
+ * field is eight bytes wide; the compiler writes the tables on that rule. */
+#ifndef DLC_FORMAT_H
+#define DLC_FORMAT_H
+
+#include "dlc/Runtime/run.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define DLC_MODEL_MAGIC UINT64_C(0x4c45444f4d434c44)   /* "DLCMODEL" */
+#define DLC_WEIGHTS_MAGIC UINT64_C(0x5448474557434c44) /* "DLCWEGHT" */
+
+enum {
+  DLC_FORMAT_VERSION = 1,
+  /* The weights follow the header of their file at this offset. */
+  DLC_WEIGHTS_OFFSET = 4096
+};
+
+/* Numbered as in ONNX. A bool is one byte, 0 or 1. */
+typedef enum dlc_element_type {
+  DLC_F32 = 1,
+  DLC_U8 = 2,
+  DLC_I8 = 3,
+  DLC_U16 = 4,
+  DLC_I16 = 5,
+  DLC_I32 = 6,
+  DLC_I64 = 7,
+  DLC_BOOL = 9,
+  DLC_F16 = 10,
+  DLC_F64 = 11,
+  DLC_U32 = 12,
+  DLC_U64 = 13,
+  DLC_BF16 = 16
+} dlc_element_type;
+
+typedef struct dlc_tensor_info {
+  const char *name;
+  uint64_t type; /* a dlc_element_type */
+  uint64_t rank;
+  const int64_t *shape;
+  uint64_t bytes;
+} dlc_tensor_info;
+
+/* The model at one set of sizes. */
+typedef struct dlc_variant_info {
+  /* One size for each of the model's `dim_names`. */
+  const int64_t *dims;
+  /* The inputs, then the outputs. */
+  const dlc_tensor_info *tensors;
+  /* The workspace takes shared_bytes + threads * thread_bytes. */
+  uint64_t shared_bytes;
+  uint64_t thread_bytes;
+  /* Private to the model's own `run`. */
+  const void *program;
+} dlc_variant_info;
+
+typedef struct dlc_weights_header {
+  uint64_t magic;
+  uint64_t version;
+  uint64_t bytes;
+  /* XXH3-128 of the weights, low word first. */
+  uint64_t hash[2];
+} dlc_weights_header;
+
+typedef struct dlc_model_info {
+  uint64_t magic;
+  uint64_t version;
+  const char *target;
+  /* What the target asks of a CPU, in words, for error messages. */
+  const char *requirement;
+  uint64_t input_count;
+  uint64_t output_count;
+  uint64_t dim_count;
+  const char *const *dim_names;
+  uint64_t variant_count;
+  const dlc_variant_info *variants;
+  /* Machine code and tables, and the deepest stack of one thread. */
+  uint64_t code_bytes;
+  uint64_t stack_bytes;
+  /* Null if the weights are in a side file, which begins with
+   * `weights_header` and is the model's file name with the extension
+   * `.weights`. */
+  const void *weights;
+  dlc_weights_header weights_header;
+  /* JSON for tools: see docs/formats.md. */
+  const char *manifest;
+  /* Whether this CPU can run the model. */
+  int (*supported)(void);
+  /* `buffers` has one dense row-major buffer for each tensor of `variant`. */
+  dlc_status (*run)(const dlc_variant_info *variant,
+                    const dlc_run_options *options, const void *weights,
+                    void *workspace, void *const *buffers);
+  /* Null for a CPU. For a GPU it is private to the runtime library, and stands
+   * in for `supported` and `run`, which are null. */
+  const struct dlc_device_code *device_code;
+} dlc_model_info;
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* DLC_FORMAT_H */
