@@ -45,6 +45,7 @@ dlc_compiler_library(DlcCodegen
   Emit/CHeader.cpp
   Emit/CompiledModel.cpp
   Emit/EntryModule.cpp
+  Emit/HeaderCheck.cpp
   Emit/Linker.cpp
   Emit/Manifest.cpp
   Emit/MemoryReport.cpp

@@ -3,6 +3,7 @@ dlc_compiler_library(DlcDriver
   CachedKernels.cpp
   CachedSource.cpp
   Compiler.cpp
+  ModelFiles.cpp
   Probes.cpp
   ReferenceExecutable.cpp
   Servers.cpp

@@ -1,13 +1,10 @@
 #include "dlc/Driver/Cache.h"
 
 #include "dlc/Support/Error.h"
-#include "dlc/Support/Files.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/FileUtilities.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
-#include "llvm/Support/Signals.h"
 #include "llvm/Support/xxhash.h"
 
 #include <sys/time.h>
@@ -145,18 +142,15 @@ bool Cache::holds(StringRef name) const {
 }
 
 Expected<std::string> Cache::store(StringRef extension,
-                                   function_ref<Error(StringRef)> write) const {
+                                   FileWriter write) const {
   if (Error error = makeFolder(folder))
     return error;
-  SmallString<64> unique;
-  sys::fs::createUniquePath(std::string(kHashDigits, '%') + ".dlc.new", unique,
-                            /*MakeAbsolute=*/false);
-  std::string draft = path(unique);
-  FileRemover remover(draft);
-  sys::RemoveFileOnSignal(draft);
-  if (Error error = write(draft))
-    return error;
-  auto file = readFile(draft);
+  // The name is one of the cache's, so that what a kill leaves gets trimmed.
+  Expected<Draft> draft =
+      Draft::write(path(std::string(kHashDigits, '0') + ".dlc.new"), write);
+  if (!draft)
+    return draft.takeError();
+  auto file = readFile(draft->path());
   if (!file)
     return file.takeError();
   std::string name =
@@ -164,8 +158,8 @@ Expected<std::string> Cache::store(StringRef extension,
   // Keeping a good copy lets the processes that map it go on sharing pages.
   if (holds(name))
     return name;
-  if (std::error_code failure = sys::fs::rename(draft, path(name)))
-    return userError("cannot write {0}: {1}", path(name), failure.message());
+  if (Error error = draft->renameTo(path(name)))
+    return error;
   return name;
 }
 
@@ -176,15 +170,16 @@ void Cache::trim() const {
   uint64_t total = 0;
   for (const CacheFile &file : files)
     if ((total += file.bytes) > sizeLimit && file.used < recent)
-      std::ignore = sys::fs::remove(file.path);
+      consumeError(removeUnlessInUse(file.path).takeError());
 }
 
 Expected<uint64_t> Cache::clear() const {
   uint64_t freed = 0;
   for (const CacheFile &file : listFiles(folder)) {
-    if (std::error_code failure = sys::fs::remove(file.path))
-      return userError("cannot remove {0}: {1}", file.path, failure.message());
-    freed += file.bytes;
+    Expected<bool> isRemoved = removeUnlessInUse(file.path);
+    if (!isRemoved)
+      return isRemoved.takeError();
+    freed += *isRemoved ? file.bytes : 0;
   }
   return freed;
 }

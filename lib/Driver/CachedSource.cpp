@@ -34,11 +34,9 @@ std::optional<T> recall(const Cache &cache, StringRef key) {
 using Payloads = std::vector<std::string>;
 
 Expected<Payloads> storeGraph(const Cache &cache, mlir::ModuleOp graph) {
-  auto name = cache.store("mlirbc", [&](StringRef path) {
-    return writeFile(path, [&](raw_ostream &out) {
-      // It fails only when asked for an older version of the bytecode.
-      std::ignore = mlir::writeBytecodeToFile(graph, out);
-    });
+  auto name = cache.store("mlirbc", [&](raw_ostream &out) {
+    // It fails only when asked for an older version of the bytecode.
+    std::ignore = mlir::writeBytecodeToFile(graph, out);
   });
   if (!name)
     return name.takeError();
@@ -52,8 +50,8 @@ Expected<std::string> storeWeights(const Cache &cache, CompiledModel &model) {
   if (auto known = recall<std::string>(cache, key);
       known && cache.holds(*known))
     return *known;
-  auto name = cache.store(
-      "weights", [&](StringRef path) { return model.writeWeights(path); });
+  auto name = cache.store("weights",
+                          [&](raw_ostream &out) { model.printWeights(out); });
   if (!name)
     return name;
   if (Error error = cache.writeRecord(key, *name))
@@ -61,9 +59,9 @@ Expected<std::string> storeWeights(const Cache &cache, CompiledModel &model) {
   return name;
 }
 
-Expected<Payloads> storeModel(const Cache &cache, CompiledModel &model) {
-  auto code = cache.store(
-      "so", [&](StringRef path) { return model.writeSharedObject(path); });
+Expected<Payloads> storeModel(const Cache &cache, CompiledModel &model,
+                              StringRef linked) {
+  auto code = cache.store("so", [&](raw_ostream &out) { out << linked; });
   if (!code)
     return code.takeError();
   if (!model.hasSeparateWeights())
@@ -80,28 +78,33 @@ void locate(const Cache &cache, const Payloads &payloads, Artifact &artifact) {
     artifact.location.weights = cache.path(payloads.back());
 }
 
-/// A cache that is full or read-only costs time, and nothing else.
-Error storeSomewhere(const Cache &cache, StringRef key,
-                     function_ref<Expected<Payloads>(const Cache &)> store,
-                     Artifact &artifact) {
-  Expected<Payloads> payloads = store(cache);
-  if (payloads) {
-    consumeError(cache.writeRecord(key, *payloads));
-    cache.trim();
-    locate(cache, *payloads, artifact);
-    return Error::success();
-  }
-  artifact.cacheFailure = toString(payloads.takeError());
+using Store = function_ref<Expected<Payloads>(const Cache &)>;
+
+Error storePrivately(const Cache &cache, Store store, Artifact &artifact) {
   Expected<Cache> temporary = cache.makeTemporary();
   if (!temporary)
     return temporary.takeError();
-  Expected<Payloads> retried = store(*temporary);
-  if (!retried) {
+  Expected<Payloads> payloads = store(*temporary);
+  if (!payloads) {
     std::ignore = sys::fs::remove_directories(temporary->directory());
-    return retried.takeError();
+    return payloads.takeError();
   }
   artifact.temporaryDirectory = temporary->directory();
-  locate(*temporary, *retried, artifact);
+  locate(*temporary, *payloads, artifact);
+  return Error::success();
+}
+
+/// A cache that is full or read-only costs time, and nothing else.
+Error storeSomewhere(const Cache &cache, StringRef key, Store store,
+                     Artifact &artifact) {
+  Expected<Payloads> payloads = store(cache);
+  if (!payloads) {
+    artifact.cacheFailure = toString(payloads.takeError());
+    return storePrivately(cache, store, artifact);
+  }
+  consumeError(cache.writeRecord(key, *payloads));
+  cache.trim();
+  locate(cache, *payloads, artifact);
   return Error::success();
 }
 
@@ -147,7 +150,7 @@ bool CachedSource::isBoundBy(const GraphOptions &options) const {
 }
 
 Expected<Artifact> CachedSource::compile(GraphOptions options,
-                                         StringRef targetName,
+                                         StringRef targetName, Storage storage,
                                          const StageListener &onStage) const {
   // A shape that only repeats the file's must not make a second entry.
   for (const InputSignature &input : described.inputs)
@@ -171,7 +174,8 @@ Expected<Artifact> CachedSource::compile(GraphOptions options,
     key += target->name;
   }
   if (auto known = recall<Payloads>(cache, key);
-      known && all_of(*known, [&](auto &name) { return cache.holds(name); })) {
+      known && storage == Storage::Shared &&
+      all_of(*known, [&](auto &name) { return cache.holds(name); })) {
     locate(cache, *known, artifact);
     return artifact;
   }
@@ -182,6 +186,7 @@ Expected<Artifact> CachedSource::compile(GraphOptions options,
     return graph.takeError();
   CachedKernels kernels(cache, target ? target->name : "");
   std::optional<CompiledModel> model;
+  std::string linked;
   if (target) {
     onStage("generating kernels");
     auto built = CompiledModel::build(
@@ -191,11 +196,15 @@ Expected<Artifact> CachedSource::compile(GraphOptions options,
       return userError("{0}: {1}", path, toString(built.takeError()));
     model.emplace(std::move(*built));
     onStage("generating machine code");
+    if (Error error = model->linkSharedObject().moveInto(linked))
+      return error;
   }
   auto store = [&](const Cache &into) {
-    return model ? storeModel(into, *model) : storeGraph(into, **graph);
+    return model ? storeModel(into, *model, linked) : storeGraph(into, **graph);
   };
-  if (Error error = storeSomewhere(cache, key, store, artifact))
+  if (Error error = storage == Storage::Shared
+                        ? storeSomewhere(cache, key, store, artifact)
+                        : storePrivately(cache, store, artifact))
     return error;
   return artifact;
 }

@@ -7,6 +7,7 @@
 #include "dlc/Import/Onnx.h"
 #include "dlc/Support/Diagnostics.h"
 #include "dlc/Support/Error.h"
+#include "dlc/Support/Files.h"
 #include "dlc/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Parser/Parser.h"
@@ -48,7 +49,7 @@ std::unique_ptr<MLIRContext> createContext() {
 }
 
 bool isMlirFile(StringRef path) {
-  return path.ends_with(".mlir") || path.ends_with(".mlirbc");
+  return hasExtension(path, ".mlir") || hasExtension(path, ".mlirbc");
 }
 
 static Error checkEntry(ModuleOp graph, StringRef path) {
@@ -89,16 +90,11 @@ static Error checkBindings(ModuleOp graph, StringRef path,
   return Error::success();
 }
 
-Expected<OwningOpRef<ModuleOp>> loadGraph(MLIRContext &context, StringRef path,
-                                          const GraphOptions &options) {
-  if (!isMlirFile(path))
-    return importOnnx(context, path,
-                      {options.shapes, options.dims, options.values});
-
-  // MLIR's lexer needs the null at the end, which `readFile` does not promise.
-  auto buffer = llvm::MemoryBuffer::getFile(path);
+Expected<OwningOpRef<ModuleOp>> loadMlirGraph(MLIRContext &context,
+                                              StringRef path) {
+  auto buffer = readText(path);
   if (!buffer)
-    return userError("cannot read {0}: {1}", path, buffer.getError().message());
+    return buffer.takeError();
   // Bytecode's constants point into the file, which they keep alive.
   auto sources = std::make_shared<llvm::SourceMgr>();
   sources->AddNewSourceBuffer(std::move(*buffer), {});
@@ -108,7 +104,18 @@ Expected<OwningOpRef<ModuleOp>> loadGraph(MLIRContext &context, StringRef path,
     return firstError.take(path);
   if (Error error = checkEntry(*graph, path))
     return error;
-  if (Error error = checkBindings(*graph, path, options))
+  return graph;
+}
+
+Expected<OwningOpRef<ModuleOp>> loadGraph(MLIRContext &context, StringRef path,
+                                          const GraphOptions &options) {
+  if (!isMlirFile(path))
+    return importOnnx(context, path,
+                      {options.shapes, options.dims, options.values});
+  auto graph = loadMlirGraph(context, path);
+  if (!graph)
+    return graph;
+  if (Error error = checkBindings(**graph, path, options))
     return error;
   return graph;
 }

@@ -17,7 +17,7 @@ namespace {
 class ReferenceExecutable : public Executable {
 public:
   Status open(const std::string &path, const RunSettings &settings) {
-    if (llvm::Error error = loadGraph(*context, path, {}).moveInto(graph))
+    if (llvm::Error error = loadMlirGraph(*context, path).moveInto(graph))
       return {DLC_BAD_FILE, toString(std::move(error))};
     limits = runtime::MemoryLimits::read(settings.memoryLimit);
     VariantDescription variant = describeGraph(*graph);

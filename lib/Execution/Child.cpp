@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <cstring>
+#include <fcntl.h>
 #include <mutex>
 #include <spawn.h>
 #include <sys/socket.h>
@@ -19,7 +20,8 @@ struct Connection {
   int socket = -1;
   std::mutex turn;
 
-  Status spawn(std::vector<std::string> command) {
+  Status spawn(std::vector<std::string> command,
+               std::span<const int> inherited) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
       return {DLC_SYSTEM_ERROR,
@@ -31,6 +33,8 @@ struct Connection {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
+    for (int descriptor : inherited)
+      posix_spawn_file_actions_adddup2(&actions, descriptor, descriptor);
     int error = posix_spawnp(&child, arguments[0], &actions, nullptr,
                              arguments.data(), environ);
     posix_spawn_file_actions_destroy(&actions);
@@ -64,19 +68,33 @@ struct Connection {
 
 class Child : public Executable {
 public:
-  Child(const RunSettings &settings, const ModelLocation &location)
-      : settings(settings), command(location.server) {
-    command.push_back(location.model);
-    command.push_back(location.weights);
-  }
+  explicit Child(const RunSettings &settings) : settings(settings) {}
 
   ~Child() override {
     connection.load()->stop();
     delete connection;
+    for (int descriptor : files)
+      close(descriptor);
   }
 
-  Status open() {
-    return exchange({}, [](Channel &) { return Status{}; });
+  /// The first server gets the files' names, for its messages. Later ones get
+  /// descriptors, since by then the files may have been removed or replaced.
+  Status open(const ModelLocation &location) {
+    std::vector<std::string> laterCommand = command = location.server;
+    for (const std::string &path : {location.model, location.weights}) {
+      command.push_back(path);
+      laterCommand.emplace_back();
+      if (path.empty())
+        continue;
+      int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+      if (descriptor < 0)
+        return {DLC_BAD_FILE, "cannot read " + path + ": " + strerror(errno)};
+      files.push_back(descriptor);
+      laterCommand.back() = "/proc/self/fd/" + std::to_string(descriptor);
+    }
+    Status status = exchange({}, [](Channel &) { return Status{}; });
+    command = laterCommand;
+    return status;
   }
 
   Status prepare(uint64_t variant) override {
@@ -136,7 +154,7 @@ private:
     Connection &server = ownConnection();
     std::lock_guard lock(server.turn);
     bool isNew = !server.child;
-    Status status = isNew ? server.spawn(command) : Status{};
+    Status status = isNew ? server.spawn(command, files) : Status{};
     if (status.failed())
       return status;
     Channel channel(server.socket, isInterrupted);
@@ -169,6 +187,7 @@ private:
 
   RunSettings settings;
   std::vector<std::string> command;
+  std::vector<int> files;
   std::atomic<Connection *> connection = new Connection;
 };
 
@@ -176,8 +195,8 @@ private:
 
 Status openInChild(const RunSettings &settings, const ModelLocation &location,
                    std::unique_ptr<Executable> &executable) {
-  auto child = std::make_unique<Child>(settings, location);
-  Status status = child->open();
+  auto child = std::make_unique<Child>(settings);
+  Status status = child->open(location);
   if (!status.failed())
     executable = std::move(child);
   return status;

@@ -2,6 +2,7 @@
 #include "Model.h"
 
 #include "Context.h"
+#include "dlc/Runtime/LfsPointer.h"
 
 #include <cerrno>
 #include <cinttypes>
@@ -37,6 +38,8 @@ struct File {
     if (descriptor < 0 || fstat(descriptor, &status))
       return error.fail(DLC_BAD_FILE, "cannot read %s: %s", path,
                         strerror(errno));
+    if (isLfsPointer(descriptor))
+      return error.fail(DLC_BAD_FILE, "cannot read %s: %s", path, kLfsReason);
     return DLC_OK;
   }
   bool holds(uint64_t offset, uint64_t bytes) const {
@@ -98,18 +101,25 @@ dlc_status findEntry(const File &file, uint64_t &entry, Message &error) {
 
 /// dlopen answers a name that it has seen with the library it loaded then, so
 /// the name spells out the file's identity, one bit in each "/." or "/".
-void *openLibrary(const File &file) {
-  // Debuggers open the name again later, so a descriptor stands in for the path
-  // only where dlopen would expand a '$' in it.
-  char path[PATH_MAX], name[PATH_MAX + 256];
-  if (!realpath(file.path, path) || strchr(path, '$'))
-    snprintf(path, sizeof path, "/proc/self/fd/%d", file.descriptor);
-  char *end = name;
+void *openLibraryAt(const File &file, const char *path) {
+  char name[PATH_MAX + 256], *end = name;
   for (uint64_t word : {file.status.st_dev, file.status.st_ino})
     for (int bit = 0; bit < 64; ++bit)
       end = stpcpy(end, word >> bit & 1 ? "/." : "/");
   strcpy(end, path);
   return dlopen(name, RTLD_NOW | RTLD_LOCAL);
+}
+
+/// Debuggers open the name again later, so a descriptor stands in for the path
+/// only where dlopen would expand a '$' in it, or the file has been removed.
+void *openLibrary(const File &file) {
+  char path[PATH_MAX];
+  if (realpath(file.path, path) && !strchr(path, '$'))
+    if (void *library = openLibraryAt(file, path);
+        library || access(path, F_OK) == 0)
+      return library;
+  snprintf(path, sizeof path, "/proc/self/fd/%d", file.descriptor);
+  return openLibraryAt(file, path);
 }
 
 dlc_status mapWeights(dlc_model &model, const char *modelPath, const char *path,

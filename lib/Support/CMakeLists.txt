@@ -1,1 +1,1 @@
-dlc_compiler_library(DlcSupport Diagnostics.cpp Files.cpp)
+dlc_compiler_library(DlcSupport Diagnostics.cpp Files.cpp OutputSet.cpp)

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from . import _runtime
 from ._errors import Error
 
 TOOLS = Path(__file__).parent / "bin"
@@ -87,7 +88,7 @@ def _call(arguments: Sequence[str | Path]) -> dict[str, Any]:
 
 
 def _remove_if_owner(folder: bytes, owner: int) -> None:
-    if os.getpid() == owner:
+    if folder and os.getpid() == owner:
         shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -95,6 +96,7 @@ class Compilation:
     """The compiler's answer: the signature, and the compiled files if the shapes are bound."""
 
     def __init__(self, source: Path | InMemory, flags: Sequence[str]) -> None:
+        self._source, self._flags = source, flags
         try:
             with _as_file(source) as path:
                 answer = _call([*flags, "--", path])
@@ -109,6 +111,25 @@ class Compilation:
         self.is_compiled = "paths" in answer
         if self.is_compiled:
             paths = bytes.fromhex(answer["paths"]).split(b"\0")
-            temporary, self.model, self.weights, *self.server = paths
-            if temporary:
-                weakref.finalize(self, _remove_if_owner, temporary, os.getpid())
+            temporary, self._model, self._weights, *self._server = paths
+            self._remove_files = weakref.finalize(self, _remove_if_owner, temporary, os.getpid())
+
+    def open(self, session: _runtime.Session) -> _runtime.Executable:
+        """Loads the compiled model, which then needs its files no more."""
+        try:
+            return self._load(session)
+        except Error as error:
+            # Only an error that names a file can mean that the cache has lost it since.
+            paths = filter(None, (self._model, self._weights))
+            if not any(os.path.basename(path).decode() in str(error) for path in paths):
+                raise
+        again = Compilation(self._source, [*self._flags, "--private-files"])
+        if again.digest != self.digest:
+            raise Error(f"{self._source} has changed while dlc compiled it")
+        return again._load(session)
+
+    def _load(self, session: _runtime.Session) -> _runtime.Executable:
+        try:
+            return session.open(self._model, self._weights, self._server)
+        finally:
+            self._remove_files()

@@ -28,9 +28,7 @@ def open_session(
 
 class Program:
     def __init__(self, session: _runtime.Session, compilation: Compilation) -> None:
-        # It may own temporary files, which a restarted server needs again.
-        self._compilation = compilation
-        self._executable = session.open(compilation.model, compilation.weights, compilation.server)
+        self._executable = compilation.open(session)
         #: The name, shape and type of each tensor, in the graph's order.
         self.inputs, self.outputs = (
             [(name, tuple(shape), dtype_named(dtype)) for name, dtype, shape in tensors]

@@ -1,8 +1,10 @@
 """Ways to start the tools and other programs."""
 
+import functools
 import os
 import subprocess
 import sys
+import tempfile
 import textwrap
 from pathlib import Path
 
@@ -42,6 +44,19 @@ def refusal(tool, *arguments, **options):
 
 def python(script, *arguments, **options):
     return output_of(sys.executable, "-c", textwrap.dedent(script), *arguments, **options)
+
+
+@functools.cache
+def _mishaps_library():
+    folder = tempfile.TemporaryDirectory(prefix="dlc-tests-")
+    source = Path(__file__).with_name("mishaps.c")
+    output_of("cc", "-shared", "-fPIC", source, "-ldl", "-o", f"{folder.name}/mishaps.so")
+    return folder
+
+
+def mishaps(**plans):
+    """The environment in which a tool meets what mishaps.c describes."""
+    return {"LD_PRELOAD": f"{_mishaps_library().name}/mishaps.so", **plans}
 
 
 def digests(printed):

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shutil
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from numpy.testing import assert_array_equal
 from onnx_models import WEIGHTS, dense, dense_input, dense_output, network, save
-from programs import DEMO, output_of, refusal, start
+from programs import DEMO, digests, mishaps, output_of, refusal, start
 
 import dlc
 
@@ -209,6 +210,45 @@ def test_clearing_removes_only_the_caches_own_files(cache):
     assert output_of("dlc-compile", "--clear-cache").startswith("removed")
     assert [file.name for file in cache.iterdir()] == ["notes.txt"]
     assert_array_equal(model(X), Y)
+
+
+CLEAR, DELETE = "dlc-compile --clear-cache", 'rm -rf "$DLC_CACHE_DIR"'
+
+
+@pytest.mark.parametrize("target", ["host", "reference", "aarch64-neon"])
+@pytest.mark.parametrize("removal", [CLEAR, DELETE])
+@pytest.mark.parametrize("moment", ["BEFORE_RENAME", "AFTER_RENAME"])
+def test_a_compile_goes_on_though_each_file_is_removed_as_it_appears(
+    tmp_path, monkeypatch, target, removal, moment
+):
+    path = save(dense(), tmp_path / "m.onnx")
+    command = ["dlc-run", path, "--random-inputs", "--dim=batch=3"]
+    model = dlc.compile(path, target)
+    with monkeypatch.context() as patch:
+        for name, value in mishaps(**{moment: f"{removal} >/dev/null"}).items():
+            patch.setenv(name, value)
+        patch.setenv("QEMU_UNSET_ENV", "LD_PRELOAD")
+        result = start(*command, f"--target={target}")
+        assert_array_equal(model(X), Y)
+    assert digests(result.stdout) == digests(output_of(*command))
+    assert removal == DELETE or result.stderr == ""
+    assert not list((tmp_path / "temporary").iterdir())
+
+
+@pytest.mark.parametrize("target", ["host", "reference", "aarch64-neon"])
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_an_open_model_outlives_the_cache(cache, target):
+    model = dlc.compile(dense(), target)
+    assert_array_equal(model(X), Y)
+    shutil.rmtree(cache)
+    # The child of a fork starts a server of its own.
+    if (child := os.fork()) == 0:
+        try:
+            os._exit(int((model(X) != Y).any()))
+        finally:
+            os._exit(2)
+    assert os.waitpid(child, 0)[1] == 0
+    assert_array_equal(model(dense_input(5)), dense_output(dense_input(5)))
 
 
 def test_the_default_folder_is_under_the_users_cache(tmp_path):

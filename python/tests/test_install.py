@@ -73,7 +73,7 @@ def test_a_model_joins_an_existing_target_and_is_rebuilt(prefix, tmp_path):
         project(app C)
         find_package(dlc 0.1 REQUIRED)
         add_executable(app main.c)
-        dlc_add_model(app MODEL layer.onnx DIMS batch=3,4 OPTIONS --conv-algorithm=direct)""")
+        dlc_add_model(app MODEL layer.ONNX DIMS batch=3,4 OPTIONS --conv-algorithm=direct)""")
     (tmp_path / "main.c").write_text("""
         #include "layer.h"
         #include <stdio.h>
@@ -82,7 +82,7 @@ def test_a_model_joins_an_existing_target_and_is_rebuilt(prefix, tmp_path):
         "cmake", "-GNinja", "-S", tmp_path, "-B", tmp_path / "b", f"-DCMAKE_PREFIX_PATH={prefix}"
     )
     for width in (5, 7):
-        save(dense(weights=np.ones((4, width), np.float32)), tmp_path / "layer.onnx")
+        save(dense(weights=np.ones((4, width), np.float32)), tmp_path / "layer.ONNX")
         output_of("cmake", "--build", tmp_path / "b")
         assert output_of(tmp_path / "b" / "app") == f"{3 * width} 1"
 

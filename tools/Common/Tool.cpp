@@ -139,10 +139,10 @@ Expected<CachedSource> openSource(StringRef path) {
 }
 
 Expected<Artifact> compileSource(const CachedSource &source,
-                                 const GraphOptions &options,
-                                 StringRef target) {
+                                 const GraphOptions &options, StringRef target,
+                                 Storage storage) {
   Expected<Artifact> artifact =
-      source.compile(options, target, Progress().listener());
+      source.compile(options, target, storage, Progress().listener());
   if (artifact && !artifact->cacheFailure.empty())
     errs() << "dlc: warning: the compiled model is not cached: "
            << artifact->cacheFailure << '\n';

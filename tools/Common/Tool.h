@@ -41,7 +41,7 @@ llvm::Expected<CachedSource> openSource(llvm::StringRef path);
 /// `source.compile`, with progress and warnings on standard error.
 llvm::Expected<Artifact> compileSource(const CachedSource &source,
                                        const GraphOptions &options,
-                                       llvm::StringRef target);
+                                       llvm::StringRef target, Storage storage);
 
 } // namespace dlc
 

@@ -1,14 +1,13 @@
 // Compiles a model to a file.
 #include "Progress.h"
 #include "Tool.h"
+#include "dlc/Driver/ModelFiles.h"
 #include "dlc/Import/Onnx.h"
 #include "dlc/Runtime/Machine.h"
 #include "dlc/Runtime/runtime.h"
 #include "dlc/Support/Error.h"
-#include "dlc/Support/Files.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSwitch.h"
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 
 using namespace dlc;
@@ -21,7 +20,13 @@ constexpr size_t kMaxVariants = 256;
 struct Options : ModelFlags {
   std::string output, emit, prefix, report;
   bool separateWeights = false, clearsCache = false, servesPackage = false;
-  bool listsOps = false;
+  bool listsOps = false, keepsPrivate = false;
+
+  /// Nothing can lie beside a pipe or a device.
+  bool hasFilesBeside() const {
+    return (emit == "so" || emit == "obj") && !output.empty() &&
+           !isStream(output);
+  }
 };
 
 bool isIdentifierChar(char c) { return isAlnum(c) || c == '_'; }
@@ -76,6 +81,7 @@ void addFlags(Flags &flags, Options &options) {
   flags.add("--list-onnx-ops", "print the supported ONNX ops",
             options.listsOps);
   flags.add("--for-package", "", options.servesPackage);
+  flags.add("--private-files", "", options.keepsPrivate);
 }
 
 Error clearCache() {
@@ -104,7 +110,9 @@ Expected<json::Object> compileForPackage(StringRef path, Options &options) {
         return error;
     return answer;
   }
-  auto artifact = compileSource(*source, options.graph, options.target);
+  auto artifact =
+      compileSource(*source, options.graph, options.target,
+                    options.keepsPrivate ? Storage::Private : Storage::Shared);
   if (!artifact)
     return artifact.takeError();
   // A path need not be UTF-8, which JSON must be.
@@ -126,7 +134,7 @@ Error answerPackage(StringRef path, Options &options) {
   return Error::success();
 }
 
-Error emitGraph(StringRef path, Options &options) {
+Error emitGraph(StringRef path, Options &options, OutputSet &outputs) {
   if (!options.report.empty())
     return userError("--emit={0} has no memory report", options.emit);
   if (Error error = options.bindSingleDims("--emit=" + options.emit))
@@ -138,7 +146,7 @@ Error emitGraph(StringRef path, Options &options) {
                                      Progress().listener());
   if (!graph)
     return graph.takeError();
-  return writeFile(options.output, [&](raw_ostream &out) {
+  return outputs.write(options.output, [&](raw_ostream &out) {
     // The locations hold the names of the source's nodes.
     (*graph)->print(out, mlir::OpPrintingFlags().enableDebugInfo());
   });
@@ -157,28 +165,39 @@ Expected<std::vector<Variant>> listVariants(const Options &options) {
   return variants;
 }
 
-Error writeFiles(CompiledModel &model, const Options &options) {
-  if (options.emit == "llvm")
-    return model.writeLLVM(options.output);
-  if (options.emit == "asm" || options.emit == "ptx")
-    return model.writeAssembly(options.output);
-  if (Error error = options.emit == "obj"
-                        ? model.writeObject(options.output)
-                        : model.writeSharedObject(options.output))
-    return error;
-  // Nothing can lie beside a pipe or a device.
-  if (options.output == "-" || !sys::fs::is_regular_file(options.output))
-    return Error::success();
-  SmallString<128> beside(options.output);
-  sys::path::replace_extension(beside, "weights");
-  if (model.hasSeparateWeights())
-    if (Error error = model.writeWeights(beside))
-      return error;
-  sys::path::replace_extension(beside, "h");
-  return model.writeHeader(beside);
+Expected<std::string> generateOutput(CompiledModel &model, StringRef kind) {
+  if (kind == "llvm")
+    return model.generateLLVM();
+  if (kind == "asm" || kind == "ptx")
+    return model.generateAssembly();
+  return kind == "obj" ? model.linkObject() : model.linkSharedObject();
 }
 
-Error emitCode(StringRef path, Options &options) {
+Error writeFiles(CompiledModel &model, const Options &options,
+                 OutputSet &outputs) {
+  std::string weights = weightsBeside(options.output);
+  bool writesWeights = options.hasFilesBeside() && model.hasSeparateWeights();
+  if (Error error = writesWeights ? outputs.claim(weights) : Error::success())
+    return error;
+  Expected<std::string> contents = generateOutput(model, options.emit);
+  if (!contents)
+    return contents.takeError();
+  // The header goes first, as the first release's would link with any object.
+  // The object goes last, so that make sees an interrupted compile as undone.
+  if (options.hasFilesBeside())
+    if (Error error =
+            outputs.write(headerBeside(options.output),
+                          [&](raw_ostream &out) { model.printHeader(out); }))
+      return error;
+  if (writesWeights)
+    if (Error error = outputs.write(
+            weights, [&](raw_ostream &out) { model.printWeights(out); }))
+      return error;
+  return outputs.write(options.output,
+                       [&](raw_ostream &out) { out << *contents; });
+}
+
+Error emitCode(StringRef path, Options &options, OutputSet &outputs) {
   if (options.target == kReferenceTarget)
     return userError("the reference target has no machine code: it interprets "
                      "what --emit=pinned writes");
@@ -226,7 +245,7 @@ Error emitCode(StringRef path, Options &options) {
       runtime::MemoryLimits{options.memoryLimit}.admit(report.total(), refusal))
     return userError("{0}: {1}", path, refusal.text());
   if (!options.output.empty())
-    if (Error error = writeFiles(*model, options))
+    if (Error error = writeFiles(*model, options, outputs))
       return error;
   progress.finish();
   if (options.report == "json")
@@ -234,6 +253,21 @@ Error emitCode(StringRef path, Options &options) {
   else if (options.report == "table")
     report.printTable(outs());
   return Error::success();
+}
+
+/// Whether there is a weights file to claim is known only after compiling.
+Error claimOutputs(StringRef model, const Options &options,
+                   OutputSet &outputs) {
+  if (options.output.empty())
+    return Error::success();
+  std::string header = headerBeside(options.output);
+  if (Error error =
+          protectModel(outputs, model,
+                       {options.output, header, weightsBeside(options.output)}))
+    return error;
+  if (Error error = outputs.claim(options.output))
+    return error;
+  return options.hasFilesBeside() ? outputs.claim(header) : Error::success();
 }
 
 Error compile(ArrayRef<std::string> arguments, Options &options) {
@@ -251,9 +285,7 @@ Error compile(ArrayRef<std::string> arguments, Options &options) {
     return answerPackage(*path, options);
   if (options.output.empty() && options.report.empty())
     return userError("no output was given: add -o FILE or --memory-report");
-  if (sys::fs::equivalent(*path, options.output))
-    return userError("the output would replace the model {0}", *path);
-  StringRef extension = sys::path::extension(options.output);
+  std::string extension = sys::path::extension(options.output).lower();
   if (extension == ".h" || extension == ".weights")
     return userError("{0} is the name of a file that is written beside the "
                      "output; give -o the name of the object",
@@ -266,9 +298,14 @@ Error compile(ArrayRef<std::string> arguments, Options &options) {
                        .Case(".ptx", "ptx")
                        .Case(".mlir", "mlir")
                        .Default("so");
-  return options.emit == "mlir" || options.emit == "pinned"
-             ? emitGraph(*path, options)
-             : emitCode(*path, options);
+  OutputSet outputs;
+  if (Error error = claimOutputs(*path, options, outputs))
+    return error;
+  if (Error error = options.emit == "mlir" || options.emit == "pinned"
+                        ? emitGraph(*path, options, outputs)
+                        : emitCode(*path, options, outputs))
+    return error;
+  return outputs.commit();
 }
 
 } // namespace

@@ -4,6 +4,7 @@ find_path(ZIP_INCLUDE_DIR zip.h REQUIRED)
 dlc_compiler_library(DlcRun
   Accuracy.cpp
   Check.cpp
+  Feeds.cpp
   Job.cpp
   Npy.cpp
   Peak.cpp

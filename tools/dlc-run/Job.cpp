@@ -1,6 +1,7 @@
 #include "Job.h"
 
 #include "dlc/Dialect/Dialect.h"
+#include "dlc/Driver/ModelFiles.h"
 #include "dlc/Driver/ReferenceExecutable.h"
 #include "dlc/Support/Error.h"
 #include "llvm/ADT/StringExtras.h"
@@ -123,9 +124,7 @@ uint64_t spanBytes(const Launch &launch) {
 
 } // namespace
 
-bool JobOptions::isSharedObject() const {
-  return StringRef(model).ends_with(".so");
-}
+bool JobOptions::isSharedObject() const { return isSharedObjectFile(model); }
 
 Expected<Job> Job::open(JobOptions options) {
   Job job;
@@ -134,54 +133,80 @@ Expected<Job> Job::open(JobOptions options) {
   job.step = options.step;
   if (Error error = bindFeedShapes(options))
     return error;
-  if (Error error = job.load(options))
+  if (Error error = options.isSharedObject() ? job.loadSharedObject(options)
+                                             : job.loadSource(options))
     return error;
   if (Error error = job.allocate(options))
     return error;
   return job;
 }
 
-Error Job::load(const JobOptions &options) {
-  Artifact artifact;
+Expected<std::vector<std::string>> Job::inputNames(const JobOptions &options) {
+  Signature signature;
   if (options.isSharedObject()) {
-    if (!options.graph.values.empty())
-      return userError("{0} is compiled, so --value cannot change it", model);
-    if (!options.graph.exposedNodes.empty())
-      return userError("--dump needs the source of {0}", model);
-    if (Error error = locateSharedObject(model).moveInto(artifact.location))
-      return error;
+    Expected<ModelLocation> location = locateSharedObject(options.model);
+    if (!location)
+      return location.takeError();
+    Job job;
+    if (Status status = job.load(*location, options); status.failed())
+      return userError("{0}", status.message);
+    signature = Signature::of(job.description().variants.front());
   } else {
-    Expected<CachedSource> source = openSource(model);
+    Expected<CachedSource> source = openSource(options.model);
     if (!source)
       return source.takeError();
-    if (Error error = checkFeeds(source->signature(), options))
-      return error;
-    Expected<GraphOptions> graph = bindFeedValues(source->signature(), options);
-    if (!graph)
-      return graph.takeError();
-    if (Error error =
-            compileSource(*source, *graph, options.target).moveInto(artifact))
-      return error;
+    signature = source->signature();
   }
-  if (!artifact.temporaryDirectory.empty())
-    temporaryFiles.reset(static_cast<void *>(nullptr),
-                         [folder = artifact.temporaryDirectory](void *) {
-                           std::ignore = sys::fs::remove_directories(folder);
-                         });
+  std::vector<std::string> names;
+  for (const InputSignature &input : signature.inputs)
+    names.push_back(input.name);
+  return names;
+}
 
+Error Job::loadSharedObject(const JobOptions &options) {
+  if (!options.graph.values.empty())
+    return userError("{0} is compiled, so --value cannot change it", model);
+  if (!options.graph.exposedNodes.empty())
+    return userError("--dump needs the source of {0}", model);
+  Expected<ModelLocation> location = locateSharedObject(model);
+  if (!location)
+    return location.takeError();
+  if (Status status = load(*location, options); status.failed())
+    return userError("{0}", status.message);
+  return chooseVariant(description(), options).moveInto(variant);
+}
+
+Error Job::loadSource(const JobOptions &options) {
+  Expected<CachedSource> source = openSource(model);
+  if (!source)
+    return source.takeError();
+  if (Error error = checkFeeds(source->signature(), options))
+    return error;
+  Expected<GraphOptions> graph = bindFeedValues(source->signature(), options);
+  if (!graph)
+    return graph.takeError();
+  Status status;
+  for (Storage storage : {Storage::Shared, Storage::Private}) {
+    auto artifact = compileSource(*source, *graph, options.target, storage);
+    if (!artifact)
+      return artifact.takeError();
+    status = load(artifact->location, options);
+    if (!artifact->temporaryDirectory.empty())
+      std::ignore = sys::fs::remove_directories(artifact->temporaryDirectory);
+    if (status.code != DLC_BAD_FILE)
+      break;
+  }
+  return status.failed() ? userError("{0}", status.message) : Error::success();
+}
+
+Status Job::load(const ModelLocation &location, const JobOptions &options) {
   RunSettings settings{static_cast<int>(options.threads), options.checked,
                        options.memoryLimit, static_cast<int>(options.device)};
-  bool isReference = isMlirFile(artifact.location.model);
-  isInProcess = isReference || artifact.location.server.empty();
-  Status status =
-      isReference ? openReference(artifact.location.model, settings, executable)
-                  : openExecutable(createSession(settings), artifact.location,
-                                   executable);
-  if (status.failed())
-    return userError("{0}", status.message);
-  if (options.isSharedObject())
-    return chooseVariant(description(), options).moveInto(variant);
-  return Error::success();
+  bool isReference = isMlirFile(location.model);
+  isInProcess = isReference || location.server.empty();
+  return isReference
+             ? openReference(location.model, settings, executable)
+             : openExecutable(createSession(settings), location, executable);
 }
 
 Error Job::allocate(const JobOptions &options) {

@@ -28,6 +28,10 @@ public:
   /// Compiles the model if the cache lacks it.
   static llvm::Expected<Job> open(JobOptions options);
 
+  /// It compiles nothing.
+  static llvm::Expected<std::vector<std::string>>
+  inputNames(const JobOptions &options);
+
   llvm::Error run();
 
   using LaunchListener = std::function<void(size_t launch)>;
@@ -45,12 +49,13 @@ public:
   uint64_t seed = 0, step = 0;
 
 private:
-  llvm::Error load(const JobOptions &options);
+  llvm::Error loadSharedObject(const JobOptions &options);
+  llvm::Error loadSource(const JobOptions &options);
+  Status load(const ModelLocation &location, const JobOptions &options);
   llvm::Error allocate(const JobOptions &options);
   llvm::Error run(Call call);
 
   std::string model;
-  std::shared_ptr<void> temporaryFiles;
   std::unique_ptr<Executable> executable;
   bool isInProcess = true;
   uint64_t variant = 0;

@@ -2,7 +2,6 @@
 
 #include "dlc/Dialect/Dialect.h"
 #include "dlc/Support/Error.h"
-#include "dlc/Support/Files.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
@@ -123,7 +122,7 @@ Expected<Archive> openArchive(StringRef path) {
   zip_error_init_with_code(&error, code);
   std::string reason = zip_error_strerror(&error);
   zip_error_fini(&error);
-  return userError("cannot read {0}: {1}", path, reason);
+  return cannotRead(path, reason);
 }
 
 } // namespace
@@ -133,7 +132,7 @@ Expected<HostTensor> readNpy(StringRef path, StringRef name) {
   std::unique_ptr<FILE, int (*)(FILE *)> file(fopen(path.str().c_str(), "rbe"),
                                               fclose);
   if (!file)
-    return userError("cannot read {0}: {1}", path, strerror(errno));
+    return cannotRead(path, strerror(errno));
   uint64_t size = UINT64_MAX;
   if (fseek(file.get(), 0, SEEK_END) == 0) {
     size = ftell(file.get());
@@ -144,8 +143,7 @@ Expected<HostTensor> readNpy(StringRef path, StringRef name) {
   };
   Expected<HostTensor> tensor = parseNpy(read, size, name);
   if (!tensor)
-    return userError("cannot read {0}: {1}", path,
-                     toString(tensor.takeError()));
+    return cannotRead(path, toString(tensor.takeError()));
   return tensor;
 }
 
@@ -159,8 +157,7 @@ Expected<std::vector<HostTensor>> readNpz(StringRef path) {
     std::unique_ptr<zip_file_t, decltype(&zip_fclose)> member(
         zip_fopen_index(archive->get(), i, 0), zip_fclose);
     if (!member || zip_stat_index(archive->get(), i, 0, &entry))
-      return userError("cannot read {0}: {1}", path,
-                       zip_strerror(archive->get()));
+      return cannotRead(path, zip_strerror(archive->get()));
     StringRef name = entry.name;
     name.consume_back(".npy");
     auto read = [&](char *out, size_t bytes) {
@@ -180,12 +177,13 @@ Expected<std::vector<HostTensor>> readNpz(StringRef path) {
   return tensors;
 }
 
-Error writeNpy(StringRef path, const HostTensor &tensor) {
-  return writeFile(path, [&](raw_ostream &out) { printNpy(out, tensor); });
+Error writeNpy(OutputSet &outputs, StringRef path, const HostTensor &tensor) {
+  return outputs.write(path, [&](raw_ostream &out) { printNpy(out, tensor); });
 }
 
-Error writeNpz(StringRef path, ArrayRef<HostTensor> tensors) {
-  // The archive is made in memory, so that `writeFile` can put it in place.
+Error writeNpz(OutputSet &outputs, StringRef path,
+               ArrayRef<HostTensor> tensors) {
+  // The archive is made in memory, so that `outputs` can put it in place.
   std::unique_ptr<zip_source_t, decltype(&zip_source_free)> memory(
       zip_source_buffer_create(nullptr, 0, 0, nullptr), zip_source_free);
   Archive archive(zip_open_from_source(memory.get(), ZIP_TRUNCATE, nullptr),
@@ -217,7 +215,7 @@ Error writeNpz(StringRef path, ArrayRef<HostTensor> tensors) {
     return failure();
   std::ignore = archive.release();
   zip_source_open(memory.get());
-  return writeFile(path, [&](raw_ostream &out) {
+  return outputs.write(path, [&](raw_ostream &out) {
     char chunk[1 << 16];
     for (zip_int64_t bytes;
          (bytes = zip_source_read(memory.get(), chunk, sizeof chunk)) > 0;)

@@ -3,7 +3,7 @@
 #define DLC_RUN_NPY_H
 
 #include "HostTensor.h"
-#include "llvm/Support/Error.h"
+#include "dlc/Support/OutputSet.h"
 
 namespace dlc {
 
@@ -11,9 +11,10 @@ namespace dlc {
 llvm::Expected<HostTensor> readNpy(llvm::StringRef path, llvm::StringRef name);
 llvm::Expected<std::vector<HostTensor>> readNpz(llvm::StringRef path);
 
-/// Both replace `path` atomically.
-llvm::Error writeNpy(llvm::StringRef path, const HostTensor &tensor);
-llvm::Error writeNpz(llvm::StringRef path, llvm::ArrayRef<HostTensor> tensors);
+llvm::Error writeNpy(OutputSet &outputs, llvm::StringRef path,
+                     const HostTensor &tensor);
+llvm::Error writeNpz(OutputSet &outputs, llvm::StringRef path,
+                     llvm::ArrayRef<HostTensor> tensors);
 
 } // namespace dlc
 

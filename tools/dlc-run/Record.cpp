@@ -46,17 +46,16 @@ static bool fromJSON(const json::Value &value, Record::Entry &entry,
          object.mapOptional("op", entry.op);
 }
 
-Error Record::write(StringRef path) const {
+void Record::print(raw_ostream &out) const {
   json::Value file = json::Object{
       {"format", kFormat},  {"version", kVersion}, {"target", target},
       {"threads", threads}, {"seed", seed},        {"step", step},
       {"inputs", inputs},   {"ops", ops},          {"outputs", outputs}};
-  return writeFile(path,
-                   [&](raw_ostream &out) { out << formatv("{0:2}\n", file); });
+  out << formatv("{0:2}\n", file);
 }
 
 Expected<Record> Record::read(StringRef path) {
-  auto file = readFile(path);
+  auto file = readText(path);
   if (!file)
     return file.takeError();
   auto parsed = expectedToOptional(json::parse((*file)->getBuffer()));

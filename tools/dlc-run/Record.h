@@ -24,7 +24,7 @@ struct Record {
   static llvm::Expected<Record> make(Job &job);
 
   static llvm::Expected<Record> read(llvm::StringRef path);
-  llvm::Error write(llvm::StringRef path) const;
+  void print(llvm::raw_ostream &out) const;
 };
 
 /// Fails with the first input, op or output that differs, and otherwise returns

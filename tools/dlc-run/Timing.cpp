@@ -2,7 +2,6 @@
 
 #include "Peak.h"
 #include "dlc/Support/Error.h"
-#include "dlc/Support/Files.h"
 
 using namespace llvm;
 
@@ -41,7 +40,7 @@ std::string conditions(const Job &job) {
 /// The time at which a run began, and then that at which each launch ended.
 using Timeline = std::vector<double>;
 
-Error writeTrace(StringRef path, ArrayRef<Launch> launches,
+Error writeTrace(OutputSet &outputs, StringRef path, ArrayRef<Launch> launches,
                  ArrayRef<Timeline> runs) {
   json::Array events;
   auto add = [&](StringRef name, double start, double end, json::Object args) {
@@ -61,7 +60,7 @@ Error writeTrace(StringRef path, ArrayRef<Launch> launches,
                        {"flops", launch.flops},
                        {"tasks", launch.tasks}});
   }
-  return writeFile(path, [&](raw_ostream &out) {
+  return outputs.write(path, [&](raw_ostream &out) {
     out << json::Value(json::Object{{"traceEvents", std::move(events)}});
   });
 }
@@ -117,7 +116,7 @@ Error benchmark(Job &job) {
   return error;
 }
 
-Error profile(Job &job, StringRef tracePath) {
+Error profile(Job &job, OutputSet &outputs, StringRef tracePath) {
   Expected<std::vector<Launch>> launches = job.launches();
   if (!launches)
     return launches.takeError();
@@ -149,7 +148,7 @@ Error profile(Job &job, StringRef tracePath) {
   outs() << '\n';
   printProfile(*launches, runs, peak);
   return tracePath.empty() ? Error::success()
-                           : writeTrace(tracePath, *launches, runs);
+                           : writeTrace(outputs, tracePath, *launches, runs);
 }
 
 } // namespace dlc

@@ -3,6 +3,7 @@
 #define DLC_RUN_TIMING_H
 
 #include "Job.h"
+#include "dlc/Support/OutputSet.h"
 
 namespace dlc {
 
@@ -11,7 +12,7 @@ llvm::Error benchmark(Job &job);
 
 /// Prints each launch's median time and speed. Unless `tracePath` is empty, it
 /// also writes the runs there in the Trace Event format, which Perfetto opens.
-llvm::Error profile(Job &job, llvm::StringRef tracePath);
+llvm::Error profile(Job &job, OutputSet &outputs, llvm::StringRef tracePath);
 
 } // namespace dlc
 

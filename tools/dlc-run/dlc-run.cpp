@@ -1,9 +1,11 @@
 // Runs a model, and reports on its results.
 #include "Accuracy.h"
 #include "Check.h"
+#include "Feeds.h"
 #include "Npy.h"
 #include "Record.h"
 #include "Timing.h"
+#include "dlc/Driver/ModelFiles.h"
 #include "dlc/Driver/ReferenceExecutable.h"
 #include "dlc/Runtime/runtime.h"
 #include "dlc/Support/Error.h"
@@ -15,6 +17,7 @@ using namespace llvm;
 namespace {
 
 struct Options : JobOptions {
+  FeedFiles feedFiles;
   std::string output, trace, record, otherModel;
   bool benchmarks = false, profiles = false, checks = false, diffs = false,
        showsLayerErrors = false, listsDevices = false, namesDevice = false;
@@ -23,21 +26,12 @@ struct Options : JobOptions {
 void addFlags(Flags &flags, Options &options) {
   flags.add("--input NAME=FILE.npy", "the value of an input",
             [&](StringRef text) -> Error {
-              auto binding = splitBinding(text);
-              if (!binding)
-                return binding.takeError();
-              auto tensor = readNpy(binding->second, binding->first);
-              if (!tensor)
-                return tensor.takeError();
-              options.feeds.push_back(std::move(*tensor));
-              return Error::success();
+              options.feedFiles.bindings.push_back(text.str());
+              return splitBinding(text).takeError();
             });
   flags.add("--inputs FILE.npz", "values of inputs, by name",
-            [&](StringRef path) -> Error {
-              auto tensors = readNpz(path);
-              if (!tensors)
-                return tensors.takeError();
-              append_range(options.feeds, *tensors);
+            [&](StringRef path) {
+              options.feedFiles.archives.push_back(path.str());
               return Error::success();
             });
   flags.add("--random-inputs", "draw the other inputs from the seed",
@@ -96,30 +90,35 @@ void printOutput(const HostTensor &tensor) {
                     formatType(tensor), join(values, ", "), tensor.digest());
 }
 
-Error save(StringRef path, ArrayRef<HostTensor> tensors) {
-  if (!path.ends_with(".npy"))
-    return writeNpz(path, tensors);
+Error save(OutputSet &outputs, StringRef path, ArrayRef<HostTensor> tensors) {
+  if (!hasExtension(path, ".npy"))
+    return writeNpz(outputs, path, tensors);
   if (tensors.size() != 1)
     return userError("{0} can hold one output, but there are {1}: use .npz",
                      path, tensors.size());
-  return writeNpy(path, tensors.front());
+  return writeNpy(outputs, path, tensors.front());
 }
 
-Error runOnce(Job &job, StringRef recordPath) {
+Error runOnce(Job &job, OutputSet &outputs, StringRef recordPath) {
   if (recordPath.empty())
     return job.run();
   Expected<Record> record = Record::make(job);
-  return record ? record->write(recordPath) : record.takeError();
+  if (!record)
+    return record.takeError();
+  return outputs.write(recordPath,
+                       [&](raw_ostream &out) { record->print(out); });
 }
 
-Error report(Job &job, const Options &options) {
+Error report(Job &job, OutputSet &outputs, const Options &options) {
   for_each(job.outputs, printOutput);
   outs().flush();
   const std::pair<bool, std::function<Error()>> steps[] = {
       {!options.output.empty(),
-       [&] { return save(options.output, job.outputs); }},
+       [&] { return save(outputs, options.output, job.outputs); }},
       {options.benchmarks, [&] { return benchmark(job); }},
-      {options.profiles, [&] { return profile(job, options.trace); }},
+      {options.profiles, [&] { return profile(job, outputs, options.trace); }},
+      // A comparison that fails is when the files are needed most.
+      {true, [&] { return outputs.commit(); }},
       {!options.otherModel.empty(),
        [&] { return compareOutputs(job, options, options.otherModel); }},
       {options.showsLayerErrors, [&] { return printLayerErrors(options); }},
@@ -149,6 +148,19 @@ Error listDevices() {
                           : userError("{0}", dlc_context_error(context));
 }
 
+Error claimOutputs(const Options &options, OutputSet &outputs) {
+  std::vector<std::string> paths = {options.output, options.record,
+                                    options.trace};
+  erase(paths, "");
+  for (const std::string &model : {options.model, options.otherModel})
+    if (Error error = protectModel(outputs, model, paths))
+      return error;
+  for (const std::string &path : paths)
+    if (Error error = outputs.claim(path))
+      return error;
+  return Error::success();
+}
+
 Error run(ArrayRef<std::string> arguments, Options &options) {
   if (options.listsDevices)
     return arguments.empty() ? listDevices()
@@ -161,16 +173,26 @@ Error run(ArrayRef<std::string> arguments, Options &options) {
     return error;
   if (Error error = options.bindSingleDims("a run"))
     return error;
+  OutputSet outputs;
+  if (Error error = options.feedFiles.read(options, outputs))
+    return error;
+  if (Error error = claimOutputs(options, outputs))
+    return error;
   Expected<Job> job = Job::open(options);
   if (!job)
     return job.takeError();
+  // What comes from the cache has had its hash checked there.
+  for (const std::string &path : {options.model, options.otherModel})
+    if (options.checks && isSharedObjectFile(path))
+      if (Error error = verifyWeights(path))
+        return userError("check failed: {0}", toString(std::move(error)));
   const ModelDescription &model = job->description();
   if (options.namesDevice && model.variants.front().memory.device == 0)
     return userError("--device chooses a GPU, but the target is {0}",
                      model.target);
-  if (Error error = runOnce(*job, options.record))
+  if (Error error = runOnce(*job, outputs, options.record))
     return error;
-  return report(*job, options);
+  return report(*job, outputs, options);
 }
 
 } // namespace

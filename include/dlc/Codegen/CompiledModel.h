@@ -51,21 +51,21 @@ public:
   CompiledModel(CompiledModel &&) noexcept;
   ~CompiledModel();
 
-  /// If so, the object needs the file that `writeWeights` makes.
+  /// If so, the object needs the file that `printWeights` makes.
   bool hasSeparateWeights() const;
   const dlc_weights_header &weightsHeader() const;
 
   /// Of the variant that needs the most.
   llvm::Expected<MemoryReport> memoryReport(int threads);
 
-  /// Each replaces `path` atomically.
-  llvm::Error writeObject(llvm::StringRef path);
-  llvm::Error writeSharedObject(llvm::StringRef path);
-  llvm::Error writeHeader(llvm::StringRef path);
-  llvm::Error writeWeights(llvm::StringRef path);
-  llvm::Error writeLLVM(llvm::StringRef path);
+  /// The contents of each kind of file.
+  llvm::Expected<std::string> linkObject();
+  llvm::Expected<std::string> linkSharedObject();
+  std::string generateLLVM();
   /// For a GPU, the PTX that the object embeds.
-  llvm::Error writeAssembly(llvm::StringRef path);
+  std::string generateAssembly();
+  void printHeader(llvm::raw_ostream &out) const;
+  void printWeights(llvm::raw_ostream &out) const;
 
 private:
   struct State;

@@ -6,6 +6,7 @@
 #ifndef DLC_DRIVER_CACHE_H
 #define DLC_DRIVER_CACHE_H
 
+#include "dlc/Support/Files.h"
 #include "llvm/Support/JSON.h"
 
 namespace dlc {
@@ -34,16 +35,15 @@ public:
 
   /// Whether the payload is there and whole.
   bool holds(llvm::StringRef name) const;
-  /// Keeps the file that `write` makes at the path it is given, and returns the
-  /// payload's name.
-  llvm::Expected<std::string>
-  store(llvm::StringRef extension,
-        llvm::function_ref<llvm::Error(llvm::StringRef)> write) const;
+  /// Keeps what `write` produces, and returns the payload's name.
+  llvm::Expected<std::string> store(llvm::StringRef extension,
+                                    FileWriter write) const;
 
   /// Removes the least recently used files until the rest fit the size limit,
   /// but none that was used in the last minute.
   void trim() const;
-  /// Returns the bytes freed. Files that are not the cache's own stay.
+  /// Returns the bytes freed. Files that are not the cache's own stay, and so
+  /// do those that are being written.
   llvm::Expected<uint64_t> clear() const;
 
 private:

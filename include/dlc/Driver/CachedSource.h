@@ -13,10 +13,16 @@ constexpr llvm::StringLiteral kReferenceTarget = "reference";
 struct Artifact {
   /// For the reference target, the model is a pinned graph.
   ModelLocation location;
-  /// Set if the cache could not be written, to the folder that was used in its
-  /// place and to the reason. The caller removes the folder.
-  std::string temporaryDirectory, cacheFailure;
+  /// Set if the files are not in the cache. The caller removes the folder,
+  /// which it may do as soon as the model is open.
+  std::string temporaryDirectory;
+  /// Why the cache could not be written, if that is so.
+  std::string cacheFailure;
 };
+
+/// Files in the cache may be removed at any time, even before their compile
+/// has opened them. Whoever meets that asks again, for files of its own.
+enum class Storage : uint8_t { Shared, Private };
 
 class CachedSource {
 public:
@@ -31,6 +37,7 @@ public:
   bool isBoundBy(const GraphOptions &options) const;
 
   llvm::Expected<Artifact> compile(GraphOptions options, llvm::StringRef target,
+                                   Storage storage,
                                    const StageListener &onStage) const;
 
 private:

@@ -44,6 +44,10 @@ std::unique_ptr<mlir::MLIRContext> createContext();
 /// Whether `path` is read as MLIR, in text or bytecode, and not as ONNX.
 bool isMlirFile(llvm::StringRef path);
 
+/// `loadGraph` for a file that is MLIR whatever its name.
+llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>>
+loadMlirGraph(mlir::MLIRContext &context, llvm::StringRef path);
+
 /// Reads an `.onnx` or `.mlir` file into the dlc dialect.
 llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>>
 loadGraph(mlir::MLIRContext &context, llvm::StringRef path,

@@ -1,6 +1,8 @@
 #include "Emit/CHeader.h"
 
 #include "Emit/Embedded.h"
+#include "Emit/HeaderCheck.h"
+#include "dlc/Support/OutputSet.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -58,13 +60,15 @@ public:
       : plan(plan), out(out), macro(StringRef(plan.options.prefix).upper()) {}
 
   void print() {
-    out << formatv("/* A model that dlc compiled for {0}. */\n"
+    out << kHeaderMark
+        << formatv("{0}. */\n"
                    "#ifndef DLC_MODEL_{1}_H\n#define DLC_MODEL_{1}_H\n\n{2}\n",
                    plan.options.target.name, plan.options.prefix,
                    runHeaderText());
     for (auto [index, tensor] : enumerate(plan.variants.front().tensors))
       printTensor(tensor, index < plan.inputCount);
     out << "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n";
+    printHeaderCheck(plan, out);
     if (plan.options.target.isGpu())
       printInfo();
     else

@@ -3,13 +3,13 @@
 #include "Emit/CHeader.h"
 #include "Emit/DeviceArena.h"
 #include "Emit/EntryModule.h"
+#include "Emit/HeaderCheck.h"
 #include "Emit/Linker.h"
 #include "Emit/Ptx.h"
 #include "dlc/Codegen/Passes.h"
 #include "dlc/Dialect/Dialect.h"
 #include "dlc/Support/Diagnostics.h"
 #include "dlc/Support/Error.h"
-#include "dlc/Support/Files.h"
 #include "mlir/IR/Threading.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/Linker/Linker.h"
@@ -53,6 +53,14 @@ struct CompiledModel::State {
     }
   }
 
+  std::unique_ptr<llvm::Module> entryModule(Backend &backend) const {
+    std::unique_ptr<llvm::Module> entry =
+        isGpu() ? buildDeviceTables(backend, plan, footprint, ptx)
+                : buildEntryModule(backend, plan, footprint);
+    exportCheckedNames(plan, *entry);
+    return entry;
+  }
+
   void compile() {
     if (!objects.empty())
       return;
@@ -62,11 +70,7 @@ struct CompiledModel::State {
       compileKernels();
     // The entry states its own size, which the stated numbers do not change.
     Backend backend(plan.options.target);
-    auto compileEntry = [&] {
-      return backend.compile(
-          isGpu() ? *buildDeviceTables(backend, plan, footprint, ptx)
-                  : *buildEntryModule(backend, plan, footprint));
-    };
+    auto compileEntry = [&] { return backend.compile(*entryModule(backend)); };
     MachineCode draft = compileEntry();
     footprint.codeBytes += draft.loadedBytes;
     footprint.stackBytes += draft.stackBytes;
@@ -78,7 +82,7 @@ struct CompiledModel::State {
     compile();
     std::unique_ptr<llvm::Module> whole =
         isGpu() ? backend.createModule(plan.options.prefix)
-                : buildEntryModule(backend, plan, footprint);
+                : entryModule(backend);
     llvm::Linker linker(*whole);
     for (const KernelPlan &kernel : plan.kernels)
       linker.linkInModule(backend.translate(kernel));
@@ -169,44 +173,39 @@ Expected<MemoryReport> CompiledModel::memoryReport(int threads) {
   return report;
 }
 
-Error CompiledModel::writeObject(StringRef path) {
+Expected<std::string> CompiledModel::linkObject() {
   state->compile();
-  return link(state->plan, state->objects, LinkKind::Object, path);
+  return link(state->plan, state->objects, LinkKind::Object);
 }
 
-Error CompiledModel::writeSharedObject(StringRef path) {
+Expected<std::string> CompiledModel::linkSharedObject() {
   state->compile();
-  return link(state->plan, state->objects, LinkKind::SharedObject, path);
+  return link(state->plan, state->objects, LinkKind::SharedObject);
 }
 
-Error CompiledModel::writeHeader(StringRef path) {
-  return writeFile(path,
-                   [&](raw_ostream &out) { printHeader(state->plan, out); });
-}
-
-Error CompiledModel::writeWeights(StringRef path) {
-  return writeFile(path, [&](raw_ostream &out) {
-    const dlc_weights_header &header = weightsHeader();
-    out.write(reinterpret_cast<const char *>(&header), sizeof header);
-    out.write_zeros(DLC_WEIGHTS_OFFSET - sizeof header);
-    out << llvm::toStringRef(state->plan.weights);
-  });
-}
-
-Error CompiledModel::writeLLVM(StringRef path) {
+std::string CompiledModel::generateLLVM() {
   Backend backend(state->plan.options.target, Backend::ForKernels);
-  std::unique_ptr<llvm::Module> module = state->wholeModule(backend);
-  return writeFile(path, [&](raw_ostream &out) { out << *module; });
+  return llvm::formatv("{0}", *state->wholeModule(backend));
 }
 
-Error CompiledModel::writeAssembly(StringRef path) {
+std::string CompiledModel::generateAssembly() {
   if (state->isGpu()) {
     state->compile();
-    return writeFile(path, [&](raw_ostream &out) { out << state->ptx; });
+    return state->ptx;
   }
   Backend backend(state->plan.options.target);
   MachineCode code = backend.compile(*state->wholeModule(backend),
                                      llvm::CodeGenFileType::AssemblyFile);
-  return writeFile(
-      path, [&](raw_ostream &out) { out << llvm::toStringRef(code.file); });
+  return llvm::toStringRef(code.file).str();
+}
+
+void CompiledModel::printHeader(raw_ostream &out) const {
+  emit::printHeader(state->plan, out);
+}
+
+void CompiledModel::printWeights(raw_ostream &out) const {
+  const dlc_weights_header &header = weightsHeader();
+  out.write(reinterpret_cast<const char *>(&header), sizeof header);
+  out.write_zeros(DLC_WEIGHTS_OFFSET - sizeof header);
+  out << llvm::toStringRef(state->plan.weights);
 }

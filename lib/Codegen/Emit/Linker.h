@@ -8,8 +8,8 @@ namespace dlc::emit {
 
 enum class LinkKind : uint8_t { Object, SharedObject };
 
-llvm::Error link(const ModelPlan &plan, llvm::ArrayRef<MachineCode> objects,
-                 LinkKind kind, llvm::StringRef path);
+llvm::Expected<std::string>
+link(const ModelPlan &plan, llvm::ArrayRef<MachineCode> objects, LinkKind kind);
 
 } // namespace dlc::emit
 
