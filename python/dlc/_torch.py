@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import importlib
 import itertools
 import json
 import logging
@@ -19,6 +20,10 @@ if TYPE_CHECKING:
 #: The metadata entry that tells a trainer what the ONNX graph cannot.
 NOTES_KEY = "dlc.torch"
 NOTES_VERSION = 1
+
+#: Earlier exporters lack `optimize`, or fail on batch-norm with a current onnxscript.
+_OLDEST_TORCH = (2, 7)
+_REMEDY = "`pip install 'dlc[torch]'` installs what it needs"
 
 
 #: The names of each input's symbolic axes, by the input's position or argument name.
@@ -37,6 +42,7 @@ def from_torch(
     `dynamic_axes` names further symbolic axes. It has the form of `example_inputs`, with a dict
     such as `{1: "sequence"}` in the place of each tensor.
     """
+    _check_installation()
     import torch
 
     if not isinstance(module, torch.nn.Module):
@@ -69,6 +75,21 @@ def from_torch(
         notes["untrainable"] = str(error)
     model.metadata_props.add(key=NOTES_KEY, value=json.dumps(notes))
     return model
+
+
+def _check_installation() -> None:
+    for name in ("torch", "onnxscript"):
+        try:
+            importlib.import_module(name)
+        except ImportError as error:
+            raise Error(f"from_torch cannot import {name} ({error}); {_REMEDY}") from error
+    import torch
+
+    if tuple(map(int, torch.__version__.split(".")[:2])) < _OLDEST_TORCH:
+        oldest = ".".join(map(str, _OLDEST_TORCH))
+        raise Error(
+            f"from_torch needs PyTorch {oldest} or later, not {torch.__version__}; {_REMEDY}"
+        )
 
 
 def _is_batch_norm(module: Any) -> bool:
@@ -156,9 +177,13 @@ def _export(
                 positional,
                 kwargs=named,
                 dynamic_shapes=shapes.dynamic_shapes(module, positional, named),
+                dynamo=True,
                 optimize=False,
                 verbose=False,
             )
+    except ImportError as error:
+        # Each PyTorch imports a module of its own from onnxscript, which an older one lacks.
+        raise Error(f"PyTorch's exporter lacks a module ({error}); {_REMEDY}") from error
     except Exception as error:
         cause = str(error.__cause__ or error).strip()
         raise Error(f"PyTorch cannot export the module with symbolic axes: {cause}") from error

@@ -1,6 +1,8 @@
 """Modules trained through `dlc.from_torch` follow PyTorch, in f64."""
 
 import copy
+import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -109,6 +111,27 @@ def test_a_module_that_cannot_be_trained_still_compiles():
     assert dlc.compile(source, "reference")(torch.ones(5, 2)).shape == (5, 2)
     with pytest.raises(dlc.Error, match="momentum=None"):
         dlc.Trainer(source)
+
+
+@pytest.mark.parametrize(
+    ("lack", "message"),
+    [
+        (mock.patch.dict(sys.modules, torch=None), "cannot import torch"),
+        (mock.patch.dict(sys.modules, onnxscript=None), "cannot import onnxscript"),
+        (mock.patch("torch.__version__", "2.6.0+cpu"), "needs PyTorch 2.7 or later, not 2.6.0"),
+        (mock.patch("torch.onnx.export", side_effect=ImportError("onnxscript.new")), "onnxscript"),
+    ],
+)
+def test_what_to_install_is_named(lack, message):
+    module, x = nn.Linear(2, 2), torch.ones(2, 2)
+    with lack, pytest.raises(dlc.Error, match=rf"{message}.*pip install 'dlc\[torch]'"):
+        dlc.from_torch(module, x)
+
+
+def test_the_exporter_is_chosen_as_before_pytorch_2_9(monkeypatch):
+    monkeypatch.setitem(torch.onnx.export.__kwdefaults__, "dynamo", False)
+    source = dlc.from_torch(nn.ReLU(), torch.ones(2, 2), trainable=False)
+    assert dlc.compile(source, "reference")(torch.tensor([[-1.0, 2]])).tolist() == [[0, 2]]
 
 
 @pytest.mark.slow
