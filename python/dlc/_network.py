@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, inliner, numpy_helper, version_converter
+from onnx import helper, inliner, numpy_helper
 
 from ._arrays import Array
 from ._compiler import Source
 from ._errors import Error
 from ._onnx_file import read_model
+from ._opsets import upgraded
 from ._torch import NOTES_KEY, NOTES_VERSION
 
 #: The first opset in which batch-norm and dropout both have a switch for training.
@@ -20,10 +21,6 @@ _TRAINING_OPSET = 14
 #: For each op, the first of its inputs that are settings rather than weights.
 _FIRST_SETTING = {"Clip": 1, "Dropout": 1, "OneHot": 1, "Pad": 1, "Pow": 1, "Range": 0}
 _FIRST_SETTING |= {"Resize": 1, "Upsample": 1}
-
-
-def _opset(model: onnx.ModelProto) -> int:
-    return max((each.version for each in model.opset_import if not each.domain), default=0)
 
 
 def _nodes(graph: onnx.GraphProto, op: str) -> Iterator[onnx.NodeProto]:
@@ -134,8 +131,8 @@ class Network:
             for node in _nodes(model.graph, "BatchNormalization"):
                 _set_batch_norm_mode(node, [])
             ops = {node.op_type for node in model.graph.node}
-            if _opset(model) < _TRAINING_OPSET and ops & {"BatchNormalization", "Dropout"}:
-                model = version_converter.convert_version(model, _TRAINING_OPSET)
+            if ops & {"BatchNormalization", "Dropout"}:
+                model = upgraded(model, _TRAINING_OPSET)
         except Exception as error:
             raise Error(f"the model cannot be prepared for training: {error}") from error
         _set_dropout_mode(model.graph, training=False)

@@ -210,6 +210,33 @@ def test_a_name_does_not_choose_the_format(tmp_path, name):
     assert digest(dlc.Trainer(tmp_path / name)) == digest(first)
 
 
+def norm_at(opset):
+    body = "h = MatMul(x, w)\ny = BatchNormalization(h, scale, shift, mean, variance)"
+    weights = dict.fromkeys(("scale", "shift", "mean", "variance"), ONE[0])
+    return network("(float[N, 3] x) => (float[N, 1] y)", body, opset, w=W, **weights)
+
+
+def after_a_step(model):
+    trainer = dlc.Trainer(model, "mse", target="reference")
+    trainer.step(X, -W)
+    return digest(trainer)
+
+
+@pytest.mark.parametrize("opset", [11, 15])
+def test_an_old_model_that_spells_out_the_default_domain(opset):
+    plain, spelled = norm_at(opset), norm_at(opset)
+    for each in (spelled.opset_import[0], *spelled.graph.node):
+        each.domain = "ai.onnx"
+    assert after_a_step(spelled) == after_a_step(plain)
+
+
+def test_an_old_model_with_two_opsets_and_its_nodes_out_of_order():
+    odd = norm_at(9)
+    odd.opset_import.add(domain="", version=11)
+    odd.graph.node.reverse()
+    assert after_a_step(odd) == after_a_step(norm_at(11))
+
+
 def test_files_that_hold_no_onnx_model(tmp_path):
     for name, data, message in [
         ("NET.MLIR", b"module {}", "takes an ONNX model"),
