@@ -1,4 +1,4 @@
-"""What a larger batch and too many threads cost dlc."""
+"""What a larger batch costs dlc."""
 
 import contextlib
 import os
@@ -13,14 +13,14 @@ NETWORKS = ["resnet18", "mobilenet_v2"]
 def print_scaling(models: Path) -> None:
     cores = len(os.sched_getaffinity(0))
     print(f"\nTime as a multiple of that of batch 1 on {cores} threads:\n")
-    print(f"| Network | Batch 10 | {4 * cores} threads |\n| --- | --- | --- |")
+    print("| Network | Batch 10 |\n| --- | --- |")
     for name in NETWORKS:
         one, ten = (vision(name, batch=batch).prepare(models) for batch in (1, 10))
         with contextlib.ExitStack() as stack:
             workers = [
-                stack.enter_context(contextlib.closing(Worker("dlc", folder, threads)))
-                for folder, threads in [(one, cores), (ten, cores), (one, 4 * cores)]
+                stack.enter_context(contextlib.closing(Worker("dlc", folder, cores)))
+                for folder in (one, ten)
             ]
             alternate(workers)
-        base, batched, crowded = (worker.seconds for worker in workers)
-        print(f"| {name} | {batched / base:.2f} | {crowded / base:.2f} |")
+        base, batched = (worker.seconds for worker in workers)
+        print(f"| {name} | {batched / base:.2f} |")
