@@ -1,5 +1,6 @@
 """`--dlc-autodiff` against finite differences and against PyTorch, in f64."""
 
+import os
 import subprocess
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 import test_layer_ops as layers
 import torch
 import torch.nn.functional as F
-from cases import Case, bits, efforts, for_random_graphs, graph_of, mlir_type, normal
+from cases import Case, efforts, for_random_graphs, graph_of, mlir_type, normal
 
 import dlc
 
@@ -252,18 +253,22 @@ def test_batch_norm_known_answers(run_everywhere):
 
 @pytest.mark.parametrize("repeats", [2, pytest.param(200, marks=pytest.mark.slow)])
 def test_batch_norm_at_every_thread_count(tmp_path, repeats):
-    """More threads than cores keep the machine loaded."""
+    """The pool of a checked run starts every thread, however few the CPUs."""
     x, dy = (normal([2, 192, 56, 56], np.float32, seed) for seed in (0, 1))
     text, feeds = with_gradients([training_norm(x)])
     feeds["grad.y"] = dy.ravel()
     (tmp_path / "norm.mlir").write_text(text)
     first = None
     for threads in [*range(1, 17), 56]:
+        before = set(os.listdir("/proc/self/task"))
         model = dlc.compile(tmp_path / "norm.mlir", threads=threads)
         for _ in range(repeats):
             results = model.run(feeds)
             first = first or results
-            assert all(bits(results[name]) == bits(first[name]) for name in first), threads
+            # `bits` would copy both sides, which takes as long as the run.
+            for name, array in first.items():
+                assert np.array_equal(results[name].view("u4"), array.view("u4")), (threads, name)
+        assert len(set(os.listdir("/proc/self/task")) - before) == threads - 1
 
     inputs = [torch.tensor(feeds[f"in{i}_0"]).double().requires_grad_() for i in range(3)]
     y = F.batch_norm(inputs[0], None, None, *inputs[1:], training=True)
