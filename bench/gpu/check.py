@@ -37,10 +37,15 @@ def check_bits(names: list[str]) -> bool:
         for target in targets_for(runtime):
             outputs = [np.empty(each["shape"], each["dtype"]) for each in case["outputs"]]
             runtime.run(runtime.load(name, target), inputs, outputs)
-            same = list(map(digest, outputs)) == [each["digest"] for each in case["outputs"]]
-            results.append(
-                report(same, f"{name} for {target} on {runtime.name} has the CPU's bits")
+            wrong = [
+                expected["label"]
+                for output, expected in zip(outputs, case["outputs"], strict=True)
+                if digest(output) != expected["digest"]
+            ]
+            verdict = (
+                f"differs from the CPU in {'; '.join(wrong)}" if wrong else "has the CPU's bits"
             )
+            results.append(report(not wrong, f"{name} for {target} on {runtime.name} {verdict}"))
     return all(results)
 
 

@@ -10,7 +10,10 @@ import numpy as np
 
 HERE = Path(__file__).parent
 #: As dlc_element_type numbers them.
-TYPES = {"float32": 1, "uint8": 2, "int32": 6, "int64": 7, "bool": 9, "float64": 11}
+TYPES = {"float32": 1, "uint8": 2, "int8": 3, "uint16": 4, "int16": 5, "int32": 6, "int64": 7}
+TYPES |= {"bool": 9, "float16": 10, "float64": 11, "uint32": 12, "uint64": 13}
+#: Of every run. Each fills both of its words in the generator's key or counter.
+SEED, STEP = 0xFEDC_BA98_7654_3210, 0x123_4567_89AB
 
 
 def digest(array: Any) -> str:
@@ -31,6 +34,12 @@ class _Options(ctypes.Structure):
         *[("size", c_size_t), ("pool", c_void_p), ("threads", c_int), ("checked", c_int)],
         *[("memory_limit", c_uint64), ("device", c_int)],
     )
+
+
+class _RunOptions(ctypes.Structure):
+    """The first fields of a struct that the library owns."""
+
+    _fields_ = (("size", c_size_t), ("seed", c_uint64), ("step", c_uint64))
 
 
 class _Device(ctypes.Structure):
@@ -70,6 +79,9 @@ class Runtime:
         self._context = c_void_p()
         options = _Options(ctypes.sizeof(_Options), checked=checked)
         self._call("dlc_context_create", byref(options), byref(self._context))
+        self._library.dlc_context_run_options.restype = POINTER(_RunOptions)
+        run_options = self._library.dlc_context_run_options(self._context).contents
+        run_options.seed, run_options.step = SEED, STEP
         device = _Device(ctypes.sizeof(_Device))
         self._call("dlc_device_describe", self._context, 0, byref(device))
         self.name, self.capability = device.name.decode(), device.level

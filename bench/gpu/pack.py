@@ -10,15 +10,17 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import arithmetic
 import numpy as np
 from gpu_graphs import export, gemm, tiled_graph
-from library import HERE, digest, large_inputs
+from library import HERE, SEED, STEP, digest, large_inputs
+from onnx_models import save
 from pinned_graphs import Graph
 
 import dlc
 from dlc._compiler import TOOLS
 
-LIMIT = 60_000_000
+LIMIT = 50_000_000
 
 
 class Bundle:
@@ -30,11 +32,22 @@ class Bundle:
             shutil.copy(file, folder)
         shutil.copy(TOOLS.resolve().parent / "lib" / "libdlc_runtime.so", folder)
 
-    def add(self, name: str, source: Path | str, inputs: list[Any], saves_inputs: bool) -> None:
+    def add(
+        self,
+        name: str,
+        source: Any,
+        inputs: list[Any],
+        labels: list[str] | None = None,
+        is_large: bool = False,
+    ) -> None:
+        """`source` is a path, MLIR text or an ONNX model. A large case is too slow for the
+        reference, and its inputs are drawn again on the GPU's machine."""
         stem = self.folder / "cases" / name
         if isinstance(source, str):
             text, source = source, self.folder.parent / f"{name}.mlir"
             source.write_text(text)
+        elif not isinstance(source, Path):
+            source = save(source, self.folder.parent / f"{name}.onnx")
         for target in ("sm_80", "sm_90"):
             flags = [f"--target={target}", "--separate-weights", "-o", f"{stem}.{target}.so"]
             subprocess.run([TOOLS / "dlc-compile", source, *flags], check=True)
@@ -42,15 +55,15 @@ class Bundle:
         assert filecmp.cmp(f"{stem}.sm_80.weights", f"{stem}.sm_90.weights", shallow=False)
         Path(f"{stem}.sm_80.weights").rename(f"{stem}.weights")
         Path(f"{stem}.sm_90.weights").unlink()
-        if saves_inputs:
+        if not is_large:
             np.savez(f"{stem}.npz", *inputs)
-        model = dlc.compile(source)
-        outputs = model.run(dict(zip(model.input_names, inputs, strict=True))).values()
+        model = dlc.compile(source, "host" if is_large else "reference", seed=SEED)
+        outputs = model.run(dict(zip(model.input_names, inputs, strict=True)), STEP)
         self.cases[name] = {
             "inputs": [array.shape for array in inputs],
             "outputs": [
-                {"shape": array.shape, "dtype": array.dtype.name, "digest": digest(array)}
-                for array in outputs
+                {"label": label, "shape": y.shape, "dtype": y.dtype.name, "digest": digest(y)}
+                for label, y in zip(labels or outputs, outputs.values(), strict=True)
             ],
         }
         (self.folder / "cases.json").write_text(json.dumps(self.cases))
@@ -64,23 +77,28 @@ def add_networks(bundle: Bundle) -> None:
         ("small_resnet", resnet((1, 2), 32), [2, 3, 32, 32]),
         ("resnet50", resnet(), [32, 3, 224, 224]),
     ]:
-        bundle.add(name, export(network, shape, scratch), large_inputs([shape]), False)
-    bundle.add("gemm", gemm(4096, 4096, 4096), large_inputs([[4096, 4096]] * 2), False)
+        bundle.add(name, export(network, shape, scratch), large_inputs([shape]), is_large=True)
+    bundle.add("gemm", gemm(4096, 4096, 4096), large_inputs([[4096, 4096]] * 2), is_large=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("archive", type=Path)
     parser.add_argument("--graphs", type=int, default=20, help="random graphs of each kind")
+    parser.add_argument(
+        "--values", type=int, default=4096, help="random values for each op; 0 leaves the ops out"
+    )
     parser.add_argument("--no-networks", action="store_true", help="leave out the benchmark")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="dlc-") as scratch:
         bundle = Bundle(Path(scratch, "dlc-gpu"))
         for seed in range(options.graphs):
             graph = Graph(seed, ops=14)
-            bundle.add(f"ops_{seed}", graph.text(), list(graph.feeds.values()), True)
+            bundle.add(f"ops_{seed}", graph.text(), list(graph.feeds.values()))
             text, feeds = tiled_graph(seed)
-            bundle.add(f"tiles_{seed}", text, list(feeds.values()), True)
+            bundle.add(f"tiles_{seed}", text, list(feeds.values()))
+        for entry in arithmetic.entries(options.values) if options.values else ():
+            bundle.add(*entry)
         if not options.no_networks:
             add_networks(bundle)
         packed = Path(scratch, "packed")

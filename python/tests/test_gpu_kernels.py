@@ -1,6 +1,7 @@
 """GPU kernels: their bits through the stand-in driver, and their code through NVIDIA's tools."""
 
 import ctypes
+import json
 import os
 import re
 import shutil
@@ -14,10 +15,11 @@ import numpy as np
 import pytest
 from cases import bits, normal
 from gpu_graphs import export, gemm, tiled_graph
+from programs import ROOT
 
 import dlc
 
-BUNDLE_SOURCES = Path(__file__).parents[2] / "bench" / "gpu"
+BUNDLE_SOURCES = ROOT / "bench" / "gpu"
 TARGETS = pytest.mark.parametrize("target", ["sm_80", "sm_90"])
 slow = pytest.mark.slow
 
@@ -181,13 +183,27 @@ def unpack_bundle(folder, *flags):
 
 
 def test_the_bundle_tells_right_bits_from_wrong(tmp_path):
-    bundle = unpack_bundle(tmp_path, "--graphs=1", "--no-networks")
+    bundle = unpack_bundle(tmp_path, "--graphs=1", "--values=0", "--no-networks")
     check = (sys.executable, "-E", bundle / "check.py", "--small")
     assert output_of(*check).count("passed") == 4
     cases = bundle / "cases.json"
     cases.write_text(cases.read_text().replace('"digest": "', '"digest": "0', 1))
     done = run(*check)
     assert (done.returncode, done.stdout.count("FAILED")) == (1, 2)
+
+
+def test_the_bundle_has_the_bits_of_every_op_on_special_values(tmp_path):
+    bundle = unpack_bundle(tmp_path, "--graphs=0", "--values=32", "--no-networks")
+    cases = json.loads((bundle / "cases.json").read_text())
+    printed = output_of(sys.executable, "-E", bundle / "check.py", "--small")
+    assert printed.count("passed") == 2 * len(cases)
+
+    # A new pointwise op or math function must join the bundle.
+    pointwise = (ROOT / "include/dlc/Dialect/ElementwiseOps.td").read_text()
+    ops = re.findall(r'(?m)^def Dlc_\w+Op : \w+<"(\w+)"', pointwise)
+    functions = re.findall(r"(?m)^\| (\w+) \| \d", (ROOT / "docs/math.md").read_text())
+    labels = {y["label"].split()[0].lower() for case in cases.values() for y in case["outputs"]}
+    assert labels >= {name.lower() for name in ops + functions} >= {"exp", "bitcast", "asinh"}
 
 
 def test_on_a_real_gpu(tmp_path):

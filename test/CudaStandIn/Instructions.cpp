@@ -109,14 +109,16 @@ double larger(double a, double b) {
   return std::isnan(a) || b > a || (a == b && std::signbit(a)) ? b : a;
 }
 
-/// To a float, or to the nearest integer of the result's type; NaN gives 0.
+/// To a float, or to the nearest integer of the result's type. NaN gives 0 from
+/// f32 to at most 32 bits, and otherwise the top bit alone.
 void convertWhole(Operands o, double whole) {
   Type to = o.instruction.result;
   if (to.kind == 'f')
     return o.setRounded(whole);
+  if (std::isnan(whole))
+    return o.set(Bits(o.bits() == 64 || to.bits == 64) << (to.bits - 1));
   auto most = Integer(lowBits(to.bits - (to.kind == 's')));
-  Integer value =
-      std::isnan(whole) ? 0 : Integer(std::clamp(whole, -0x1p70, 0x1p70));
+  auto value = Integer(std::clamp(whole, -0x1p70, 0x1p70));
   o.set(std::clamp(value, to.kind == 's' ? -most - 1 : 0, most));
 }
 
