@@ -31,6 +31,7 @@ add_library(DlcImport STATIC
   Node.cpp
   Onnx.cpp
   Rules.cpp
+  Sort.cpp
   Tensor.cpp
   Rules/Activations.cpp
   Rules/Arithmetic.cpp

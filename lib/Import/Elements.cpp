@@ -15,8 +15,9 @@ static_assert(std::endian::native == std::endian::little,
 
 static std::string dataTypeName(int64_t dataType) {
   constexpr std::array kAfterBfloat16{
-      "FLOAT8E4M3FN", "FLOAT8E4M3FNUZ", "FLOAT8E5M2", "FLOAT8E5M2FNUZ", "UINT4",
-      "INT4",         "FLOAT4E2M1",     "FLOAT8E8M0", "UINT2",          "INT2"};
+      "FLOAT8E4M3FN", "FLOAT8E4M3FNUZ", "FLOAT8E5M2", "FLOAT8E5M2FNUZ",
+      "UINT4",        "INT4",           "FLOAT4E2M1", "FLOAT8E8M0",
+      "UINT2",        "INT2",           "FLOAT6E2M3", "FLOAT6E3M2"};
   if (dataType < 0 ||
       dataType > TensorProto::BFLOAT16 + std::ssize(kAfterBfloat16))
     return std::to_string(dataType);

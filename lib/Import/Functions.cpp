@@ -19,12 +19,19 @@ Fields laterFields(const Message &message) {
   return fields;
 }
 
+std::string canonicalDomain(const std::string &domain) {
+  return isDefaultDomain(domain) ? "" : domain;
+}
+
 /// What the names in a function's body stand for in one call.
 struct Call {
   std::string nodePrefix;
   std::string tensorPrefix;
+  int64_t opset;
   StringMap<std::string> arguments;
   StringMap<onnx::AttributeProto> attributes;
+  /// The attributes that the function declares or refers to.
+  StringSet<> parameters;
 
   void rename(std::string &tensor) const {
     if (auto bound = arguments.find(tensor); bound != arguments.end())
@@ -36,9 +43,9 @@ struct Call {
 
 class Inliner {
 public:
-  explicit Inliner(const onnx::ModelProto &model) {
-    for (const onnx::FunctionProto &function : model.functions())
-      functions[{function.domain(), function.name(),
+  explicit Inliner(const Model &model) : modelOpset(model.opset) {
+    for (const onnx::FunctionProto &function : model.proto.functions())
+      functions[{canonicalDomain(function.domain()), function.name(),
                  laterFields<LaterFunctionFields>(function).overload()}] =
           &function;
   }
@@ -60,7 +67,7 @@ private:
     auto function =
         functions.empty()
             ? functions.end()
-            : functions.find({node.domain(), node.op_type(),
+            : functions.find({canonicalDomain(node.domain()), node.op_type(),
                               laterFields<LaterNodeFields>(node).overload()});
     if (function != functions.end()) {
       appendCall(node, *function->second, nodes, depth + 1);
@@ -85,6 +92,11 @@ private:
       substitute(node, call);
       append(std::move(node), nodes, depth);
     }
+    for (const onnx::AttributeProto &attribute : caller.attribute())
+      if (!call.parameters.contains(attribute.name()) &&
+          !isAnnotation(attribute))
+        refuse("node '{0}': the function {1} has no attribute {2}",
+               nodeName(caller), function.name(), attribute.name());
     // Through a copy, since a function may return an input, or a tensor twice.
     for (auto [outer, inner] : zip(caller.output(), function.output())) {
       onnx::NodeProto copy;
@@ -101,8 +113,13 @@ private:
 
   Call bind(const onnx::NodeProto &caller,
             const onnx::FunctionProto &function) const {
+    // Its ops must be the same in its opset and the model's, and so in between.
+    int64_t opset = defaultOpset(function.opset_import());
     Call call{nodeName(caller) + "/",
-              formatv("{0}#{1}/", function.name(), nodeCount)};
+              formatv("{0}#{1}/", function.name(), nodeCount),
+              opset == 0 ? modelOpset
+                         : std::clamp(opset, kOldestOpset, kNewestOpset)};
+    call.parameters.insert_range(function.attribute());
     for (auto [index, formal] : enumerate(function.input()))
       call.arguments[formal] = std::cmp_less(index, caller.input_size())
                                    ? caller.input(static_cast<int>(index))
@@ -113,13 +130,14 @@ private:
       if (!fallback.ParseFromString(bytes))
         refuse("the function {0} is damaged", function.name());
       call.attributes[fallback.name()] = fallback;
+      call.parameters.insert(fallback.name());
     }
     for (const onnx::AttributeProto &attribute : caller.attribute())
       call.attributes[attribute.name()] = attribute;
     return call;
   }
 
-  void substitute(onnx::NodeProto &node, const Call &call) {
+  void substitute(onnx::NodeProto &node, Call &call) {
     node.set_name(call.nodePrefix + nodeName(node));
     charge(node.name().size());
     for (std::string &name :
@@ -132,15 +150,25 @@ private:
         if (attribute.has_g())
           substitute(*attribute.mutable_g(), call);
         *node.add_attribute() = std::move(attribute);
-      } else if (auto given = call.attributes.find(attribute.ref_attr_name());
-                 given != call.attributes.end()) {
+        continue;
+      }
+      call.parameters.insert(attribute.ref_attr_name());
+      if (auto given = call.attributes.find(attribute.ref_attr_name());
+          given != call.attributes.end()) {
         charge(given->second.ByteSizeLong());
         (*node.add_attribute() = given->second).set_name(attribute.name());
       }
     }
+    if (call.opset != modelOpset) {
+      onnx::AttributeProto &opset = *node.add_attribute();
+      opset.set_name(kOpsetAttribute.str());
+      opset.set_type(onnx::AttributeProto::INT);
+      opset.set_i(call.opset);
+      charge(opset.ByteSizeLong());
+    }
   }
 
-  void substitute(onnx::GraphProto &graph, const Call &call) {
+  void substitute(onnx::GraphProto &graph, Call &call) {
     for (onnx::ValueInfoProto &value : concat<onnx::ValueInfoProto>(
              *graph.mutable_input(), *graph.mutable_output()))
       rename(*value.mutable_name(), call);
@@ -165,14 +193,15 @@ private:
 
   /// By domain, name and overload.
   std::map<std::array<std::string, 3>, const onnx::FunctionProto *> functions;
+  int64_t modelOpset;
   int64_t nodeCount = 0;
   int64_t copiedBytes = 0;
 };
 
 } // namespace
 
-void inlineFunctions(onnx::ModelProto &model) {
-  Inliner(model).expand(*model.mutable_graph()->mutable_node(), 0);
+void inlineFunctions(Model &model) {
+  Inliner(model).expand(*model.proto.mutable_graph()->mutable_node(), 0);
 }
 
 } // namespace dlc::importer

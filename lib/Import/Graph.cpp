@@ -66,7 +66,21 @@ Tensor Graph::add(const OperationState &state, bool inferType) {
           : llvm::any_of(op->getOperands(),
                          [&](Value value) { return varying.contains(value); }))
     varying.insert_range(op->getResults());
+  // Apart from casts, the ops that take 16-bit floats only move them.
+  if (!isa<CastOp, BitcastOp>(op) &&
+      llvm::any_of(op->getOperands(),
+                   [&](Value value) { return wideForms.contains(value); }))
+    moveUnrounded(*op);
   return {*this, result};
+}
+
+void Graph::moveUnrounded(Operation &op) {
+  OperationState wide(location, op.getName());
+  for (Value operand : op.getOperands())
+    wide.addOperands(Value(Tensor(*this, operand).widened()));
+  wide.addTypes(tensorType(op.getResult(0)).clone(builder.getF32Type()));
+  wide.addAttributes(op.getAttrDictionary().getValue());
+  setUnrounded({*this, op.getResult(0)}, add(wide, /*inferType=*/false));
 }
 
 Tensor Graph::argument(RankedTensorType type, StringRef name) {
@@ -201,6 +215,7 @@ Shape Graph::knownIntegers(Tensor tensor) {
 }
 
 SmallVector<double> Graph::knownFloats(Tensor tensor) {
+  tensor = tensor.widened();
   // A cast would send even a plain constant through the interpreter.
   if (tensor.element().isF32())
     return llvm::to_vector_of<double>(elementsOf<float>(evaluate(tensor)));

@@ -46,6 +46,14 @@ public:
   Shape knownIntegers(Tensor tensor);
   llvm::SmallVector<double> knownFloats(Tensor tensor);
 
+  /// The f32 values of which a 16-bit tensor is the rounding, or null. Whatever
+  /// moves such a tensor moves them too. Of the two forms, the one that nothing
+  /// reads is erased with the other unused ops.
+  Tensor unrounded(mlir::Value narrow) {
+    return {*this, wideForms.lookup(narrow)};
+  }
+  void setUnrounded(Tensor narrow, Tensor wide) { wideForms[narrow] = wide; }
+
   /// Numbers the random ops, in the order of their nodes.
   uint64_t nextRandomNumber() { return randomCount++; }
 
@@ -57,6 +65,7 @@ private:
     return state;
   }
   Tensor add(const mlir::OperationState &state, bool inferType);
+  void moveUnrounded(mlir::Operation &op);
   mlir::ElementsAttr evaluate(mlir::Value value);
   [[noreturn]] void refuseVarying(mlir::Value value) const;
 
@@ -68,6 +77,7 @@ private:
   uint64_t randomCount = 0;
   llvm::DenseSet<mlir::Value> varying;
   llvm::DenseMap<mlir::Value, ConstantOp> evaluated;
+  llvm::DenseMap<mlir::Value, mlir::Value> wideForms;
 };
 
 /// Refuses a table too large to compute at compile time.

@@ -49,17 +49,47 @@ static void refuseUnsupportedOps(const onnx::GraphProto &main) {
            join(entries, ", "));
 }
 
-static int64_t defaultOpset(const onnx::ModelProto &model) {
-  for (const onnx::OperatorSetIdProto &opset : model.opset_import()) {
-    if (!isDefaultDomain(opset.domain()))
+int64_t
+defaultOpset(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>
+                 &imports) {
+  int64_t highest = 0;
+  for (const onnx::OperatorSetIdProto &opset : imports)
+    if (isDefaultDomain(opset.domain()))
+      highest = std::max(highest, opset.version());
+  return highest;
+}
+
+/// A model that only calls functions may leave the default domain to them.
+static int64_t modelOpset(const onnx::ModelProto &model) {
+  int64_t opset = defaultOpset(model.opset_import());
+  if (opset == 0)
+    for (const onnx::FunctionProto &function : model.functions())
+      opset = std::max(opset, defaultOpset(function.opset_import()));
+  return opset;
+}
+
+static void checkOpset(int64_t opset) {
+  if (opset == 0)
+    refuse("the model names no version of the ONNX operator set; the file may "
+           "be cut short");
+  if (opset < kOldestOpset || opset > kNewestOpset)
+    refuse("the model has opset {0}, but dlc reads opsets {1} to {2}", opset,
+           kOldestOpset, kNewestOpset);
+}
+
+/// Results are known by name, so an output that is listed again keeps its
+/// position under the name `NAME#POSITION`.
+static void renameRepeatedOutputs(onnx::GraphProto &graph) {
+  StringSet<> seen;
+  for (auto [position, output] : enumerate(*graph.mutable_output())) {
+    if (seen.insert(output.name()).second)
       continue;
-    if (opset.version() < kOldestOpset || opset.version() > kNewestOpset)
-      refuse("the model has opset {0}, but dlc reads opsets {1} to {2}",
-             opset.version(), kOldestOpset, kNewestOpset);
-    return opset.version();
+    onnx::NodeProto &copy = *graph.add_node();
+    copy.set_op_type("Identity");
+    copy.add_input(output.name());
+    output.set_name(formatv("{0}#{1}", output.name(), position).str());
+    copy.add_output(output.name());
   }
-  refuse("the model names no version of the ONNX operator set; the file may "
-         "be cut short");
 }
 
 /// The location is checked as written, and links are followed: model caches
@@ -113,9 +143,12 @@ std::shared_ptr<const Model> loadModel(std::unique_ptr<MemoryBuffer> file) {
                                    static_cast<int>(file->getBufferSize())) ||
       !model->proto.has_graph())
     refuse("not an ONNX model, or one that is damaged or cut short");
-  inlineFunctions(model->proto);
+  model->opset = modelOpset(model->proto);
+  inlineFunctions(*model);
   refuseUnsupportedOps(model->proto.graph());
-  model->opset = defaultOpset(model->proto);
+  checkOpset(model->opset);
+  renameRepeatedOutputs(*model->proto.mutable_graph());
+  sortNodes(*model->proto.mutable_graph());
   openExternalData(*model, file->getBufferIdentifier());
   return model;
 }

@@ -23,8 +23,28 @@ struct Model {
 std::shared_ptr<const Model>
 loadModel(std::unique_ptr<llvm::MemoryBuffer> file);
 
-/// Replaces each call of a local function by the function's nodes.
-void inlineFunctions(onnx::ModelProto &model);
+/// Replaces each call of a local function by the function's nodes. Those of a
+/// function whose opset is not the model's get it as `kOpsetAttribute`.
+void inlineFunctions(Model &model);
+
+/// Whether an attribute is a note that says nothing about its node's result.
+/// ONNX leaves names with two underscores to tools, and `consumed_inputs` is a
+/// hint about memory that converters carry over from the first opset.
+inline bool isAnnotation(const onnx::AttributeProto &attribute) {
+  llvm::StringRef name = attribute.name();
+  return name.starts_with("__") || name == "consumed_inputs";
+}
+
+constexpr llvm::StringLiteral kOpsetAttribute = "__dlc_opset";
+
+/// Moves each node after those that it reads, in subgraphs too. Refuses a
+/// cycle.
+void sortNodes(onnx::GraphProto &graph);
+
+/// The highest version of the default domain among `imports`, or 0.
+int64_t
+defaultOpset(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>
+                 &imports);
 
 /// The tensors whose values, not just shapes, must be known at compile time.
 llvm::StringSet<> findShapeDeciders(const onnx::GraphProto &graph);

@@ -11,9 +11,9 @@ namespace dlc::importer {
 Scope::Scope(Graph &graph, std::shared_ptr<const Model> model,
              const onnx::GraphProto &proto, Scope *outer)
     : graph(graph), model(std::move(model)), proto(proto), outer(outer) {
+  // Of two with one name the last counts, as in ONNX Runtime.
   for (const onnx::TensorProto &tensor : proto.initializer())
-    if (!initializers.try_emplace(tensor.name(), &tensor).second)
-      refuse("two initializers are named '{0}'", tensor.name());
+    initializers[tensor.name()] = &tensor;
 }
 
 void Scope::define(StringRef name, Tensor tensor) {
@@ -30,8 +30,7 @@ Tensor Scope::lookup(StringRef name) {
   if (!initializer && outer)
     return outer->lookup(name);
   if (!initializer)
-    refuse("no input, initializer or earlier node gives the tensor '{0}'",
-           name);
+    refuse("no input, initializer or node gives the tensor '{0}'", name);
   Tensor constant = graph.constant(
       within([&] { return "tensor '" + name.str() + "'"; },
              [&] { return readTensor(graph.context(), *initializer, model); }));
@@ -49,7 +48,7 @@ ArrayRef<Tensor> Scope::lookupSequence(StringRef name) const {
   if (auto found = sequences.find(name); found != sequences.end())
     return found->second;
   if (!outer)
-    refuse("no earlier node gives the sequence '{0}'", name);
+    refuse("no node gives the sequence '{0}'", name);
   return outer->lookupSequence(name);
 }
 
@@ -67,12 +66,16 @@ SmallVector<Tensor> Scope::importNodes() {
 }
 
 Node::Node(Scope &scope, const onnx::NodeProto &proto)
-    : scope(scope), proto(proto), outputs(proto.output_size()) {}
+    : scope(scope), proto(proto), attributesRead(proto.attribute_size()),
+      inputsRead(proto.input_size()),
+      version(integer(kOpsetAttribute, scope.model->opset)),
+      outputs(proto.output_size()) {}
 
 void Node::import() {
   graph().countNode();
   graph().setLocation(nodeName(proto));
   Tensor first = findRule(proto.op_type())->import(*this);
+  refuseUnread();
   if (!first)
     return;
   setOutput(0, first);
@@ -85,20 +88,43 @@ void Node::import() {
   }
 }
 
+void Node::refuseUnread() const {
+  for (auto [index, attribute] : llvm::enumerate(proto.attribute())) {
+    if (attributesRead[index] || isAnnotation(attribute))
+      continue;
+    if (markRead(attribute.name()) != &attribute)
+      refuse("the attribute {0} is given twice", attribute.name());
+    refuse("the attribute {0} is not supported on this node in opset {1}",
+           attribute.name(), opset());
+  }
+  for (int index = 0; index < inputCount(); ++index)
+    if (hasInput(index) && !inputsRead[index])
+      refuse("input {0}, '{1}', is not supported on this node in opset {2}",
+             index, proto.input(index), opset());
+}
+
+void Node::ignore(StringRef name) const { markRead(name); }
+
+void Node::ignoreInput(int index) const {
+  if (hasInput(index))
+    readInput(index);
+}
+
 bool Node::hasInput(int index) const {
   return index < inputCount() && !proto.input(index).empty();
 }
 
-Tensor Node::stored(int index) const {
+const std::string &Node::readInput(int index) const {
   if (!hasInput(index))
     refuse("input {0} is missing", index);
-  return scope.lookup(proto.input(index));
+  inputsRead.set(index);
+  return proto.input(index);
 }
 
+Tensor Node::stored(int index) const { return scope.lookup(readInput(index)); }
+
 ArrayRef<Tensor> Node::sequence(int index) const {
-  if (!hasInput(index))
-    refuse("input {0} is missing", index);
-  return scope.lookupSequence(proto.input(index));
+  return scope.lookupSequence(readInput(index));
 }
 
 Tensor Node::input(int index) {
@@ -135,18 +161,29 @@ bool Node::has(StringRef name) const {
   });
 }
 
-const AttributeProto *Node::find(StringRef name,
-                                 AttributeProto::AttributeType type) const {
-  for (const AttributeProto &attribute : proto.attribute()) {
+const AttributeProto *Node::markRead(StringRef name) const {
+  for (auto [index, attribute] : llvm::enumerate(proto.attribute())) {
     if (attribute.name() != name)
       continue;
-    if (attribute.type() != type)
-      refuse("the attribute {0} has type {1} but needs {2}", name,
-             AttributeProto::AttributeType_Name(attribute.type()),
-             AttributeProto::AttributeType_Name(type));
+    attributesRead.set(index);
     return &attribute;
   }
   return nullptr;
+}
+
+const AttributeProto *Node::find(StringRef name,
+                                 AttributeProto::AttributeType type) const {
+  const AttributeProto *attribute = markRead(name);
+  if (!attribute)
+    return nullptr;
+  if (!attribute->ref_attr_name().empty())
+    refuse("the attribute {0} refers to {1} outside any function", name,
+           attribute->ref_attr_name());
+  if (attribute->type() != type)
+    refuse("the attribute {0} has type {1} but needs {2}", name,
+           AttributeProto::AttributeType_Name(attribute->type()),
+           AttributeProto::AttributeType_Name(type));
+  return attribute;
 }
 
 const AttributeProto &Node::require(StringRef name,
@@ -198,6 +235,14 @@ Type Node::type(StringRef name, Type fallback) const {
   return elementType(graph().context(), integer(name));
 }
 
+Tensor Node::atPrecision(StringRef name, Tensor x) const {
+  Type precision = type(name, graph().types().getF32Type());
+  if (!isa<FloatType>(precision))
+    refuse("the attribute {0} is {1} but must be a float type", name,
+           precision);
+  return precision.isF64() && x.isFloat() ? x.to(precision) : x;
+}
+
 Tensor Node::tensor(StringRef name) const {
   return graph().constant(readTensor(graph().context(),
                                      require(name, AttributeProto::TENSOR).t(),
@@ -224,12 +269,18 @@ SmallVector<StringRef> Node::strings(StringRef name) const {
 SmallVector<Tensor> Node::call(StringRef name,
                                ArrayRef<Tensor> arguments) const {
   const onnx::GraphProto &body = require(name, AttributeProto::GRAPH).g();
-  if (body.input_size() != std::ssize(arguments))
-    refuse("{0} has {1} inputs but is given {2}", name, body.input_size(),
-           arguments.size());
   Scope inner(graph(), scope.model, body, &scope);
-  for (auto [input, argument] : llvm::zip_equal(body.input(), arguments))
-    inner.define(input.name(), argument);
+  // Before IR version 4, a graph had to list its initializers as inputs.
+  SmallVector<StringRef> names;
+  for (const onnx::ValueInfoProto &input : body.input())
+    if (body.input_size() == std::ssize(arguments) ||
+        !inner.hasInitializer(input.name()))
+      names.push_back(input.name());
+  if (names.size() != arguments.size())
+    refuse("{0} has {1} inputs but is given {2}", name, names.size(),
+           arguments.size());
+  for (auto [input, argument] : llvm::zip_equal(names, arguments))
+    inner.define(input, argument);
   SmallVector<Tensor> results = inner.importNodes();
   graph().setLocation(nodeName(proto));
   return results;
@@ -241,7 +292,7 @@ bool Node::wantsOutput(int index) const {
 
 void Node::setOutput(int index, Tensor tensor) {
   bool narrows = narrowType && tensor.element().isF32();
-  setStoredOutput(index, narrows ? tensor.to(narrowType) : tensor);
+  setStoredOutput(index, narrows ? tensor.narrowed(narrowType) : tensor);
 }
 
 void Node::setStoredOutput(int index, Tensor tensor) {

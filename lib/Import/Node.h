@@ -4,6 +4,7 @@
 
 #include "Graph.h"
 #include "Model.h"
+#include "llvm/ADT/SmallBitVector.h"
 
 namespace dlc::importer {
 
@@ -16,6 +17,9 @@ public:
   /// Replaces an initializer of that name, if there is one.
   void define(llvm::StringRef name, Tensor tensor);
   Tensor lookup(llvm::StringRef name);
+  bool hasInitializer(llvm::StringRef name) const {
+    return initializers.contains(name);
+  }
   /// A sequence exists only at compile time, as a list of tensors.
   void defineSequence(llvm::StringRef name, llvm::ArrayRef<Tensor> parts);
   llvm::ArrayRef<Tensor> lookupSequence(llvm::StringRef name) const;
@@ -33,18 +37,20 @@ private:
   llvm::StringMap<llvm::SmallVector<Tensor>> sequences;
 };
 
+/// It records what the rule reads. An attribute or input that is left over is
+/// refused, so nothing in a file is passed over unless a rule says why.
 class Node {
 public:
   Node(Scope &scope, const onnx::NodeProto &proto);
 
   Graph &graph() const { return scope.graph; }
-  int64_t opset() const { return scope.model->opset; }
+  int64_t opset() const { return version; }
   llvm::StringRef op() const { return proto.op_type(); }
 
   int inputCount() const { return proto.input_size(); }
   bool hasInput(int index) const;
   /// An input to compute with: a 16-bit float comes as f32. If input 0 came so,
-  /// f32 outputs are rounded to its type.
+  /// f32 outputs stand for its type, as `Tensor::narrowed` says.
   Tensor input(int index);
   /// The same, or null if it is absent.
   Tensor optionalInput(int index);
@@ -59,8 +65,9 @@ public:
   /// ones. Empty if it is absent.
   Shape integersOrInput(llvm::StringRef name, int index) const;
 
-  /// An attribute without a fallback is required.
+  /// Does not count as reading it.
   bool has(llvm::StringRef name) const;
+  /// An attribute without a fallback is required.
   int64_t integer(llvm::StringRef name,
                   std::optional<int64_t> fallback = {}) const;
   /// An integer that is positive and could be an extent.
@@ -74,6 +81,8 @@ public:
                          llvm::ArrayRef<llvm::StringRef> options) const;
   /// An element type, given by its number.
   mlir::Type type(llvm::StringRef name, mlir::Type fallback = {}) const;
+  /// `x`, with at least the precision of the float type in an attribute.
+  Tensor atPrecision(llvm::StringRef name, Tensor x) const;
   Tensor tensor(llvm::StringRef name) const;
   /// A list that is absent is empty.
   Shape integers(llvm::StringRef name) const;
@@ -83,11 +92,15 @@ public:
   llvm::SmallVector<Tensor> call(llvm::StringRef name,
                                  llvm::ArrayRef<Tensor> arguments) const;
 
+  /// For what cannot change this node's results.
+  void ignore(llvm::StringRef name) const;
+  void ignoreInput(int index) const;
+
   int outputCount() const { return proto.output_size(); }
   bool wantsOutput(int index) const;
   /// For the outputs after the first, which the rule returns.
   void setOutput(int index, Tensor tensor);
-  /// The same, but never rounded to the type of input 0.
+  /// The same, but never narrowed to the type of input 0.
   void setStoredOutput(int index, Tensor tensor);
   /// Sets all outputs and returns the first.
   Tensor setOutputs(llvm::ArrayRef<Tensor> tensors);
@@ -97,6 +110,10 @@ public:
 private:
   friend Scope;
   void import();
+  void refuseUnread() const;
+  const std::string &readInput(int index) const;
+  /// The first attribute of that name, or null.
+  const onnx::AttributeProto *markRead(llvm::StringRef name) const;
   const onnx::AttributeProto *
   find(llvm::StringRef name, onnx::AttributeProto::AttributeType type) const;
   const onnx::AttributeProto &
@@ -104,6 +121,9 @@ private:
 
   Scope &scope;
   const onnx::NodeProto &proto;
+  mutable llvm::SmallBitVector attributesRead;
+  mutable llvm::SmallBitVector inputsRead;
+  int64_t version;
   mlir::Type narrowType;
   llvm::SmallVector<Tensor> outputs;
 };

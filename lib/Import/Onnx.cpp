@@ -36,11 +36,8 @@ static Type declaredOutputType(MLIRContext &context,
 static OnnxSignature signatureOf(MLIRContext &context, const Model &model) {
   OnnxSignature signature;
   signature.inputs = declaredInputs(context, model.proto.graph());
-  llvm::StringSet<> seen;
   for (const onnx::ValueInfoProto &output : model.proto.graph().output()) {
     declaredOutputType(context, output);
-    if (!seen.insert(output.name()).second)
-      refuse("the output '{0}' is listed twice", output.name());
     signature.outputs.push_back(output.name());
   }
   if (signature.outputs.empty())

@@ -42,7 +42,7 @@ constexpr int64_t kMaxInlinedBytes = int64_t{1} << 30;
 constexpr int64_t kMaxComputedElements = int64_t{1} << 24;
 constexpr int64_t kMaxSpecializedElements = 64;
 constexpr int64_t kOldestOpset = 6;
-constexpr int64_t kNewestOpset = 27;
+constexpr int64_t kNewestOpset = 28;
 
 } // namespace dlc::importer
 

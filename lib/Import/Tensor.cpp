@@ -65,9 +65,24 @@ Tensor Tensor::bitcast(Type type) const {
   return owner->create<BitcastOp>(checkedType(shape(), type), value);
 }
 
+static bool isNarrow(Type type) { return type.isF16() || type.isBF16(); }
+
 Tensor Tensor::widened() const {
-  bool narrow = element().isF16() || element().isBF16();
-  return narrow ? to(owner->types().getF32Type()) : *this;
+  if (Tensor wide = owner->unrounded(value))
+    return wide;
+  return isNarrow(element()) ? to(owner->types().getF32Type()) : *this;
+}
+
+Tensor Tensor::narrowed(Type type) const {
+  Tensor narrow = to(type);
+  if (isNarrow(type) && element().isF32())
+    owner->setUnrounded(narrow, *this);
+  return narrow;
+}
+
+Tensor Tensor::settled() const {
+  return owner->unrounded(value) ? to(owner->types().getF32Type()).to(element())
+                                 : *this;
 }
 
 Tensor Tensor::reshape(Ints extents) const {

@@ -42,6 +42,11 @@ public:
   Tensor bitcast(mlir::Type type) const;
   /// A 16-bit float as f32, and any other tensor as it is.
   Tensor widened() const;
+  /// `to`, except that `widened` undoes it for f32 values. So a 16-bit result
+  /// neither overflows nor loses bits on its way to the next node.
+  Tensor narrowed(mlir::Type type) const;
+  /// The same tensor, with its values rounded for good.
+  Tensor settled() const;
 
   Tensor reshape(Ints extents) const;
   /// `count` axes from `first` on, replaced by axes of these extents.

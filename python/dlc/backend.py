@@ -71,7 +71,7 @@ def run_node(
     inputs: Sequence[Any],
     device: str = "CPU",
     outputs_info: Any = None,
-    opset_version: int = 27,
+    opset_version: int = 28,
     **options: Any,
 ) -> tuple[Any, ...]:
     """Runs an `onnx.NodeProto` on one array for each input that it names."""

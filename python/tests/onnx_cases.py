@@ -1,6 +1,6 @@
 """The test cases that the onnx package ships, run by its own runner through `dlc.backend`.
 
-As a program, prints the outcome of each.
+As a program, prints the outcome of each, and fails if one is not the expected outcome.
 """
 
 import argparse
@@ -32,6 +32,21 @@ The second column counts the test cases of onnx {version} that use the op.
 |---|---:|
 """
 
+#: The cases that dlc refuses. Every other one must pass, apart from those below.
+REFUSED = frozenset(Path(__file__).with_name("onnx_refused_cases.txt").read_text().split())
+#: The cases whose expected values dlc departs from on purpose. docs/onnx.md says why.
+DEPARTURES = frozenset(
+    {
+        "test_maxunpool_export_with_output_shape",
+        "test_resize_downsample_scales_cubic_align_corners",
+        "test_resize_downsample_scales_linear_align_corners",
+    }
+)
+
+
+class BitsDiffer(Exception):
+    """Compiled code and the reference interpreter disagree."""
+
 
 class CheckedBackend:
     """`dlc.backend`, with every result held to the reference interpreter's bits."""
@@ -51,8 +66,10 @@ class CheckedBackend:
         results = [prepared.run(inputs) for prepared in self._prepared]
         for got, expected in zip(results[0], results[-1], strict=True):
             is_number = expected == expected
-            assert ((got == got) == is_number).all(), "NaNs differ from the reference's"
-            assert got[is_number].tobytes() == expected[is_number].tobytes(), "bits differ"
+            if ((got == got) != is_number).any():
+                raise BitsDiffer("NaNs differ from the reference's")
+            if got[is_number].tobytes() != expected[is_number].tobytes():
+                raise BitsDiffer("bits differ from the reference's")
         return results[0]
 
 
@@ -93,10 +110,29 @@ def outcome(name):
         # Any other error is a fault, such as a compiler that crashed.
         causes = ("unsupported op", "not supported", "dlc reads opsets", "for static shapes")
         is_refusal = any(cause in str(error) for cause in causes)
-        return "refused" if is_refusal else "wrong", str(error)
+        return "refused" if is_refusal else "fault", str(error)
+    except BitsDiffer as error:
+        return "fault", str(error)
     except AssertionError as error:
-        return "random" if draws_at_random(name) else "wrong", " ".join(str(error).split())
+        return "random" if draws_at_random(name) else "differs", " ".join(str(error).split())
     return "passed", ""
+
+
+def expected_outcome(name):
+    if name in REFUSED:
+        return "refused"
+    if name in DEPARTURES:
+        return "differs"
+    return "random" if draws_at_random(name) else "passed"
+
+
+def one_case_of_each_op():
+    """For each op, a case that uses no other and must pass."""
+    chosen = {}
+    for name in cases():
+        if len(ops := ops_of(name)) == 1 and expected_outcome(name) == "passed":
+            chosen.setdefault(ops.pop(), name)
+    return chosen
 
 
 def listed_ops():
@@ -129,6 +165,8 @@ def main():
             outcomes[name] = result
             print(result, name, detail[:300], flush=True)
     print(dict(collections.Counter(outcomes.values())))
+    if unexpected := [name for name in names if outcomes[name] != expected_outcome(name)]:
+        raise SystemExit(f"unexpected outcomes: {' '.join(unexpected)}")
 
 
 if __name__ == "__main__":

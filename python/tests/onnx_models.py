@@ -7,6 +7,8 @@ import onnx
 import onnx.parser
 from onnx import TensorProto, helper, numpy_helper
 
+import dlc
+
 # Small whole numbers make float32 exact, so that NumPy gives the very bits to expect.
 WEIGHTS = (np.arange(64 * 48).reshape(64, 48) % 7 - 3).astype(np.float32)
 
@@ -92,6 +94,18 @@ def export_vision(name, path):
         torch.onnx.export(
             module, example, path, input_names=["x"], output_names=["y"], dynamo=False
         )
+
+
+def run(model, feeds):
+    """The outputs of compiled code, which must have the reference's bits."""
+    compiled, reference = (dlc.compile(model, each).run(feeds) for each in ("host", "reference"))
+    for name, value in compiled.items():
+        np.testing.assert_array_equal(value, reference[name], strict=True)
+    return list(compiled.values())
+
+
+def first(op, *inputs, **attributes):
+    return run(*one_node(op, *inputs, **attributes))[0]
 
 
 def run_onnxruntime(model, feeds):

@@ -12,33 +12,35 @@ from onnx_models import parse
 import dlc
 
 
+def check(name):
+    result, detail = onnx_cases.outcome(name)
+    assert result == onnx_cases.expected_outcome(name), f"{name}: {detail}"
+
+
 def test_a_case_of_every_op_passes():
-    waiting = set(listed_ops())
-    tried = set()
-    for name in onnx_cases.cases():
-        ops = onnx_cases.ops_of(name)
-        if len(ops) == 1 and ops <= waiting and not onnx_cases.draws_at_random(name):
-            result, detail = onnx_cases.outcome(name)
-            assert result != "wrong", f"{name}: {detail}"
-            tried |= ops
-            if result == "passed":
-                waiting -= ops
-    assert len(tried) > 140
-    # The cases of SplitToSequence alone return the sequence, and those of Not have opset 1.
-    assert waiting & tried <= {"SplitToSequence", "Not"}
+    cases = onnx_cases.one_case_of_each_op()
+    assert len(cases) > 140
+    for name in cases.values():
+        check(name)
 
 
 @pytest.mark.parametrize("name", list(onnx_cases.cases())[::25])
-def test_a_sampled_case_passes_or_is_refused_by_name(name):
-    result, detail = onnx_cases.outcome(name)
-    assert result != "wrong", detail
+def test_a_sampled_case_has_its_expected_outcome(name):
+    check(name)
+
+
+@pytest.mark.parametrize("name", sorted(onnx_cases.DEPARTURES))
+def test_a_departure_is_real_and_documented(name):
+    check(name)
+    assert f"`{name}`" in onnx_cases.PAGE.with_name("onnx.md").read_text()
 
 
 @pytest.mark.slow
 def test_all_cases():
-    outcomes = {name: onnx_cases.outcome(name)[0] for name in onnx_cases.cases()}
-    assert [name for name, result in outcomes.items() if result == "wrong"] == []
-    assert list(outcomes.values()).count("passed") >= 1350
+    names = onnx_cases.cases()
+    assert names.keys() >= onnx_cases.REFUSED
+    outcomes = {name: onnx_cases.outcome(name)[0] for name in names}
+    assert outcomes == {name: onnx_cases.expected_outcome(name) for name in names}
 
 
 def test_the_table_of_ops_is_current():

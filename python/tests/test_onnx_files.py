@@ -56,7 +56,7 @@ def test_all_unsupported_ops_are_listed_before_shapes_are_known():
         ),
         ("(float[2] a, double[2] b) => (float y) { y = Add(a, b) }", "types 'f32' and 'f64'"),
         ("(float[2] x) => (float y) { y = Add(x, z) }", "gives the tensor 'z'"),
-        ("(float[2] x) => (float y) { y = Neg(z) z = Neg(y) }", "gives the tensor 'z'"),
+        ("(float[2] x) => (float y) { y = Neg(z) z = Neg(y) }", "cycle: node 'y' and"),
         ("(float[2] x) => (float y) { y = Neg(x) y = Abs(x) }", "'y' is defined twice"),
         ("(float[2] x) => (float y) { y = Add(x) }", "input 1 is missing"),
         ("(float[2] x) => (float y) { y = Concat(x, x) }", "the attribute axis is missing"),
@@ -102,10 +102,10 @@ def test_a_bad_binding_is_refused(flags, message, tmp_path):
     assert message in refusal(model, tmp_path, *flags)
 
 
-@pytest.mark.parametrize("opset", [5, 28])
+@pytest.mark.parametrize("opset", [5, 29])
 def test_an_unknown_opset_is_refused(opset, tmp_path):
     model, _ = one_node("Neg", X, opset=opset)
-    assert f"opset {opset}, but dlc reads opsets 6 to 27" in refusal(model, tmp_path)
+    assert f"opset {opset}, but dlc reads opsets 6 to 28" in refusal(model, tmp_path)
 
 
 def test_an_initializer_with_too_few_bytes_is_refused(tmp_path):

@@ -3,27 +3,13 @@
 import numpy as np
 import onnx.reference
 import pytest
-from onnx_models import one_node, parse, run_onnxruntime
-
-import dlc
+from onnx_models import first, one_node, parse, run, run_onnxruntime
 
 RANDOM = np.random.default_rng(0)
 
 
 def normal(*shape):
     return RANDOM.standard_normal(shape).astype(np.float32)
-
-
-def run(model, feeds):
-    """The outputs of compiled code, which must have the reference's bits."""
-    compiled, reference = (dlc.compile(model, each).run(feeds) for each in ("host", "reference"))
-    for name, value in compiled.items():
-        np.testing.assert_array_equal(value, reference[name], strict=True)
-    return list(compiled.values())
-
-
-def first(op, *inputs, **attributes):
-    return run(*one_node(op, *inputs, **attributes))[0]
 
 
 def recurrent(op, gates, states, **attributes):
@@ -221,3 +207,48 @@ def test_lrn_with_an_even_window():
     model, feeds = one_node("LRN", normal(5, 5, 2, 3), size=4, alpha=0.5)
     (expected,) = onnx.reference.ReferenceEvaluator(model).run(None, feeds)
     np.testing.assert_allclose(run(model, feeds)[0], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("scale", [0.3, 0.5, 0.7, 1.5])
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize("coordinates", ["align_corners", "tf_crop_and_resize"])
+def test_resize_ends_on_the_corner_whatever_the_scale(coordinates, mode, scale):
+    roi, scales = np.float32([0.1, 0.2, 0.9, 0.7]), np.float32([scale, scale])
+    attributes = {"coordinate_transformation_mode": coordinates, "mode": mode, "axes": [3, 2]}
+    model, feeds = one_node("Resize", IMAGE, roi, scales, **attributes)
+    (got,), (expected,) = run(model, feeds), run_onnxruntime(model, feeds)
+    np.testing.assert_allclose(got, expected, atol=1e-5, strict=True)
+
+
+def test_max_unpool_puts_each_maximum_back():
+    model = parse("""g (float[1,2,3,3] x) => (float[1,2,3,3] y) {
+        largest, places = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(x)  shape = Shape(x)
+        y = MaxUnpool<kernel_shape = [2, 2], strides = [2, 2]>(largest, places, shape) }""")
+    x = np.arange(18, dtype=np.float32).reshape(1, 2, 3, 3)
+    np.testing.assert_array_equal(run(model, {"x": x})[0], np.where(x % 9 == 4, x, 0))
+
+
+def test_a_signed_shift_keeps_the_sign():
+    x, amounts = np.int8([-7, -7, -7, 7, 7]), np.int8([1, 8, -1, 1, 9])
+    y = first("BitShift", x, amounts, direction="RIGHT", fed=2, opset=28)
+    assert y.tolist() == [-4, -1, -1, 3, 0]
+
+
+def test_a_floored_remainder_has_the_sign_of_the_divisor():
+    values = np.float32([0, -0.0, 2, -2, 3, -3, np.inf, -np.inf])
+    y = first("Mod", values[:6, None], values[2:], fed=2, opset=28)
+    assert y.tobytes() == np.mod(values[:6, None], values[2:]).tobytes()
+
+
+@pytest.mark.parametrize("mode", ["DCR", "CRD"])
+def test_space_to_depth_undoes_depth_to_space(mode):
+    x = normal(2, 8, 3, 2)
+    spread = first("DepthToSpace", x, blocksize=2, mode=mode)
+    back = first("SpaceToDepth", spread, blocksize=2, mode=mode, opset=28)
+    np.testing.assert_array_equal(back, x)
+
+
+def test_swiglu():
+    gate, value = RANDOM.standard_normal((2, 50))
+    y = first("SwiGLU", gate, value, alpha=1.5, fed=2, opset=28)
+    np.testing.assert_allclose(y, gate / (1 + np.exp(-1.5 * gate)) * value, rtol=1e-14)

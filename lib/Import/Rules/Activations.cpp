@@ -48,9 +48,12 @@ const Activation &findActivation(StringRef name) {
 
 static Tensor importActivation(Node &node) {
   const Activation &activation = findActivation(node.op());
+  auto parameter = [&](StringRef name, std::optional<float> fallback) {
+    return fallback ? node.number(name, *fallback) : 0;
+  };
   return activation.function(node.input(0),
-                             node.number("alpha", activation.alpha.value_or(0)),
-                             node.number("beta", activation.beta.value_or(0)));
+                             parameter("alpha", activation.alpha),
+                             parameter("beta", activation.beta));
 }
 
 static Tensor importCelu(Node &node) {
@@ -82,6 +85,11 @@ static Tensor importSwish(Node &node) {
   return x * sigmoid(x * node.number("alpha", 1));
 }
 
+static Tensor importSwiGLU(Node &node) {
+  Tensor gate = importSwish(node);
+  return gate * node.input(1).withShape(gate.shape());
+}
+
 static Tensor importPRelu(Node &node) {
   Tensor x = node.input(0);
   Tensor slope = node.input(1);
@@ -96,8 +104,18 @@ static Tensor importShrink(Node &node) {
       stored.isFloat() ? stored : stored.to(node.graph().types().getF64Type());
   double bias = node.number("bias", 0);
   double threshold = node.number("lambd", 0.5F);
-  return where(x < -threshold, x + bias, where(x > threshold, x - bias, 0))
-      .to(stored.element());
+  Tensor below = x < -threshold;
+  Tensor above = x > threshold;
+  Tensor y =
+      where(below, x + bias, where(above, x - bias, 0)).to(stored.element());
+  if (!stored.element().isInteger(64))
+    return y;
+  // Where f64 has no room for a fraction, rounding toward zero is done ahead.
+  Graph &graph = node.graph();
+  Tensor step = graph.scalar(std::ceil(bias), graph.types().getI64Type())
+                    .to(stored.element());
+  return where(abs(x) < 0x1p52, y,
+               where(below, stored + step, where(above, stored - step, 0)));
 }
 
 /// Before opset 13, the row is all the axes from `axis` on.
@@ -127,6 +145,7 @@ Rules activationRules() {
       {"Softmax", importSoftmax<SoftmaxOp>},
       {"Softplus", importActivation},
       {"Softsign", importActivation},
+      {"SwiGLU", importSwiGLU},
       {"Swish", importSwish},
       {"Tanh", importActivation},
       {"ThresholdedRelu", importActivation},

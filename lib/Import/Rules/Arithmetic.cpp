@@ -7,11 +7,14 @@ using namespace mlir;
 
 namespace dlc::importer {
 
-/// Before opset 7, `axis` says where the second operand's axes line up.
+/// Before opset 7, `axis` says where the second operand's axes line up, and
+/// `broadcast` only permits shapes that differ.
 template <Tensor (*Function)(Operand, Operand)>
 static Tensor binaryRule(Node &node) {
   Tensor a = node.input(0);
   Tensor b = node.input(1);
+  if (node.opset() < 7)
+    node.ignore("broadcast");
   if (node.opset() < 7 && node.has("axis"))
     b = b.unsqueeze(-1, a.rank() - a.axis(node.integer("axis")) - b.rank());
   return Function(a, b);
@@ -47,6 +50,32 @@ static Tensor integerPower(Tensor base, Tensor exponent) {
   return where((exponent < 0) & unequal(abs(base), 1), 0, result);
 }
 
+/// Whether converting `x` to the float `type` is sure to change no value.
+static bool convertsExactly(Tensor x, Type type) {
+  unsigned width = x.element().getIntOrFloatBitWidth();
+  unsigned digits = cast<FloatType>(type).getFPMantissaWidth();
+  if (width <= (x.isFloat() ? type.getIntOrFloatBitWidth() : digits))
+    return true;
+  if (!x.graph().isKnown(x) || x.size() > kMaxComputedElements)
+    return false;
+  return llvm::all_of(x.graph().knownFloats(x), [](double value) {
+    return std::abs(value) <= 0x1p24 && static_cast<float>(value) == value;
+  });
+}
+
+/// A rounded exponent would be another power, and may have another sign.
+static Tensor floatPower(Tensor base, Tensor exponent) {
+  if (convertsExactly(exponent, base.element()))
+    return pow(base, exponent.to(base.element()));
+  Type f64 = base.graph().types().getF64Type();
+  Tensor y = pow(base.to(f64), exponent.to(f64)).to(base.element());
+  if (!exponent.element().isInteger(64))
+    return y;
+  // From 2^53 on, every f64 is even.
+  Tensor wasOdd = (abs(exponent.to(f64)) >= 0x1p53) & equal(exponent & 1, 1);
+  return where(wasOdd & ((base < 0) | (1 / base < 0)), -y, y);
+}
+
 static Tensor power(Operand a, Operand b) {
   Tensor base = a.tensor;
   Tensor exponent = b.tensor;
@@ -61,11 +90,14 @@ static Tensor power(Operand a, Operand b) {
       return base * base * base;
   }
   if (base.isFloat())
-    return pow(base, exponent.to(base.element()));
+    return floatPower(base, exponent);
   if (!exponent.isFloat())
     return integerPower(base, exponent);
   Type f64 = graph.types().getF64Type();
-  return pow(base.to(f64), exponent.to(f64)).to(base.element());
+  Tensor isWhole = equal(floor(exponent), exponent) & (abs(exponent) < 0x1p63);
+  return where(isWhole,
+               integerPower(base, exponent.to(graph.types().getI64Type())),
+               pow(base.to(f64), exponent.to(f64)).to(base.element()));
 }
 
 static Tensor importMod(Node &node) {
@@ -73,16 +105,25 @@ static Tensor importMod(Node &node) {
   Tensor rest = node.input(0) % divisor;
   if (node.flag("fmod"))
     return rest;
-  return where(unequal(rest, 0) & ((rest < 0) ^ (divisor < 0)), rest + divisor,
+  rest = where(unequal(rest, 0) & ((rest < 0) ^ (divisor < 0)), rest + divisor,
                rest);
+  // A zero has the divisor's sign too.
+  return rest.isFloat() ? where(divisor < 0, -(0 - rest), rest + 0) : rest;
 }
 
 static Tensor importBitShift(Node &node) {
-  Value bits = node.input(0);
+  Tensor bits = node.input(0);
   Value amount = node.input(1);
+  // Unlike other choices, it has no default.
+  node.string("direction");
   if (node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT")
-    return node.graph().infer<ShiftLeftOp>(bits, amount);
-  return node.graph().infer<ShiftRightOp>(bits, amount);
+    return node.graph().infer<ShiftLeftOp>(Value(bits), amount);
+  auto shifted = [&](Value x) {
+    return node.graph().infer<ShiftRightOp>(x, amount);
+  };
+  if (bits.element().isUnsignedInteger())
+    return shifted(bits);
+  return where(bits < 0, ~shifted(~bits), shifted(bits));
 }
 
 static Tensor importClip(Node &node) {
@@ -168,12 +209,17 @@ static Tensor importWhere(Node &node) {
   return where(node.stored(0), node.stored(1), node.stored(2));
 }
 
-static Tensor importCast(Node &node) {
-  return node.stored(0).to(node.type("to"));
+static Tensor castTo(Node &node, Type type) {
+  // Both concern only 8-bit floats.
+  node.ignore("saturate");
+  node.choice("round_mode", {"up", "down", "nearest"});
+  return node.stored(0).to(type).settled();
 }
 
+static Tensor importCast(Node &node) { return castTo(node, node.type("to")); }
+
 static Tensor importCastLike(Node &node) {
-  return node.stored(0).to(node.stored(1).element());
+  return castTo(node, node.stored(1).element());
 }
 
 static Tensor importBitCast(Node &node) {
@@ -183,7 +229,9 @@ static Tensor importBitCast(Node &node) {
   Type byte = node.graph().types().getIntegerType(8, /*isSigned=*/false);
   if (type.isInteger(1) && !x.isBool())
     return x.bitcast(byte).to(type);
-  return (x.isBool() && !type.isInteger(1) ? x.to(byte) : x).bitcast(type);
+  return (x.isBool() && !type.isInteger(1) ? x.to(byte) : x)
+      .bitcast(type)
+      .settled();
 }
 
 Rules arithmeticRules() {

@@ -6,8 +6,9 @@ using namespace mlir;
 namespace dlc::importer {
 
 static Tensor importIf(Node &node) {
-  return node.setOutputs(
-      node.call(node.knownInteger(0) != 0 ? "then_branch" : "else_branch", {}));
+  bool holds = node.knownInteger(0) != 0;
+  node.ignore(holds ? "else_branch" : "then_branch");
+  return node.setOutputs(node.call(holds ? "then_branch" : "else_branch", {}));
 }
 
 /// A list with an entry for each of `count` tensors, 0 by default.
@@ -18,27 +19,25 @@ static Shape perTensor(Node &node, StringRef name, int64_t count) {
 }
 
 /// Unrolled, since its length is an extent.
-static Tensor importScan(Node &node) {
-  if (node.opset() < 9)
-    refuse("the Scan of opset 8 is not supported");
+static SmallVector<Tensor> scan(Node &node, ArrayRef<Tensor> inputs,
+                                StringRef directions) {
   int64_t scanned = node.count("num_scan_inputs");
-  int64_t carried = node.inputCount() - scanned;
+  int64_t carried = std::ssize(inputs) - scanned;
   int64_t collected = node.outputCount() - carried;
   if (carried < 0 || collected < 0)
     refuse("num_scan_inputs is {0}, which does not fit {1} inputs and {2} "
            "outputs",
-           scanned, node.inputCount(), node.outputCount());
+           scanned, inputs.size(), node.outputCount());
   Shape inputAxes = perTensor(node, "scan_input_axes", scanned);
-  Shape inputReversed = perTensor(node, "scan_input_directions", scanned);
+  Shape inputReversed = perTensor(node, directions, scanned);
   Shape outputAxes = perTensor(node, "scan_output_axes", collected);
   Shape outputReversed = perTensor(node, "scan_output_directions", collected);
 
-  SmallVector<Tensor> inputs;
-  for (int index = 0; index < node.inputCount(); ++index)
-    inputs.push_back(node.stored(index));
   SmallVector<Tensor> values(inputs.begin(), inputs.begin() + carried);
   SmallVector<SmallVector<Tensor>> slices(collected);
   int64_t length = inputs[carried].dim(inputAxes[0]);
+  if (length == 0)
+    node.ignore("body");
   for (int64_t step = 0; step < length; ++step) {
     for (auto [input, axis, reversed] : llvm::zip_equal(
              llvm::drop_begin(inputs, carried), inputAxes, inputReversed)) {
@@ -61,7 +60,32 @@ static Tensor importScan(Node &node) {
       std::ranges::reverse(parts);
     values.push_back(concat(parts, axis));
   }
-  return node.setOutputs(values);
+  return values;
+}
+
+/// In opset 8, the tensors follow the lengths, and each has a batch axis.
+static Tensor importScan(Node &node) {
+  bool batched = node.opset() < 9;
+  SmallVector<Tensor> inputs;
+  for (int index = batched ? 1 : 0; index < node.inputCount(); ++index)
+    inputs.push_back(node.stored(index));
+  if (!batched)
+    return node.setOutputs(scan(node, inputs, "scan_input_directions"));
+
+  int64_t batch = node.stored(1).dim(0);
+  SmallVector<SmallVector<Tensor>> samples(node.outputCount());
+  for (int64_t sample = 0; sample < batch; ++sample) {
+    auto own = llvm::map_to_vector(inputs, [&](Tensor x) {
+      if (x.dim(0) != batch)
+        refuse("the inputs have batches of {0} and {1}", batch, x.dim(0));
+      return x.at(0, sample);
+    });
+    for (auto [parts, result] :
+         llvm::zip_equal(samples, scan(node, own, "directions")))
+      parts.push_back(result.unsqueeze(0));
+  }
+  return node.setOutputs(llvm::map_to_vector(
+      samples, [](ArrayRef<Tensor> parts) { return concat(parts, 0); }));
 }
 
 Rules controlFlowRules() {

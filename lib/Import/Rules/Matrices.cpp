@@ -36,9 +36,13 @@ static Tensor importMatMul(Node &node) {
 }
 
 static Tensor scaled(Tensor x, double factor) {
-  if (!x.isFloat() && factor != std::trunc(factor))
+  if (factor == 1)
+    return x;
+  if (x.isFloat())
+    return x * factor;
+  if (factor != std::trunc(factor) || std::abs(factor) >= 0x1p63)
     refuse("cannot scale integers by {0}", factor);
-  return factor == 1 ? x : x * factor;
+  return x * x.graph().integer(static_cast<int64_t>(factor)).to(x.element());
 }
 
 static Tensor importGemm(Node &node) {
@@ -47,8 +51,13 @@ static Tensor importGemm(Node &node) {
                       node.flag("transA"), node.flag("transB")),
              node.number("alpha", 1));
   double beta = node.number("beta", 1);
-  if (!node.hasInput(2) || beta == 0)
+  // It only permits a smaller bias.
+  if (node.opset() < 7)
+    node.ignore("broadcast");
+  if (!node.hasInput(2) || beta == 0) {
+    node.ignoreInput(2);
     return result;
+  }
   return (result + scaled(node.input(2), beta)).broadcast(result.shape());
 }
 

@@ -119,6 +119,9 @@ static Tensor importSplit(Node &node) {
   Tensor x = node.stored(0);
   int64_t axis = node.integer("axis", 0);
   int64_t count = node.outputCount();
+  if (node.integer("num_outputs", count) != count)
+    refuse("num_outputs is {0} but it lists {1} outputs",
+           node.integer("num_outputs"), count);
   Shape sizes = node.integersOrInput("split", 1);
   if (sizes.empty() && count > 0)
     sizes = evenSizes(x.dim(axis), llvm::divideCeilSigned(x.dim(axis), count),
@@ -130,6 +133,8 @@ static Tensor importSplit(Node &node) {
 static Tensor importSplitToSequence(Node &node) {
   Tensor x = node.stored(0);
   int64_t axis = node.integer("axis", 0);
+  // Parts of a given size always keep the axis.
+  bool keepsAxis = node.flag("keepdims", true) || node.hasInput(1);
   if (node.hasInput(1) && node.stored(1).rank() > 0)
     return node.setSequence(split(x, axis, node.knownIntegers(1)));
   int64_t each = node.hasInput(1) ? node.knownInteger(1) : 1;
@@ -138,7 +143,7 @@ static Tensor importSplitToSequence(Node &node) {
   SmallVector<Tensor> parts = split(
       x, axis,
       evenSizes(x.dim(axis), each, llvm::divideCeilSigned(x.dim(axis), each)));
-  if (!node.hasInput(1) && !node.flag("keepdims", true))
+  if (!keepsAxis)
     for (Tensor &part : parts)
       part = part.squeeze(axis);
   return node.setSequence(parts);
@@ -226,6 +231,9 @@ static Tensor importPad(Node &node) {
   }
   StringRef mode = node.choice("mode", {"constant", "reflect", "edge", "wrap"});
   if (mode != "constant") {
+    // No element takes the constant.
+    node.ignore("value");
+    node.ignoreInput(2);
     for (int64_t axis : axes)
       x = padFromInside(x, axis, before[axis], after[axis], mode);
     return x;
@@ -265,8 +273,12 @@ static Tensor importDepthToSpace(Node &node) {
 static Tensor importSpaceToDepth(Node &node) {
   Tensor x = node.stored(0).withRank(4);
   int64_t block = node.count("blocksize");
-  return x.regroup(2, 2, {x.dim(2) / block, block, x.dim(3) / block, block})
-      .transpose({0, 3, 5, 1, 2, 4})
+  Tensor blocks =
+      x.regroup(2, 2, {x.dim(2) / block, block, x.dim(3) / block, block});
+  bool depthLast =
+      node.opset() < 28 || node.choice("mode", {"DCR", "CRD"}) == "DCR";
+  return (depthLast ? blocks.transpose({0, 3, 5, 1, 2, 4})
+                    : blocks.transpose({0, 1, 3, 5, 2, 4}))
       .regroup(1, 3, {block * block * x.dim(1)});
 }
 

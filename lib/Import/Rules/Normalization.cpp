@@ -9,6 +9,11 @@ namespace dlc::importer {
 
 static double epsilon(Node &node) { return node.number("epsilon", 1e-5F); }
 
+/// `x` at the precision that its statistics need.
+static Tensor stashed(Node &node, Tensor x) {
+  return node.atPrecision("stash_type", x);
+}
+
 static Tensor meanSquare(Tensor x, Ints axes) {
   Tensor sum = (x * x).reduce(Reduction::Sum, axes);
   int64_t count = x.size() / std::max<int64_t>(sum.size(), 1);
@@ -52,7 +57,7 @@ static Tensor importBatchNormalization(Node &node) {
   Tensor x = node.input(0);
   // A vector is one channel. Without `spatial`, so is each position.
   Tensor channels =
-      x.rank() == 1 || !node.flag("spatial", true) ? x.flatten(1) : x;
+      !node.flag("spatial", true) || x.rank() == 1 ? x.flatten(1) : x;
   auto statistic = [&](int index) {
     return node.input(index).flatten(0).to(x.element());
   };
@@ -66,9 +71,11 @@ static Tensor importBatchNormalization(Node &node) {
       node.setStoredOutput(
           index,
           Tensor(node.graph(), Value(y).getDefiningOp()->getResult(index))
-              .to(node.stored(index + 2).element()));
+              .narrowed(node.stored(index + 2).element()));
     return y.reshape(x.shape());
   }
+  // No statistics are updated.
+  node.ignore("momentum");
   return node.graph()
       .infer<BatchNormOp>(channels, given[0], given[1], given[2], given[3],
                           APFloat(epsilon(node)))
@@ -94,8 +101,9 @@ static Tensor importGroupNormalization(Node &node) {
   Tensor x = node.input(0);
   int64_t groups = node.count("num_groups");
   Tensor grouped = x.regroup(1, 1, {groups, x.dim(1) / groups});
-  grouped = Standardized(grouped, axesBetween(2, grouped.rank()), epsilon(node))
-                .result;
+  grouped = Standardized(stashed(node, grouped), axesBetween(2, grouped.rank()),
+                         epsilon(node))
+                .result.to(x.element());
   // Opset 18 scales each group, and opset 21 each channel.
   if (node.opset() < 21 && node.stored(1).size() == groups)
     return scaleChannels(node, grouped).reshape(x.shape());
@@ -108,29 +116,35 @@ static Shape trailingAxes(Node &node, Tensor x) {
 
 static Tensor importLayerNormalization(Node &node) {
   Tensor x = node.input(0);
-  Standardized standard(x, trailingAxes(node, x), epsilon(node));
+  Standardized standard(stashed(node, x), trailingAxes(node, x), epsilon(node));
   Type stash = node.type("stash_type", node.graph().types().getF32Type());
-  node.setStoredOutput(1, standard.mean.to(stash));
-  node.setStoredOutput(2, standard.inverseDeviation.to(stash));
-  Tensor y = standard.result * node.input(1);
+  node.setStoredOutput(1, standard.mean.narrowed(stash));
+  node.setStoredOutput(2, standard.inverseDeviation.narrowed(stash));
+  Tensor y = standard.result.to(x.element()) * node.input(1);
   return (node.hasInput(2) ? y + node.input(2) : y).broadcast(x.shape());
 }
 
 /// The result has the type of the scale.
 static Tensor importRMSNormalization(Node &node) {
-  Tensor x = node.stored(0).widened();
+  Tensor x = stashed(node, node.stored(0).widened());
   Tensor scale = node.input(1);
   Tensor y =
       x * (1 / sqrt(meanSquare(x, trailingAxes(node, x)) + epsilon(node)));
   return (y.to(scale.element()) * scale)
       .broadcast(x.shape())
-      .to(node.stored(1).element());
+      .narrowed(node.stored(1).element());
 }
 
 static Tensor importMeanVarianceNormalization(Node &node) {
   Tensor x = node.input(0);
   Shape axes = node.has("axes") ? node.integers("axes") : Shape{0, 2, 3};
+  // Before opset 9 the op was an experiment, with two switches.
+  bool experimental = node.opset() < 9;
+  if (experimental && node.flag("across_channels"))
+    axes.push_back(1);
   Tensor centred = x - x.reduce(Reduction::Mean, axes);
+  if (experimental && !node.flag("normalize_variance", true))
+    return centred;
   return centred / (sqrt(meanSquare(centred, axes)) + 1e-9);
 }
 

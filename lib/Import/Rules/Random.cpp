@@ -19,6 +19,9 @@ static Tensor draw(Node &node, Distribution distribution, Ints shape,
                       : node.number("seed", 0);
     // The complement keeps seed 0 apart from the first node without a seed.
     salt = ~std::bit_cast<uint64_t>(seed);
+    // The low bits of a large integer, which the double has lost.
+    if (node.op() == "Dropout" && std::abs(seed) >= 0x1p53)
+      number = node.integer("seed") & 0xFFF;
   } else {
     number = graph.nextRandomNumber();
   }
@@ -64,12 +67,16 @@ static Tensor importDropout(Node &node) {
       node.opset() < 10 ? node.stored(0).element() : graph.types().getI1Type();
   if (node.opset() < 7 ? node.flag("is_test")
                        : !node.hasInput(2) || node.knownInteger(2) == 0) {
+    // Nothing is dropped.
+    node.ignore("ratio");
+    node.ignore("seed");
+    node.ignoreInput(1);
     node.setStoredOutput(
         1, graph.scalar(1, mask).broadcast(node.stored(0).shape()));
     return node.stored(0);
   }
   Tensor x = node.input(0);
-  Tensor ratio = node.hasInput(1) ? node.stored(1).reshape({})
+  Tensor ratio = node.hasInput(1) ? node.input(1).reshape({})
                                   : x.scalar(node.number("ratio", 0.5F));
   Tensor kept =
       draw(node, Distribution::Uniform, x.shape(), f32, true) >= ratio.to(f32);

@@ -92,7 +92,8 @@ static SmallVector<Function> readActivations(Node &node, const Layer &layer,
     for (int64_t direction = 0; direction < directions; ++direction)
       llvm::append_range(names, layer.defaultActivations);
   int64_t needed = directions * std::ssize(layer.defaultActivations);
-  if (std::ssize(names) < needed)
+  // RNN's default lists both directions, even for a layer that has one.
+  if (names.size() != 2 * layer.defaultActivations.size())
     checkCount("activations", names.size(), needed);
   auto take = [](SmallVector<double> &given, std::optional<float> fallback) {
     if (!fallback || given.empty())
@@ -104,7 +105,7 @@ static SmallVector<Function> readActivations(Node &node, const Layer &layer,
   SmallVector<double> alphas = node.numbers("activation_alpha");
   SmallVector<double> betas = node.numbers("activation_beta");
   SmallVector<Function> functions;
-  for (StringRef name : ArrayRef(names).take_front(needed)) {
+  for (StringRef name : names) {
     const Activation &kind = findActivation(name);
     functions.push_back([&kind, alpha = take(alphas, kind.alpha),
                          beta = take(betas, kind.beta)](Tensor x) {
@@ -146,6 +147,9 @@ static Tensor importLayer(Node &node, const Layer &layer) {
   StringRef way =
       node.choice("direction", {"forward", "reverse", "bidirectional"});
   int64_t directions = way == "bidirectional" ? 2 : 1;
+  // It only says whether the first output may be left out.
+  if (node.opset() < 7)
+    node.ignore("output_sequence");
   bool batchFirst = node.flag("layout");
   auto swapIfBatchFirst = [&](Tensor x) {
     return batchFirst ? x.transpose({1, 0, 2}) : x;

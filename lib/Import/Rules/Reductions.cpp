@@ -20,12 +20,23 @@ template <Reduction Kind> static Tensor extreme(Tensor x, Ints axes) {
   return x.to(byte).reduce(Kind, axes).to(x.element());
 }
 
+/// Exact, and rounded toward zero. Quotients and remainders are summed apart,
+/// since the sum of the elements may fit no type.
+static Tensor integerMean(Tensor x, Ints axes) {
+  Builder &types = x.graph().types();
+  Tensor wide = x.element().isInteger(64) ? x : x.to(types.getI64Type());
+  int64_t terms = x.size() / std::max<int64_t>(sum(x, axes).size(), 1);
+  auto count = static_cast<double>(terms);
+  Tensor rests = sum(wide % count, axes);
+  Tensor whole = sum(wide / count, axes) + rests / count;
+  Tensor rest = rests % count;
+  return where((whole > 0) & (rest < 0), whole - 1,
+               where((whole < 0) & (rest > 0), whole + 1, whole))
+      .to(x.element());
+}
+
 static Tensor mean(Tensor x, Ints axes) {
-  if (x.isFloat())
-    return x.reduce(Reduction::Mean, axes);
-  Tensor total = sum(x, axes);
-  int64_t count = x.size() / std::max<int64_t>(total.size(), 1);
-  return total / static_cast<double>(count);
+  return x.isFloat() ? x.reduce(Reduction::Mean, axes) : integerMean(x, axes);
 }
 
 /// Integers go through f64 and are then rounded toward zero.
@@ -59,7 +70,7 @@ template <Tensor (*Function)(Tensor, Ints)>
 static Tensor reduceRule(Node &node) {
   Tensor x = node.input(0);
   Shape axes = node.integersOrInput("axes", 1);
-  if (axes.empty() && !node.flag("noop_with_empty_axes"))
+  if (!node.flag("noop_with_empty_axes") && axes.empty())
     axes = axesBetween(0, x.rank());
   Tensor result = Function(x, axes);
   return node.flag("keepdims", true) ? result : dropAxes(result, axes);

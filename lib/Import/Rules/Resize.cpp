@@ -24,31 +24,38 @@ class Resizer {
 public:
   explicit Resizer(Node &node)
       : node(node), legacy(node.opset() < 11),
-        mode(node.choice("mode", {"nearest", "linear", "bilinear", "cubic"})),
-        coordinates(legacy ? "asymmetric"
-                           : node.choice("coordinate_transformation_mode",
-                                         {"half_pixel", "half_pixel_symmetric",
-                                          "pytorch_half_pixel", "align_corners",
-                                          "asymmetric", "tf_half_pixel_for_nn",
-                                          "tf_crop_and_resize"})),
-        rounding(node.choice(
-            "nearest_mode",
-            {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})),
-        cubicA(node.number("cubic_coeff_a", -0.75F)) {}
+        mode(node.choice("mode", {"nearest", "linear", "bilinear", "cubic"})) {
+    if (legacy)
+      return;
+    // Each of these applies in some modes only, and exporters write them all.
+    coordinates =
+        node.choice("coordinate_transformation_mode",
+                    {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
+                     "align_corners", "asymmetric", "tf_half_pixel_for_nn",
+                     "tf_crop_and_resize"});
+    rounding =
+        node.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil",
+                                     "floor", "ceil"});
+    policy = node.choice("keep_aspect_ratio_policy",
+                         {"stretch", "not_larger", "not_smaller"});
+    cubicA = node.number("cubic_coeff_a", -0.75F);
+    extrapolation = node.number("extrapolation_value", 0);
+    antialias = node.flag("antialias");
+    excludeOutside = node.flag("exclude_outside");
+    if (!crops())
+      node.ignoreInput(1);
+  }
 
   Tensor run() const {
-    Tensor x = mode == "nearest" ? node.stored(0) : node.input(0);
-    Type element = x.element();
-    bool rounds = mode != "nearest" && !x.isFloat();
-    if (rounds)
-      x = x.to(node.graph().types().getF64Type());
-    SmallVector<Stretch> stretches = plan(x);
+    Tensor given = mode == "nearest" ? node.stored(0) : node.input(0);
+    SmallVector<Stretch> stretches = plan(given);
+    Tensor x = given;
     for (const Stretch &stretch : stretches)
       x = resize(x, stretch);
     if (crops())
       for (const Stretch &stretch : stretches)
         x = extrapolate(x, stretch);
-    return rounds ? round(x).to(element) : x;
+    return x.element() == given.element() ? x : round(x).to(given.element());
   }
 
 private:
@@ -61,10 +68,16 @@ private:
     SmallVector<Stretch> stretches;
     for (int64_t axis : axes)
       stretches.push_back({.axis = axis, .from = x.dim(axis)});
-    if (node.hasInput(3) && node.stored(3).size() > 0)
-      planBySizes(stretches);
-    else
+    // Opset 11 needs both inputs, so one of them is empty.
+    auto isGiven = [&](int index) {
+      return node.hasInput(index) && node.stored(index).size() > 0;
+    };
+    if (legacy || !isGiven(3))
       planByScales(stretches);
+    else if (isGiven(2))
+      refuse("it has both scales and sizes");
+    else
+      planBySizes(stretches);
     if (crops() && node.hasInput(1)) {
       SmallVector<double> roi = node.knownFloats(1);
       checkCount("roi", roi.size(), 2 * std::ssize(axes));
@@ -85,10 +98,16 @@ private:
     return static_cast<int64_t>(length);
   }
 
+  SmallVector<double> readScales() const {
+    if (node.has("height_scale") && node.has("width_scale"))
+      return {1, 1, node.number("height_scale", 1),
+              node.number("width_scale", 1)};
+    return node.has("scales") ? node.numbers("scales")
+                              : node.knownFloats(legacy ? 1 : 2);
+  }
+
   void planByScales(MutableArrayRef<Stretch> stretches) const {
-    SmallVector<double> scales = node.has("scales")
-                                     ? node.numbers("scales")
-                                     : node.knownFloats(legacy ? 1 : 2);
+    SmallVector<double> scales = readScales();
     checkCount("scales", scales.size(), std::ssize(stretches));
     for (auto [stretch, scale] : llvm::zip_equal(stretches, scales)) {
       stretch.length = scale * static_cast<double>(stretch.from);
@@ -107,8 +126,6 @@ private:
       stretch.to = toExtent(stretch.length);
       scales.push_back(stretch.scale());
     }
-    StringRef policy = node.choice("keep_aspect_ratio_policy",
-                                   {"stretch", "not_larger", "not_smaller"});
     if (policy == "stretch")
       return;
     double scale = policy == "not_larger" ? *llvm::min_element(scales)
@@ -134,13 +151,15 @@ private:
     if (coordinates == "half_pixel_symmetric")
       return centred +
              (from / 2 * (1 - (static_cast<double>(stretch.to) / length)));
+    // The last element lies on the corner, whatever fraction a scale left over.
+    auto steps = static_cast<double>(stretch.to - 1);
     if (coordinates == "align_corners")
-      return length > 1 ? y * (from - 1) / (length - 1) : 0;
+      return steps > 0 ? y * (from - 1) / steps : 0;
     if (!crops())
       return centred;
     double covered = (stretch.roiEnd - stretch.roiStart) * (from - 1);
     return (stretch.roiStart * (from - 1)) +
-           (length > 1 ? y * covered / (length - 1) : covered / 2);
+           (steps > 0 ? y * covered / steps : covered / 2);
   }
 
   double nearest(const Stretch &stretch, int64_t position) const {
@@ -190,15 +209,15 @@ private:
   }
 
   Tensor interpolate(Tensor x, const Stretch &stretch) const {
+    if (!x.isFloat())
+      x = x.to(node.graph().types().getF64Type());
     // Antialiasing widens the filter by the factor that the axis shrinks by.
-    double narrowing =
-        node.flag("antialias") ? std::min(stretch.scale(), 1.0) : 1;
+    double narrowing = antialias ? std::min(stretch.scale(), 1.0) : 1;
     double reach = std::ceil((mode == "cubic" ? 2 : 1) / narrowing);
     int64_t taps = 2 * toExtent(reach);
     checkComputedSize(product({taps, stretch.to}));
     std::vector indices(taps, std::vector<double>(stretch.to));
     std::vector weights(taps, std::vector<double>(stretch.to));
-    bool excludeOutside = node.flag("exclude_outside");
     for (int64_t y = 0; y < stretch.to; ++y) {
       double centre = source(stretch, y);
       double total = 0;
@@ -234,15 +253,19 @@ private:
     Graph &graph = node.graph();
     return where(graph.floats(outside, graph.types().getI1Type())
                      .along(stretch.axis, x.rank()),
-                 node.number("extrapolation_value", 0), x);
+                 extrapolation, x);
   }
 
   Node &node;
   bool legacy;
   StringRef mode;
-  StringRef coordinates;
+  StringRef coordinates = "asymmetric";
   StringRef rounding;
-  double cubicA;
+  StringRef policy;
+  double cubicA = -0.75;
+  double extrapolation = 0;
+  bool antialias = false;
+  bool excludeOutside = false;
 };
 
 } // namespace

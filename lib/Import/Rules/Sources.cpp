@@ -44,26 +44,36 @@ static Tensor importSize(Node &node) {
   return node.graph().integer(node.stored(0).size());
 }
 
-static Tensor importRange(Node &node) {
-  Tensor start = node.input(0).reshape({});
-  auto known = [&](int index) {
-    return node.graph().knownFloats(node.stored(index).reshape({})).front();
-  };
-  double steps = 0;
-  if (start.isFloat()) {
-    steps = (known(1) - known(0)) / known(2);
-  } else {
-    int64_t distance = 0;
-    if (llvm::SubOverflow(node.knownInteger(1), node.knownInteger(0), distance))
-      refuse("the range is too long");
-    steps = static_cast<double>(distance) /
-            static_cast<double>(node.knownInteger(2));
+/// It is not finite if the step is zero.
+static double rangeLength(Node &node) {
+  if (node.stored(0).isFloat()) {
+    auto known = [&](int index) {
+      return node.graph().knownFloats(node.stored(index).reshape({})).front();
+    };
+    return std::ceil((known(1) - known(0)) / known(2));
   }
-  if (!std::isfinite(steps) || steps > kMaxElements)
-    refuse("the range has {0} elements", steps);
-  Tensor index =
-      node.graph().iota(static_cast<int64_t>(std::ceil(std::max(steps, 0.0))));
-  return start + index.to(start.element()) * node.input(2).reshape({});
+  auto known = [&](int index) {
+    return APInt(128, node.knownInteger(index), /*isSigned=*/true);
+  };
+  if (known(2).isZero())
+    return kInfinity;
+  return llvm::APIntOps::RoundingSDiv(known(1) - known(0), known(2),
+                                      APInt::Rounding::UP)
+      .signedRoundToDouble();
+}
+
+static Tensor importRange(Node &node) {
+  double length = rangeLength(node);
+  if (!std::isfinite(length) || length > kMaxElements)
+    refuse("the range has {0} elements", length);
+  Tensor index = node.graph().iota(static_cast<int64_t>(std::max(length, 0.0)));
+  Tensor given = node.input(0).reshape({});
+  // An f32 cannot hold every position of a long range.
+  Tensor start = node.atPrecision("stash_type", given);
+  if (start.isFloat() && length > 0x1p24)
+    start = start.to(node.graph().types().getF64Type());
+  Tensor step = node.input(2).reshape({}).to(start.element());
+  return (start + index.to(start.element()) * step).to(given.element());
 }
 
 static Tensor importEyeLike(Node &node) {

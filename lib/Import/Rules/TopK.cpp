@@ -63,6 +63,8 @@ static Tensor importTopK(Node &node) {
   if (k < 0 || k > extent)
     refuse("cannot take {0} of {1} elements", k, extent);
 
+  // A sorted result suits either value.
+  node.ignore("sorted");
   Shape swap = axesBetween(0, x.rank());
   std::swap(swap[axis], swap.back());
   Tensor keys = sortKeys(x.transpose(swap));

@@ -10,9 +10,7 @@ namespace {
 /// The attributes that place a window, with their defaults filled in.
 struct Window {
   Window(Node &node, Tensor x, Ints extents)
-      : kernel(extents), rank(std::ssize(extents)),
-        autoPad(node.choice("auto_pad",
-                            {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"})) {
+      : kernel(extents), rank(std::ssize(extents)), autoPad(readAutoPad(node)) {
     if (rank < 1 || rank > 3 || x.rank() != rank + 2)
       refuse("a kernel of shape {0} does not fit an input of shape {1}: both "
              "need the same one to three spatial axes",
@@ -25,6 +23,23 @@ struct Window {
     dilations = list(node, "dilations", rank, 1, 1 << 20);
     pads = autoPad == "NOTSET" ? list(node, "pads", 2 * rank, 0, kMaxElements)
                                : Shape(2 * rank, 0);
+  }
+
+  static StringRef readAutoPad(Node &node) {
+    // Some exporters write the default as an empty string.
+    if (node.op() == "MaxUnpool" ||
+        (node.has("auto_pad") && node.string("auto_pad").empty()))
+      return "NOTSET";
+    return node.choice("auto_pad",
+                       {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
+  }
+
+  /// Beside `auto_pad`, exporters write zeros or the padding that it gives.
+  void checkGivenPads(Node &node) const {
+    Shape given = list(node, "pads", 2 * rank, 0, kMaxElements);
+    if (autoPad != "NOTSET" && given != pads && given != Shape(2 * rank, 0))
+      refuse("pads is {0} but auto_pad {1} gives {2}", listText(given), autoPad,
+             listText(pads));
   }
 
   /// An attribute whose entries are all `lowest` by default.
@@ -71,6 +86,7 @@ static Window slidingWindow(Node &node, Tensor x, Ints kernel) {
     window.splitPadding(
         axis, std::max<int64_t>(lastStart + window.span(axis) - extent, 0));
   }
+  window.checkGivenPads(node);
   return window;
 }
 
@@ -112,8 +128,10 @@ static Tensor importConvTranspose(Node &node) {
       window.splitPadding(axis, std::max<int64_t>(excess, 0));
       window.pads[window.rank + axis] += std::min<int64_t>(excess, 0);
     }
-    window.pads[window.rank + axis] -= extra[axis];
   }
+  window.checkGivenPads(node);
+  for (int64_t axis = 0; axis < window.rank; ++axis)
+    window.pads[window.rank + axis] -= extra[axis];
   return convolve<ConvTransposeOp>(node, window);
 }
 
@@ -123,10 +141,9 @@ static Window poolWindow(Node &node) {
 
 template <typename Op, typename... Flags>
 static Tensor pool(Node &node, Tensor x, const Window &window, Flags... flags) {
-  bool ceilMode = node.flag("ceil_mode") && window.autoPad == "NOTSET";
   return node.graph().infer<Op>(x, Ints(window.kernel), Ints(window.strides),
                                 Ints(window.dilations), Ints(window.pads),
-                                ceilMode, flags...);
+                                node.flag("ceil_mode"), flags...);
 }
 
 /// For each window, the element under tap number `tap`, or `fill` in padding.
@@ -168,6 +185,8 @@ static Tensor importMaxPool(Node &node) {
   Tensor largest = pool<MaxPoolOp>(node, x, window);
   if (node.wantsOutput(1))
     node.setOutput(1, maxPoolIndices(node, x, window, largest));
+  else
+    node.ignore("storage_order");
   return largest;
 }
 
@@ -194,27 +213,24 @@ static Tensor importLpPool(Node &node) {
   return (p == 2 ? sqrt(sums) : pow(sums, 1 / p)).reshape(pooled);
 }
 
+/// Indices count in the result's shape, as those of the pooling that it undoes.
 static Tensor importMaxUnpool(Node &node) {
   Tensor x = node.stored(0);
   Window window(node, x, node.integers("kernel_shape"));
   Shape shape(x.shape());
   for (int64_t axis = 0; axis < window.rank; ++axis)
     shape[2 + axis] = (x.dim(2 + axis) - 1) * window.strides[axis] +
-                      window.kernel[axis] - window.pads[axis] -
+                      window.span(axis) - window.pads[axis] -
                       window.pads[window.rank + axis];
-  Tensor y =
-      node.graph()
-          .infer<ScatterRowsOp>(x.scalar(0).broadcast({1, product(shape), 1}),
-                                node.stored(1).reshape({1, x.size()}),
-                                x.reshape({1, x.size(), 1}), CombinerAttr())
-          .reshape(shape);
-  if (!node.hasInput(2))
-    return y;
-  Shape wanted = node.knownIntegers(2);
-  checkCount("output_shape", wanted.size(), x.rank());
-  for (int64_t axis : axesBetween(0, x.rank()))
-    y = y.pad(axis, 0, product({wanted[axis]}) - shape[axis], 0);
-  return y;
+  if (node.hasInput(2)) {
+    shape = node.knownIntegers(2);
+    checkCount("output_shape", shape.size(), x.rank());
+  }
+  return node.graph()
+      .infer<ScatterRowsOp>(x.scalar(0).broadcast({1, product(shape), 1}),
+                            node.stored(1).reshape({1, x.size()}),
+                            x.reshape({1, x.size(), 1}), CombinerAttr())
+      .reshape(shape);
 }
 
 Rules windowRules() {
