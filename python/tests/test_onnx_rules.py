@@ -252,3 +252,15 @@ def test_swiglu():
     gate, value = RANDOM.standard_normal((2, 50))
     y = first("SwiGLU", gate, value, alpha=1.5, fed=2, opset=28)
     np.testing.assert_allclose(y, gate / (1 + np.exp(-1.5 * gate)) * value, rtol=1e-14)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_a_resize_that_keeps_the_shape_is_a_copy(mode):
+    y = first("Resize", LINE, None, np.float32([1, 1, 1.19]), mode=mode)
+    np.testing.assert_array_equal(y, LINE)
+
+
+def test_resize_crops_an_axis_that_keeps_its_length():
+    crop = {"coordinate_transformation_mode": "tf_crop_and_resize", "mode": "linear", "axes": [-1]}
+    y = first("Resize", LINE, np.float32([0.25, 0.75]), None, [5], **crop)
+    assert y.tolist() == [[[2, 2.5, 3, 3.5, 4]]]

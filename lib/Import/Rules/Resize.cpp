@@ -49,6 +49,13 @@ public:
   Tensor run() const {
     Tensor given = mode == "nearest" ? node.stored(0) : node.input(0);
     SmallVector<Stretch> stretches = plan(given);
+    // PyTorch and ONNX Runtime copy when the scales are too small to add an
+    // element, though ONNX would resample. For cubic, PyTorch does resample.
+    if (mode != "cubic" && !crops() &&
+        llvm::all_of(stretches, [](const Stretch &stretch) {
+          return stretch.to == stretch.from;
+        }))
+      return given;
     Tensor x = given;
     for (const Stretch &stretch : stretches)
       x = resize(x, stretch);
