@@ -40,12 +40,13 @@ private:
   struct sigaction former[std::size(kNumbers)];
 };
 
+StringRef folderOf(StringRef path) {
+  StringRef folder = sys::path::parent_path(path);
+  return folder.empty() ? "." : folder;
+}
+
 /// It also holds for a file that does not exist yet.
 bool isSameFile(StringRef a, StringRef b) {
-  auto folderOf = [](StringRef path) {
-    StringRef folder = sys::path::parent_path(path);
-    return folder.empty() ? "." : folder;
-  };
   return sys::fs::equivalent(a, b) ||
          (sys::path::filename(a) == sys::path::filename(b) &&
           sys::fs::equivalent(folderOf(a), folderOf(b)));
@@ -108,6 +109,9 @@ Error OutputSet::claim(StringRef path) {
                        other, file);
   if (sys::fs::is_directory(file))
     return userError("cannot write {0}: it is a folder", path);
+  if (std::error_code failure =
+          sys::fs::access(folderOf(file), sys::fs::AccessMode::Exist))
+    return userError("cannot write {0}: {1}", path, failure.message());
   if (isForeign(file))
     return userError("dlc did not write {0}, and will not replace it: remove "
                      "it, or give the output another name",

@@ -219,6 +219,7 @@ def test_run_names_a_mistake(folder, arguments, message):
     [
         ("", "add -o FILE or --memory-report"),
         ("-o m.onnx", "would replace the model"),
+        ("-o absent/n.o", "cannot write absent/n.o: No such file"),
         ("-o n.h", "written beside the output"),
         ("-o n.so --emit=exe", "expected so, obj"),
         ("-o n.so --name=1st", "expected a C identifier"),

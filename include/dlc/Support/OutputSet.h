@@ -21,8 +21,8 @@ public:
   /// `role` says what the file is, as in "the model".
   void protect(llvm::StringRef path, llvm::StringRef role);
 
-  /// Refuses a path that leads to an input, to another output, to a folder, or
-  /// to a header or a weights file that dlc did not write.
+  /// Refuses a path that leads to an input, to another output, to a folder,
+  /// nowhere, or to a header or a weights file that dlc did not write.
   llvm::Error claim(llvm::StringRef path);
 
   /// `path` has been claimed. A stream gets its contents at once.
