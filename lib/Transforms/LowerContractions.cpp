@@ -143,8 +143,34 @@ static Taps tapsOfPhase(const WindowAxis &axis, int64_t phase) {
   return {};
 }
 
-/// Each phase is an op of its own, and an input of the map that joins them.
+/// Each phase is an op of its own.
 constexpr int64_t kMaxPhases = 4096;
+/// A kernel's code grows with its tile, so more phases become loops.
+constexpr int64_t kMaxPhasesInTile = 16;
+
+/// Element `y * stride + phase` of the result is element `y` of that phase's
+/// part. `parts` are in row-major order of `phases`.
+static Value interleave(Emitter &builder, RankedTensorType type,
+                        ArrayRef<Value> parts, ArrayRef<int64_t> phases,
+                        ArrayRef<int64_t> strides) {
+  SmallVector<int64_t> loops(shapeOf(parts.front()));
+  if (std::ssize(parts) <= kMaxPhasesInTile) {
+    MapBuilder map =
+        MapBuilder::interleaving(builder, type, loops, phases, strides);
+    return map.yield(
+        llvm::map_to_vector(parts, [&](Value part) { return map.read(part); }));
+  }
+
+  size_t rank = loops.size();
+  llvm::append_range(loops, phases);
+  LinearMap read = LinearMap::identity(loops.size());
+  read.axes.truncate(rank);
+  for (auto [i, period] : llvm::enumerate(rowMajorStrides(phases)))
+    read.axes.front().steps[rank + i] = period * loops.front();
+  Value stacked = ConcatOp::create(builder, parts, /*axis=*/0);
+  MapBuilder map(builder, type, loops, {}, interleavingMap(rank, strides));
+  return map.yield(map.read(stacked, read));
+}
 
 /// One contraction for each phase of the stride, so that none multiplies the
 /// zeros between the inputs. A map interleaves them.
@@ -177,11 +203,8 @@ static Lowered lower(Emitter &builder, ConvTransposeOp conv) {
   }
   if (type.getShape() == ArrayRef(loops) && phaseCount == 1)
     return addBias(builder, parts.front(), conv.getBias());
-  MapBuilder map =
-      MapBuilder::interleaving(builder, type, loops, phases, strides);
-  auto values =
-      llvm::map_to_vector(parts, [&](Value part) { return map.read(part); });
-  return addBias(builder, map.yield(values), conv.getBias());
+  return addBias(builder, interleave(builder, type, parts, phases, strides),
+                 conv.getBias());
 }
 
 Lowered dlc::lowerContraction(Emitter &builder, Operation *op) {

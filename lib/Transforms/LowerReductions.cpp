@@ -16,50 +16,87 @@ namespace {
 class Axes {
 public:
   Axes(RankedTensorType input, ArrayRef<int64_t> axes, bool keepDims)
-      : endsOnLastAxis(axes.back() == input.getRank() - 1) {
-    size_t rank = input.getRank();
-    size_t resultRank = keepDims ? rank : rank - axes.size();
-    SmallVector<int64_t> shape, loops;
-    spread.loopCount = rank;
-    for (auto [axis, extent] : llvm::enumerate(input.getShape())) {
-      bool reduced = llvm::is_contained(axes, static_cast<int64_t>(axis));
-      loops.push_back(reduced
-                          ? static_cast<int64_t>(resultRank) + std::ssize(over)
-                          : std::ssize(shape));
-      if (reduced)
-        over.push_back(extent);
-      if (reduced && !keepDims)
-        continue;
-      shape.push_back(reduced ? 1 : extent);
-      spread.axes.push_back(reduced ? LinearIndex::constant(rank, 0)
-                                    : LinearIndex::loop(rank, axis));
-    }
-    result = input.clone(shape);
-    read = pickLoops(resultRank + axes.size(), loops);
+      : input(input), axes(axes), keepDims(keepDims) {}
+
+  int64_t termCount() const {
+    return ShapedType::getNumElements(extentsOf(axes));
   }
 
-  int64_t termCount() const { return ShapedType::getNumElements(over); }
-
-  Value join(Emitter &builder, Combiner combiner, Value input) const {
-    MLIRContext *context = builder.getContext();
-    return AccumulateOp::create(builder, result, combiner, input, over,
-                                read.toAffine(context),
-                                reductionOrder(context, over, endsOnLastAxis));
+  /// Where the order matters, the axes are joined one at a time, from the last
+  /// on. No order then reads an extent, so trailing zeros change no bit.
+  Value join(Emitter &builder, Combiner combiner, Value terms) const {
+    if (!input.getElementType().isFloat() || combiner == Combiner::Max ||
+        combiner == Combiner::Min)
+      return joinAtOnce(builder, combiner, terms, axes);
+    for (int64_t axis : llvm::reverse(axes))
+      terms = input.getDimSize(axis) == 1 && axis != axes.front()
+                  ? reshape(builder, terms, without(terms, axis))
+                  : joinAtOnce(builder, combiner, terms, axis);
+    return terms;
   }
 
-  /// `function` of each element of `input` and the one of `joined` it went to.
-  Value combine(Emitter &builder, Value input, Value joined,
+  /// `function` of each element of `terms` and the one of `joined` it went to.
+  Value combine(Emitter &builder, Value terms, Value joined,
                 function_ref<Scalar(Scalar, Scalar)> function) const {
-    MapBuilder map(builder, tensorType(input));
-    Scalar element = map.read(input);
+    size_t rank = input.getRank();
+    LinearMap spread{rank, {}};
+    for (int64_t axis : llvm::seq(input.getRank())) {
+      if (!llvm::is_contained(axes, axis))
+        spread.axes.push_back(LinearIndex::loop(rank, axis));
+      else if (keepDims)
+        spread.axes.push_back(LinearIndex::constant(rank, 0));
+    }
+    MapBuilder map(builder, input);
+    Scalar element = map.read(terms);
     return map.yield(function(element, map.read(joined, spread)));
   }
 
 private:
-  RankedTensorType result;
-  SmallVector<int64_t> over;
-  LinearMap read, spread;
-  bool endsOnLastAxis;
+  SmallVector<int64_t> extentsOf(ArrayRef<int64_t> some) const {
+    return llvm::map_to_vector(
+        some, [&](int64_t axis) { return input.getDimSize(axis); });
+  }
+
+  SmallVector<int64_t> without(Value terms, ArrayRef<int64_t> some) const {
+    SmallVector<int64_t> shape(shapeOf(terms));
+    for (int64_t axis : llvm::reverse(some)) {
+      if (keepDims)
+        shape[axis] = 1;
+      else
+        shape.erase(shape.begin() + axis);
+    }
+    return shape;
+  }
+
+  /// Vectors run along the last axis, but for the maps of an image: those lie
+  /// with their channels innermost.
+  bool hasLanes(int64_t axis) const {
+    constexpr int64_t kImageRank = 4, kChannels = 1;
+    return axis == input.getRank() - 1 &&
+           (axes.size() == 1 || input.getRank() < kImageRank ||
+            llvm::is_contained(axes, kChannels));
+  }
+
+  Value joinAtOnce(Emitter &builder, Combiner combiner, Value terms,
+                   ArrayRef<int64_t> some) const {
+    SmallVector<int64_t> shape = without(terms, some), loops;
+    int64_t kept = 0, summed = std::ssize(shape);
+    for (int64_t axis : llvm::seq(tensorType(terms).getRank())) {
+      bool isSummed = llvm::is_contained(some, axis);
+      loops.push_back(isSummed ? summed++ : kept);
+      kept += !isSummed || keepDims;
+    }
+    MLIRContext *context = builder.getContext();
+    SmallVector<int64_t> over = extentsOf(some);
+    return AccumulateOp::create(
+        builder, input.clone(shape), combiner, terms, over,
+        pickLoops(summed, loops).toAffine(context),
+        reductionOrder(context, over, hasLanes(some.back())));
+  }
+
+  RankedTensorType input;
+  SmallVector<int64_t> axes;
+  bool keepDims;
 };
 
 } // namespace
@@ -144,7 +181,7 @@ static Value pool(Emitter &builder, Combiner combiner, Value input,
   LinearMap read = windowMap(window, type.getRank() - window.size());
   return AccumulateOp::create(
       builder, type, combiner, input, over, read.toAffine(context),
-      reductionOrder(context, over, /*endsOnLastAxis=*/false));
+      reductionOrder(context, over, /*hasLanes=*/false));
 }
 
 Value dlc::averagePoolDivisors(Emitter &builder, AveragePoolOp average) {

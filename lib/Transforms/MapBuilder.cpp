@@ -20,15 +20,7 @@ MapBuilder MapBuilder::interleaving(Emitter &builder, RankedTensorType result,
                                     ArrayRef<int64_t> loops,
                                     ArrayRef<int64_t> tile,
                                     ArrayRef<int64_t> strides) {
-  size_t rank = loops.size();
-  LinearMap writes = LinearMap::identity(rank + tile.size());
-  writes.axes.truncate(rank);
-  for (auto [i, stride] : llvm::enumerate(strides)) {
-    size_t axis = rank - tile.size() + i;
-    writes.axes[axis].steps[axis] = stride;
-    writes.axes[axis].steps[rank + i] = 1;
-  }
-  return {builder, result, loops, tile, writes};
+  return {builder, result, loops, tile, interleavingMap(loops.size(), strides)};
 }
 
 Scalar MapBuilder::read(Value tensor, const LinearMap &at) {
@@ -87,6 +79,17 @@ LinearMap dlc::broadcastMap(ArrayRef<int64_t> shape, ArrayRef<int64_t> loops) {
                            ? LinearIndex::loop(loops.size(), loop)
                            : LinearIndex::constant(loops.size(), 0));
     ++loop;
+  }
+  return map;
+}
+
+LinearMap dlc::interleavingMap(size_t rank, ArrayRef<int64_t> strides) {
+  LinearMap map = LinearMap::identity(rank + strides.size());
+  map.axes.truncate(rank);
+  for (auto [i, stride] : llvm::enumerate(strides)) {
+    size_t axis = rank - strides.size() + i;
+    map.axes[axis].steps[axis] = stride;
+    map.axes[axis].steps[rank + i] = 1;
   }
   return map;
 }

@@ -56,6 +56,10 @@ private:
 LinearMap broadcastMap(llvm::ArrayRef<int64_t> shape,
                        llvm::ArrayRef<int64_t> loops);
 
+/// Takes `rank` loops and one more for each of `strides`. Each of the last axes
+/// is its loop times the stride, plus that further loop.
+LinearMap interleavingMap(size_t rank, llvm::ArrayRef<int64_t> strides);
+
 /// The map whose axes are the given loops.
 LinearMap pickLoops(size_t loopCount, llvm::ArrayRef<int64_t> loops);
 

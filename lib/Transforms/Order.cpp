@@ -12,8 +12,6 @@ constexpr int64_t kReductionChain = 64;
 constexpr int64_t kReductionFanIn = 16;
 /// One vector of f32 on the widest target.
 constexpr int64_t kReductionLanes = 16;
-/// From here on, a row keeps every lane busy.
-constexpr int64_t kLongRow = 256;
 
 /// Blocks of whole inner loops and one partial loop, up to `chain` terms each.
 static OrderAttr orderOf(MLIRContext *context, ArrayRef<int64_t> over,
@@ -36,10 +34,7 @@ OrderAttr dlc::contractionOrder(MLIRContext *context, ArrayRef<int64_t> over,
 }
 
 OrderAttr dlc::reductionOrder(MLIRContext *context, ArrayRef<int64_t> over,
-                              bool endsOnLastAxis) {
-  // A lone last axis has lanes at any length, so masked padding changes no bit.
-  bool hasLanes =
-      endsOnLastAxis && (over.size() == 1 || over.back() >= kLongRow);
+                              bool hasLanes) {
   return orderOf(context, over, kReductionChain, kReductionFanIn,
                  hasLanes ? kReductionLanes : 1);
 }

@@ -10,9 +10,8 @@ namespace dlc {
 OrderAttr contractionOrder(mlir::MLIRContext *context,
                            llvm::ArrayRef<int64_t> over, int64_t lanes = 1);
 
-/// `endsOnLastAxis`: the innermost loop runs along the input's last axis.
 OrderAttr reductionOrder(mlir::MLIRContext *context,
-                         llvm::ArrayRef<int64_t> over, bool endsOnLastAxis);
+                         llvm::ArrayRef<int64_t> over, bool hasLanes);
 
 } // namespace dlc
 

@@ -195,3 +195,22 @@ CASES_EACH = {"conv_transpose": 3, "folded_batch_norm": 2, "softmax": 5, "batch_
 @pytest.mark.parametrize("family", FAMILIES)
 def test_family(check, family, graphs):
     for_random_graphs(FAMILIES[family], check, graphs, CASES_EACH.get(family, 12))
+
+
+@pytest.mark.parametrize("kind", ["sum", "prod"])
+@pytest.mark.parametrize(
+    ("shape", "padded", "axes"),
+    [
+        ([64, 8, 20], [64, 8, 24], [1, 2]),
+        ([3, 70, 250], [3, 90, 300], [1, 2]),
+        ([2, 5, 7, 1], [2, 5, 9, 70], [2, 3]),
+        ([9, 3, 30, 11], [70, 3, 31, 17], [0, 2, 3]),
+    ],
+)
+def test_padding_any_reduced_axis_changes_no_bit(check_bits, kind, shape, padded, axes):
+    x = 1 + normal(shape, "f") / 64
+    widths = [(0, more - own) for own, more in zip(shape, padded, strict=True)]
+    inputs = x, np.pad(x, widths, constant_values=kind == "prod")
+    text = f"%y = dlc.reduce {kind} $a {axes} : $A -> $Y"
+    plain, with_padding = check_bits([Case(text, [each], x.sum(tuple(axes))) for each in inputs])
+    assert plain.tobytes() == with_padding.tobytes()

@@ -20,6 +20,14 @@ BODIES = {
 }
 
 
+def launches_of(path, *flags):
+    """As the manifest in the compiled object lists them."""
+    output_of("dlc-compile", path, *flags, "-o", path.with_suffix(".o"))
+    code = path.with_suffix(".o").read_bytes()
+    manifest = code[code.index(b'{"variants"') :].partition(b"\0")[0]
+    return json.loads(manifest)["variants"][0]["launches"]
+
+
 @pytest.mark.parametrize("name", BODIES)
 def test_slices_have_the_bits_of_the_whole(tmp_path, name):
     model = network(
@@ -29,9 +37,8 @@ def test_slices_have_the_bits_of_the_whole(tmp_path, name):
         w=normal([16, 16, 1, 1], "f"),
     )
     onnx.save(model, tmp_path / "net.onnx")
-    subprocess.run(
-        ["dlc-run", tmp_path / "net.onnx", "--dim", "N=4", "--random-inputs", "--check"], check=True
-    )
+    output_of("dlc-run", tmp_path / "net.onnx", "--dim=N=4", "--random-inputs", "--check")
+    assert max(launch["slices"] for launch in launches_of(tmp_path / "net.onnx", "--dim=N=4")) > 1
 
 
 def test_the_workspace_does_not_grow_with_the_batch(tmp_path):

@@ -50,7 +50,8 @@ func.func @short_gemm_keeps_the_full_block(%a: tensor<2x3x5xf32>, %b: tensor<7x5
 // CHECK-LABEL: func @only_the_last_axis_has_lanes(
 // CHECK:         over [3] {{.*}} order <block = [64], fan_in = 16, lanes = 16>
 // CHECK:         over [500] {{.*}} order <block = [64], fan_in = 16>
-// CHECK:         over [500, 3] {{.*}} order <block = [21, 3], fan_in = 16>
+// CHECK:         over [3] {{.*}} order <block = [64], fan_in = 16, lanes = 16>
+// CHECK:         over [500] {{.*}} order <block = [64], fan_in = 16>
 func.func @only_the_last_axis_has_lanes(%x: tensor<500x3xf32>) -> (tensor<500xf32>, tensor<3xf32>, tensor<f32>) {
   %rows = dlc.reduce sum %x [1] : tensor<500x3xf32> -> tensor<500xf32>
   %columns = dlc.reduce sum %x [0] : tensor<500x3xf32> -> tensor<3xf32>

@@ -31,8 +31,6 @@ constexpr llvm::StringLiteral kFlopsAttr = "dlck.flops";
 constexpr llvm::StringLiteral kTasksAttr = "dlck.tasks";
 constexpr llvm::StringLiteral kScratchAttr = "dlck.scratch_bytes";
 
-/// The entry keeps a launch's arguments in an array of this size.
-constexpr size_t kMaxKernelArguments = 64;
 /// Buffers start on a cache line.
 constexpr int64_t kBufferAlignment = 64;
 

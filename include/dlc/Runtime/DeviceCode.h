@@ -15,6 +15,9 @@ struct dlc_device_code {
 
 namespace dlc::runtime {
 
+/// CUDA gives a kernel 4 KiB of parameters.
+constexpr uint64_t kMaxDeviceArguments = 4096 / sizeof(uint64_t);
+
 /// An address within the weights, or else within the arena.
 struct DeviceArgument {
   uint64_t isWeight, offset;

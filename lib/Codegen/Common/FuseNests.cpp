@@ -15,7 +15,7 @@ namespace {
 
 /// These bound the time LLVM takes for one kernel, however long the graph is.
 constexpr int64_t kMaxBodyOps = 1024;
-constexpr size_t kMaxOperands = kMaxKernelArguments - 1;
+constexpr size_t kMaxOperands = 63;
 /// A map this cheap is computed again rather than stored.
 constexpr int64_t kMaxRepeatedOps = 2;
 

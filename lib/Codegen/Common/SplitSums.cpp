@@ -87,13 +87,6 @@ bool streamsMatrixRows(NestOp op) {
          });
 }
 
-/// Whether `op` reduces the maps of one sample, which threads wrote by rows.
-/// In parts, each thread sums the rows that are in its own core's cache.
-bool poolsOneSample(NestOp op) {
-  return !op.isContraction() && !op.getPerLane() && op.getOver().size() > 1 &&
-         !op.getLoops().empty() && op.getLoops().front() == 1;
-}
-
 /// The least that makes splitting a sum pay.
 struct Worthwhile {
   int64_t blocks, termsOfPart;
@@ -104,7 +97,7 @@ std::optional<Worthwhile> whenToSplit(NestOp op) {
     return {{4, 1 << 15}};
   if (product(op.getLoops()) >= kEnoughResults)
     return std::nullopt;
-  return poolsOneSample(op) ? Worthwhile{4, 1 << 11} : Worthwhile{64, 1 << 15};
+  return {{64, 1 << 15}};
 }
 
 /// A run of fan_in^n boxes is a whole subtree, and the levels above it are a

@@ -61,6 +61,14 @@ struct CompiledModel::State {
     return entry;
   }
 
+  /// LLVM does not count the entry's array of a launch's arguments.
+  int64_t argumentBytes() const {
+    size_t most = 0;
+    for (const VariantPlan &variant : plan.variants)
+      most = std::max(most, isGpu() ? 0 : variant.mostArguments());
+    return int64_t(llvm::alignTo(most * sizeof(uint64_t), 16));
+  }
+
   void compile() {
     if (!objects.empty())
       return;
@@ -73,7 +81,7 @@ struct CompiledModel::State {
     auto compileEntry = [&] { return backend.compile(*entryModule(backend)); };
     MachineCode draft = compileEntry();
     footprint.codeBytes += draft.loadedBytes;
-    footprint.stackBytes += draft.stackBytes;
+    footprint.stackBytes += draft.stackBytes + argumentBytes();
     objects.push_back(compileEntry());
   }
 

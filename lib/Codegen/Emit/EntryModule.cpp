@@ -160,6 +160,7 @@ private:
             : global(record({word(variant.launches.size()),
                              table(variant.launches,
                                    [&](auto &each) { return launch(each); }),
+                             word(variant.mostArguments()),
                              table(variant.tensors, alignment)}));
     return record({words(variant.dims), table(variant.tensors, tensorInfo),
                    word(variant.sharedBytes), word(variant.threadBytes),

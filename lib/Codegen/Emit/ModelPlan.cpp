@@ -182,6 +182,13 @@ int64_t VariantPlan::workspaceBytes(int threads) const {
   return std::max(sharedBytes + threads * threadBytes, kBufferAlignment);
 }
 
+size_t VariantPlan::mostArguments() const {
+  size_t most = 1;
+  for (const LaunchPlan &launch : launches)
+    most = std::max(most, launch.arguments.size());
+  return most;
+}
+
 std::string ModelPlan::manifest() const {
   std::vector<std::vector<Launch>> described;
   for (const VariantPlan &variant : variants) {

@@ -55,6 +55,8 @@ struct VariantPlan {
   int64_t sharedBytes = 0, threadBytes = 0;
 
   int64_t workspaceBytes(int threads) const;
+  /// Of any one launch, and at least 1. The entry holds them on its stack.
+  size_t mostArguments() const;
 };
 
 struct ModelPlan {

@@ -9,7 +9,6 @@ typedef void (*kernel_function)(void *const *arguments, int64_t task,
 
 /* The spaces after these are the caller's buffers. */
 enum { WEIGHTS, SHAPE_CONSTANTS, WORKSPACE, RUN_ARGUMENTS, FIRST_BUFFER };
-enum { MAX_ARGUMENTS = 64 };
 
 struct argument {
   uint64_t space;
@@ -32,6 +31,8 @@ struct launch {
 struct program {
   uint64_t launch_count;
   const struct launch *launches;
+  /* Of any one launch, and at least 1. */
+  uint64_t most_arguments;
   /* Of each of the caller's buffers; 0 if it is empty. */
   const uint64_t *alignments;
 };
@@ -135,7 +136,7 @@ struct call {
   kernel_function kernel;
   char *scratch;
   uint64_t thread_bytes;
-  void *arguments[MAX_ARGUMENTS];
+  void **arguments;
 };
 
 static void run_task(void *closure, int64_t task, int worker) {
@@ -188,7 +189,9 @@ dlc_status entry_run(const dlc_variant_info *variant,
   uint64_t run_arguments[] = {options.seed, options.step, options.first_sample};
   void *spaces[] = {(void *)weights, (void *)entry_shape_constants, workspace,
                     run_arguments};
+  void *arguments[program->most_arguments];
   struct call call;
+  call.arguments = arguments;
   call.scratch = (char *)workspace + variant->shared_bytes;
   call.thread_bytes = variant->thread_bytes;
   for (uint64_t i = 0, group = 0, slice = 0; i < program->launch_count;) {

@@ -1,5 +1,6 @@
 #include "GPU/Generators.h"
 #include "GPU/Passes.h"
+#include "dlc/Runtime/DeviceCode.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -31,6 +32,12 @@ struct GenerateGpuKernels
     : dlc::impl::GenerateGpuKernelsBase<GenerateGpuKernels> {
   void generate(ModuleOp kernel) {
     auto source = *kernel.getOps<func::FuncOp>().begin();
+    if (source.getNumArguments() > runtime::kMaxDeviceArguments) {
+      emitError(kernel.getLoc(), "an op takes ")
+          << source.getNumArguments() << " tensors; the limit on a GPU is "
+          << runtime::kMaxDeviceArguments;
+      return signalPassFailure();
+    }
     Grid grid = emit(source.front().getTerminator()->getPrevNode());
     source.erase();
     if (grid.blocks > kMaxBlocks) {

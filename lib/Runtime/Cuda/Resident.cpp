@@ -18,10 +18,8 @@ public:
     }
   }
 
-  /// The compiler gives no kernel more.
-  static constexpr size_t kMax = 64;
-  Address values[kMax];
-  void *pointers[kMax];
+  Address values[kMaxDeviceArguments];
+  void *pointers[kMaxDeviceArguments];
 };
 
 Resident::~Resident() {
@@ -65,6 +63,16 @@ void Resident::load(const dlc_model &model, Stream stream, DeviceCalls &call) {
               "code for %s needs %s, but GPU %d (%s) has %d.%d",
               model.info->target, model.info->requirement, device.index,
               gpu.name, gpu.capability / 10, gpu.capability % 10);
+  // The first release did not hold its compiler to the limit.
+  for (uint64_t v = 0; v < model.info->variant_count; ++v) {
+    const DeviceProgram &program = deviceProgram(model.info->variants[v]);
+    for (uint64_t i = 0; i < program.launchCount; ++i)
+      if (program.launches[i].argumentCount > kMaxDeviceArguments)
+        call.fail(DLC_BAD_FILE,
+                  "the kernel %s has too many arguments for a GPU; compile the "
+                  "model again",
+                  code.kernelNames[program.launches[i].kernel]);
+  }
   if (!kernels.reserve(code.kernelCount))
     call.fail(DLC_OUT_OF_MEMORY, "%s", dlc_status_text(DLC_OUT_OF_MEMORY));
 
