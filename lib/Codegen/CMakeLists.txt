@@ -7,6 +7,7 @@ dlc_compiler_library(DlcCodegen
   Common/Allocator.cpp
   Common/AssignLayouts.cpp
   Common/FoldCopies.cpp
+  Common/FormBranches.cpp
   Common/FormNests.cpp
   Common/FuseNests.cpp
   Common/IndexBuilder.cpp
@@ -20,6 +21,7 @@ dlc_compiler_library(DlcCodegen
   Common/PackOperands.cpp
   Common/Placement.cpp
   Common/PlanMemory.cpp
+  Common/Regions.cpp
   Common/SplitSums.cpp
   Common/Target.cpp
   CPU/ChooseTiles.cpp
@@ -32,6 +34,7 @@ dlc_compiler_library(DlcCodegen
   CPU/VectorBody.cpp
   CPU/VectorMemory.cpp
   CPU/VectorizeKernels.cpp
+  CPU/Workload.cpp
   GPU/ChooseGpuTiles.cpp
   GPU/Epilogue.cpp
   GPU/GenerateGpuKernels.cpp
@@ -46,10 +49,12 @@ dlc_compiler_library(DlcCodegen
   Emit/CompiledModel.cpp
   Emit/EntryModule.cpp
   Emit/HeaderCheck.cpp
+  Emit/Formulas.cpp
   Emit/Linker.cpp
   Emit/Manifest.cpp
   Emit/MemoryReport.cpp
   Emit/ModelPlan.cpp
+  Emit/Program.cpp
   Emit/Ptx.cpp
   LINK DlcDialect DlcSupport lldELF lldCommon)
 target_include_directories(DlcCodegen PRIVATE .)

@@ -35,10 +35,12 @@ void dlc::buildCodegenPipeline(OpPassManager &passes, StringRef target) {
   graph.addPass(createFoldCopies());
   // These are for a CPU's caches. A GPU needs the whole batch to keep busy.
   if (!isGpu) {
-    graph.addPass(createSliceLargeTensors());
     graph.addPass(createSliceBatches());
+    // Within a slice of the batch, what is still large is so for one sample.
+    graph.addPass(createSliceLargeTensors());
     graph.addPass(createSkewLayouts());
   }
+  graph.addPass(createFormBranches());
   graph.addPass(createPlanMemory());
   passes.addPass(createOutlineKernels());
 

@@ -2,11 +2,16 @@ dlc_compiler_library(DlcDialect
   Constants.cpp
   Dialect.cpp
   ElementwiseOps.cpp
+  Extent.cpp
+  ExtentAttrs.cpp
+  ExtentBounds.cpp
   LayerOps.cpp
   LinearMap.cpp
   MovementOps.cpp
   NetworkOps.cpp
+  Polynomial.cpp
   ShapeRules.cpp
+  Sizes.cpp
   TrainingOps.cpp
   WindowOps.cpp
   PinnedOps.cpp)

@@ -22,7 +22,7 @@ ArrayRef<char> dlc::constantBytes(ElementsAttr value,
   }
   if (!dense.isSplat())
     return dense.getRawData();
-  storage.reserve(tensorBytes(dense.getType()));
+  storage.reserve(tensorBytes(dense.getType()).fixed());
   for (int64_t i = 0, count = dense.getNumElements(); i < count; ++i)
     llvm::append_range(storage, dense.getRawData());
   return storage;
@@ -39,16 +39,16 @@ static ElementsAttr inlineConstant(RankedTensorType type,
 ElementsAttr dlc::makeConstant(RankedTensorType type,
                                function_ref<void(MutableArrayRef<char>)> fill) {
   AsmResourceBlob blob =
-      HeapAsmResourceBlob::allocate(tensorBytes(type), alignof(uint64_t));
+      HeapAsmResourceBlob::allocate(tensorBytes(type).fixed(), alignof(uint64_t));
   fill(blob.getMutableData());
-  if (tensorBytes(type) <= kMaxInlineBytes)
+  if (tensorBytes(type).fixed() <= kMaxInlineBytes)
     return inlineConstant(type, blob.getData());
   return DenseResourceElementsAttr::get(type, "weights", std::move(blob));
 }
 
 ElementsAttr dlc::borrowConstant(RankedTensorType type, ArrayRef<char> bytes,
                                  std::shared_ptr<const void> owner) {
-  assert(std::ssize(bytes) == tensorBytes(type));
+  assert(std::ssize(bytes) == tensorBytes(type).fixed());
   llvm::Align alignment(elementBytes(type.getElementType()));
   if (std::ssize(bytes) <= kMaxInlineBytes ||
       !llvm::isAddrAligned(alignment, bytes.data()))

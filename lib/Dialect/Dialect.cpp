@@ -3,7 +3,6 @@
 #include "dlc/Dialect/PinnedOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "llvm/Support/InterleavedRange.h"
 
 using namespace mlir;
 using namespace dlc;
@@ -11,6 +10,7 @@ using namespace dlc;
 #include "dlc/Dialect/Dialect.cpp.inc"
 
 void DlcDialect::initialize() {
+  registerAttributes();
   registerPinnedOps();
   registerNetworkOps();
 }
@@ -23,6 +23,11 @@ Operation *DlcDialect::materializeConstant(OpBuilder &builder, Attribute value,
 
 LogicalResult DlcDialect::verifyOperationAttribute(Operation *op,
                                                    NamedAttribute attribute) {
+  if (attribute.getName() == kRequiresAttr) {
+    auto list = dyn_cast<ArrayAttr>(attribute.getValue());
+    if (!list || !llvm::all_of(list, llvm::IsaPred<RequirementAttr>))
+      return op->emitError("dlc.requires is a list of #dlc.not_negative");
+  }
   if (attribute.getName() != kVersionAttr)
     return success();
   auto version = dyn_cast<IntegerAttr>(attribute.getValue());
@@ -59,23 +64,49 @@ DlcDialect::verifyRegionResultAttribute(Operation *op, unsigned, unsigned,
   return verifyTensorAttribute(op, attribute);
 }
 
-bool dlc::isWithinLimits(ArrayRef<int64_t> extents, int64_t maxRank) {
+bool dlc::isWithinLimits(Extents extents, int64_t maxRank) {
   int64_t count = 1;
   // An empty axis must not hide others whose strides would overflow.
-  for (int64_t extent : extents)
-    if (extent < 0 ||
-        llvm::MulOverflow(count, std::max<int64_t>(extent, 1), count))
+  for (Extent extent : extents)
+    if (extent.highest() < 0 ||
+        llvm::MulOverflow(count, std::max<int64_t>(extent.lowest(), 1), count))
       return false;
   return std::ssize(extents) <= maxRank && count <= kMaxElements;
 }
 
 bool dlc::isWithinLimits(Type tensor) {
   auto ranked = dyn_cast<RankedTensorType>(tensor);
-  return ranked && !ranked.getEncoding() && isWithinLimits(ranked.getShape());
+  if (!ranked)
+    return false;
+  // One shape has one type, so types can be compared.
+  auto extents = dyn_cast_if_present<ExtentsAttr>(ranked.getEncoding());
+  if (extents ? !isWithinLimits(extents.getValues()) ||
+                    ranked != withShape(ranked, extents.getValues())
+              : ranked.getEncoding() || !ranked.hasStaticShape())
+    return false;
+  return isWithinLimits(shapeOf(ranked));
 }
 
-std::string dlc::listText(ArrayRef<int64_t> values) {
-  return llvm::interleaved_array(values).str();
+Shape dlc::shapeOf(Type type) {
+  auto shaped = cast<ShapedType>(type);
+  if (shaped.hasStaticShape())
+    return shaped.getShape();
+  if (auto tensor = dyn_cast<RankedTensorType>(type))
+    return extentsIn(tensor.getEncoding());
+  // The layout of a buffer lists its extents first.
+  Attribute first;
+  cast<MemRefType>(type).getLayout().walkImmediateSubElements(
+      [&](Attribute list) { first = first ? first : list; }, [](Type) {});
+  return extentsIn(first);
+}
+
+RankedTensorType dlc::tensorOf(Extents shape, Type element) {
+  auto sizes = llvm::map_to_vector(shape, [](Extent extent) {
+    return extent.isFixed() ? extent.fixed() : ShapedType::kDynamic;
+  });
+  return RankedTensorType::get(
+      sizes, element,
+      areFixed(shape) ? nullptr : ExtentsAttr::get(element.getContext(), shape));
 }
 
 Type dlc::scalarType(Type element) {
@@ -89,8 +120,9 @@ int64_t dlc::elementBytes(Type element) {
   return llvm::divideCeil(element.getIntOrFloatBitWidth(), 8);
 }
 
-int64_t dlc::tensorBytes(ShapedType type) {
-  return type.getNumElements() * elementBytes(type.getElementType());
+Extent dlc::tensorBytes(Type type) {
+  return product(shapeOf(type)) *
+         elementBytes(cast<ShapedType>(type).getElementType());
 }
 
 void dlc::eraseUnusedOps(Block &block) {

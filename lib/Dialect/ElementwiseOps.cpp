@@ -6,7 +6,7 @@ using namespace dlc;
 /// The broadcast shape of `operands`, with the elements of the last.
 static LogicalResult inferBroadcastType(MaybeLoc loc, ValueRange operands,
                                         SmallVectorImpl<Type> &types) {
-  SmallVector<int64_t> shape;
+  Shape shape;
   for (Value operand : operands) {
     auto joined = broadcastShapes(shape, shapeOf(operand));
     if (!joined)
@@ -30,7 +30,7 @@ LogicalResult CompareOp::inferReturnTypes(MLIRContext *context, MaybeLoc loc,
   if (failed(inferPointwiseType(loc, op.getOperands(), types)))
     return failure();
   types.back() =
-      cast<ShapedType>(types.back()).clone(IntegerType::get(context, 1));
+      withElement(types.back(), IntegerType::get(context, 1));
   return success();
 }
 

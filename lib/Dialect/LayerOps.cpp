@@ -9,7 +9,7 @@ LogicalResult BatchNormOp::inferReturnTypes(MLIRContext *, MaybeLoc loc,
   if (failed(checkAxis(loc, 1, op.getInput())) ||
       failed(checkOneElementType(loc, op.getOperands())))
     return failure();
-  ArrayRef<int64_t> channels = shapeOf(op.getInput()).slice(1, 1);
+  Shape channels{shapeOf(op.getInput())[1]};
   for (Value statistic : op.getOperands().drop_front())
     if (shapeOf(statistic) != channels)
       return emitOptionalError(loc, "the input has ", channels[0],
@@ -21,16 +21,16 @@ LogicalResult BatchNormOp::inferReturnTypes(MLIRContext *, MaybeLoc loc,
 
 LogicalResult GemmOp::inferReturnTypes(MLIRContext *, MaybeLoc loc, Adaptor op,
                                        SmallVectorImpl<Type> &types) {
-  ArrayRef<int64_t> lhs = shapeOf(op.getLhs());
-  ArrayRef<int64_t> rhs = shapeOf(op.getRhs());
+  Shape lhs = shapeOf(op.getLhs());
+  Shape rhs = shapeOf(op.getRhs());
   if (failed(checkOneElementType(loc, op.getOperands())))
     return failure();
   if (lhs.size() < 2 || rhs.size() < 2)
     return emitOptionalError(loc, "the operands have shapes ", listText(lhs),
                              " and ", listText(rhs),
                              " but need two axes or more");
-  auto rowsAndColumns = [](ArrayRef<int64_t> shape, bool transposed) {
-    ArrayRef<int64_t> last = shape.take_back(2);
+  auto rowsAndColumns = [](Extents shape, bool transposed) {
+    Extents last = shape.take_back(2);
     return std::pair(last[transposed], last[!transposed]);
   };
   auto [rows, lhsDepth] = rowsAndColumns(lhs, op.getTransposeLhs());
@@ -69,7 +69,7 @@ LogicalResult ReduceOp::inferReturnTypes(MLIRContext *, MaybeLoc loc,
   Type element = tensorType(input).getElementType();
   if (op.getKind() == Reduction::Mean && !isa<FloatType>(element))
     return emitOptionalError(loc, "a mean takes floats, not ", element);
-  SmallVector<int64_t> shape;
+  Shape shape;
   for (auto [axis, extent] : llvm::enumerate(shapeOf(input))) {
     if (!llvm::is_contained(axes, static_cast<int64_t>(axis)))
       shape.push_back(extent);

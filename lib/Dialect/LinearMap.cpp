@@ -1,12 +1,13 @@
 #include "dlc/Dialect/LinearMap.h"
 
-#include "mlir/IR/BuiltinAttributes.h"
+#include "dlc/Dialect/Dialect.h"
+#include "llvm/ADT/Sequence.h"
 
 using namespace mlir;
 using namespace dlc;
 
-LinearIndex LinearIndex::constant(size_t loopCount, int64_t value) {
-  return {SmallVector<int64_t, 8>(loopCount, 0), value};
+LinearIndex LinearIndex::constant(size_t loopCount, Extent value) {
+  return {Shape(loopCount), value};
 }
 
 LinearIndex LinearIndex::loop(size_t loopCount, size_t loop) {
@@ -15,31 +16,27 @@ LinearIndex LinearIndex::loop(size_t loopCount, size_t loop) {
   return index;
 }
 
-LinearIndex &LinearIndex::add(const LinearIndex &other, int64_t factor) {
+LinearIndex &LinearIndex::add(const LinearIndex &other, Extent factor) {
   for (auto [step, more] : llvm::zip_equal(steps, other.steps))
-    step += factor * more;
+    if (more != 0)
+      step += factor * more;
   offset += factor * other.offset;
   return *this;
 }
 
-int64_t LinearIndex::at(ArrayRef<int64_t> point) const {
-  int64_t index = offset;
-  for (auto [step, position] : llvm::zip_equal(steps, point))
-    index += step * position;
+Extent LinearIndex::lowest(Extents extents) const {
+  Extent index = offset;
+  for (auto [step, extent] : llvm::zip_equal(steps, extents))
+    if (step.lowest() < 0)
+      index += min(step, 0) * (extent - 1);
   return index;
 }
 
-int64_t LinearIndex::lowest(ArrayRef<int64_t> extents) const {
-  int64_t index = offset;
+Extent LinearIndex::highest(Extents extents) const {
+  Extent index = offset;
   for (auto [step, extent] : llvm::zip_equal(steps, extents))
-    index += std::min<int64_t>(step, 0) * (extent - 1);
-  return index;
-}
-
-int64_t LinearIndex::highest(ArrayRef<int64_t> extents) const {
-  int64_t index = offset;
-  for (auto [step, extent] : llvm::zip_equal(steps, extents))
-    index += std::max<int64_t>(step, 0) * (extent - 1);
+    if (step.highest() > 0)
+      index += max(step, 0) * (extent - 1);
   return index;
 }
 
@@ -52,13 +49,17 @@ LinearMap LinearMap::identity(size_t loopCount) {
 
 /// Adds `factor` times `expr` to `sum`; false if `expr` is not linear.
 static bool addTerms(AffineExpr expr, int64_t factor, LinearIndex &sum) {
+  auto addTo = [](Extent &total, int64_t more) {
+    bool overflows = llvm::AddOverflow(total.fixed(), more, more);
+    total = more;
+    return !overflows;
+  };
   if (auto dim = dyn_cast<AffineDimExpr>(expr))
-    return !llvm::AddOverflow(sum.steps[dim.getPosition()], factor,
-                              sum.steps[dim.getPosition()]);
+    return addTo(sum.steps[dim.getPosition()], factor);
   int64_t product = 0;
   if (auto constant = dyn_cast<AffineConstantExpr>(expr))
     return !llvm::MulOverflow(factor, constant.getValue(), product) &&
-           !llvm::AddOverflow(sum.offset, product, sum.offset);
+           addTo(sum.offset, product);
   auto binary = dyn_cast<AffineBinaryOpExpr>(expr);
   if (expr.getKind() == AffineExprKind::Add)
     return addTerms(binary.getLHS(), factor, sum) &&
@@ -70,9 +71,18 @@ static bool addTerms(AffineExpr expr, int64_t factor, LinearIndex &sum) {
          addTerms(binary.getLHS(), product, sum);
 }
 
-std::optional<LinearMap> LinearMap::tryFrom(AffineMap map) {
-  LinearMap linear{map.getNumDims(), {}};
-  for (AffineExpr expr : map.getResults()) {
+std::optional<LinearMap> LinearMap::tryFrom(Attribute map) {
+  LinearMap linear;
+  if (auto varying = dyn_cast<IndexMapAttr>(map)) {
+    for (ExtentsAttr axis : varying.getAxes())
+      linear.axes.push_back(
+          {axis.getValues().drop_back(), axis.getValues().back()});
+    linear.loopCount = linear.axes.front().steps.size();
+    return linear;
+  }
+  AffineMap affine = cast<AffineMapAttr>(map).getValue();
+  linear.loopCount = affine.getNumDims();
+  for (AffineExpr expr : affine.getResults()) {
     linear.axes.push_back(LinearIndex::constant(linear.loopCount, 0));
     if (!addTerms(expr, 1, linear.axes.back()))
       return std::nullopt;
@@ -80,26 +90,32 @@ std::optional<LinearMap> LinearMap::tryFrom(AffineMap map) {
   return linear;
 }
 
-LinearMap LinearMap::from(AffineMap map) {
+LinearMap LinearMap::from(Attribute map) {
   if (std::optional<LinearMap> linear = tryFrom(map))
     return *linear;
   llvm::reportFatalInternalError("an unverified index map is not linear");
 }
 
-LinearMap LinearMap::from(Attribute map) {
-  return from(cast<AffineMapAttr>(map).getValue());
-}
+Attribute LinearMap::toAttr(MLIRContext *context) const {
+  auto varies = [](const LinearIndex &axis) {
+    return !areFixed(axis.steps) || !axis.offset.isFixed();
+  };
+  if (llvm::any_of(axes, varies))
+    return IndexMapAttr::get(
+        context, llvm::map_to_vector(axes, [&](const LinearIndex &axis) {
+          return ExtentsAttr::get(context, joined(axis.steps, axis.offset));
+        }));
 
-AffineMap LinearMap::toAffine(MLIRContext *context) const {
   SmallVector<AffineExpr> results;
   for (const LinearIndex &axis : axes) {
     AffineExpr sum = getAffineConstantExpr(0, context);
     for (auto [loop, step] : llvm::enumerate(axis.steps))
       if (step != 0)
-        sum = sum + getAffineDimExpr(loop, context) * step;
-    results.push_back(sum + axis.offset);
+        sum = sum + getAffineDimExpr(loop, context) * step.fixed();
+    results.push_back(sum + axis.offset.fixed());
   }
-  return AffineMap::get(loopCount, /*symbolCount=*/0, results, context);
+  return AffineMapAttr::get(
+      AffineMap::get(loopCount, /*symbolCount=*/0, results, context));
 }
 
 LinearMap LinearMap::after(const LinearMap &inner) const {
@@ -111,38 +127,38 @@ LinearMap LinearMap::after(const LinearMap &inner) const {
   return composed;
 }
 
-LinearIndex LinearMap::flatten(ArrayRef<int64_t> strides) const {
+LinearIndex LinearMap::flatten(Extents strides) const {
   LinearIndex position = LinearIndex::constant(loopCount, 0);
   for (auto [axis, stride] : llvm::zip_equal(axes, strides))
-    position.add(axis, stride);
+    if (stride != 0)
+      position.add(axis, stride);
   return position;
 }
 
-bool LinearMap::staysInside(ArrayRef<int64_t> shape,
-                            ArrayRef<int64_t> extents) const {
+bool LinearMap::staysInside(Extents shape, Extents extents) const {
   return llvm::all_of(llvm::zip_equal(axes, shape), [&](auto pair) {
     return std::get<0>(pair).staysBelow(std::get<1>(pair), extents);
   });
 }
 
-bool LinearMap::covers(ArrayRef<int64_t> shape,
-                       ArrayRef<int64_t> extents) const {
+bool LinearMap::covers(Extents shape, Extents extents) const {
   if (llvm::is_contained(shape, 0))
     return true;
   SmallVector<bool> used(loopCount, false);
   for (auto [axis, size] : llvm::zip_equal(axes, shape)) {
-    SmallVector<std::pair<int64_t, size_t>> digits;
-    for (auto [loop, step] : llvm::enumerate(axis.steps))
-      if (step != 0 && extents[loop] != 1)
-        digits.emplace_back(step, loop);
-    llvm::sort(digits);
-    int64_t reach = 1;
-    for (auto [step, loop] : digits) {
-      if (step != reach || std::exchange(used[loop], true))
+    auto digits = llvm::filter_to_vector(llvm::seq(loopCount), [&](size_t loop) {
+      return axis.steps[loop] != 0 && extents[loop] != 1;
+    });
+    Extent reach = 1;
+    while (!digits.empty()) {
+      auto *next = llvm::find_if(
+          digits, [&](size_t loop) { return axis.steps[loop] == reach; });
+      if (next == digits.end() || std::exchange(used[*next], true))
         return false;
-      reach *= extents[loop];
+      reach *= extents[*next];
+      digits.erase(next);
     }
-    if (axis.offset != 0 || reach < size)
+    if (axis.offset != 0 || !surely::atLeast(reach, size))
       return false;
   }
   return llvm::all_of(llvm::seq(loopCount), [&](size_t loop) {
@@ -150,8 +166,8 @@ bool LinearMap::covers(ArrayRef<int64_t> shape,
   });
 }
 
-SmallVector<int64_t> dlc::rowMajorStrides(ArrayRef<int64_t> shape) {
-  SmallVector<int64_t> strides(shape.size(), 1);
+Shape dlc::rowMajorStrides(Extents shape) {
+  Shape strides(shape.size(), 1);
   for (size_t axis = shape.size(); axis > 1; --axis)
     strides[axis - 2] = strides[axis - 1] * shape[axis - 1];
   return strides;

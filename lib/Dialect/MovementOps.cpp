@@ -6,13 +6,14 @@ using namespace mlir;
 using namespace dlc;
 
 static LogicalResult checkOnePerAxis(MaybeLoc loc, StringRef name,
-                                     ArrayRef<int64_t> values, Value input) {
+                                     Extents values, Value input) {
   if (values.size() != shapeOf(input).size())
     return emitOptionalError(loc, name, " has ", values.size(),
                              " entries but the input has ",
                              shapeOf(input).size(), " axes");
-  if (!llvm::all_of(values, [](int64_t value) {
-        return value >= -kMaxElements && value <= kMaxElements;
+  if (!llvm::all_of(values, [](Extent value) {
+        return value.highest() >= -kMaxElements &&
+               value.lowest() <= kMaxElements;
       }))
     return emitOptionalError(loc, name, " ", listText(values),
                              " is past the limit of 2^40");
@@ -22,14 +23,14 @@ static LogicalResult checkOnePerAxis(MaybeLoc loc, StringRef name,
 LogicalResult TransposeOp::inferReturnTypes(MLIRContext *, MaybeLoc loc,
                                             Adaptor op,
                                             SmallVectorImpl<Type> &types) {
-  ArrayRef<int64_t> input = shapeOf(op.getInput());
+  Shape input = shapeOf(op.getInput());
   SmallVector<int64_t> sorted(op.getPermutation());
   llvm::sort(sorted);
   if (!llvm::equal(sorted, llvm::seq(std::ssize(input))))
     return emitOptionalError(loc, listText(op.getPermutation()),
                              " is not a permutation of ", input.size(),
                              " axes");
-  SmallVector<int64_t> shape;
+  Shape shape;
   for (int64_t axis : op.getPermutation())
     shape.push_back(input[axis]);
   return inferAs(loc, shape, op.getInput(), types);
@@ -52,11 +53,11 @@ OpFoldResult TransposeOp::fold(FoldAdaptor) {
 }
 
 LogicalResult BroadcastOp::verify() {
-  auto joined = broadcastShapes(shapeOf(getInput()), getType().getShape());
-  if (!joined || ArrayRef(*joined) != getType().getShape())
+  if (broadcastShapes(shapeOf(getInput()), shapeOf(getType())) !=
+      shapeOf(getType()))
     return emitError("shape ")
            << listText(shapeOf(getInput())) << " does not broadcast to "
-           << listText(getType().getShape());
+           << listText(shapeOf(getType()));
   return success();
 }
 
@@ -75,15 +76,16 @@ LogicalResult SliceOp::inferReturnTypes(MLIRContext *, MaybeLoc loc, Adaptor op,
   Value input = op.getInput();
   if (failed(checkOnePerAxis(loc, "starts", op.getStarts(), input)) ||
       failed(checkOnePerAxis(loc, "sizes", op.getSizes(), input)) ||
-      failed(checkOnePerAxis(loc, "steps", op.getSteps(), input)))
+      failed(checkOnePerAxis(loc, "steps", Shape(op.getSteps()), input)))
     return failure();
   for (auto [axis, extent, start, size, step] : llvm::enumerate(
            shapeOf(input), op.getStarts(), op.getSizes(), op.getSteps())) {
     if (step == 0)
       return emitOptionalError(loc, "the step on axis ", axis, " is zero");
-    int64_t room = step > 0 ? extent - 1 - start : start;
-    if (size > 0 &&
-        (start < 0 || start >= extent || size - 1 > room / std::abs(step)))
+    Extent room = step > 0 ? extent - 1 - start : start;
+    if (size.lowest() > 0 &&
+        (start.highest() < 0 || surely::atLeast(start, extent) ||
+         surely::below(floorDiv(room, std::abs(step)), size - 1)))
       return emitOptionalError(loc, size, " elements from ", start,
                                " in steps of ", step, " leave axis ", axis,
                                ", which has ", extent);
@@ -94,7 +96,9 @@ LogicalResult SliceOp::inferReturnTypes(MLIRContext *, MaybeLoc loc, Adaptor op,
 OpFoldResult SliceOp::fold(FoldAdaptor) {
   bool forward =
       llvm::all_of(getSteps(), [](int64_t step) { return step > 0; });
-  return forward && getInput().getType() == getType() ? getInput() : Value();
+  bool unmoved = llvm::count(getStarts(), 0) == getType().getRank();
+  return forward && unmoved && getInput().getType() == getType() ? getInput()
+                                                                 : Value();
 }
 
 LogicalResult PadOp::inferReturnTypes(MLIRContext *, MaybeLoc loc, Adaptor op,
@@ -108,7 +112,7 @@ LogicalResult PadOp::inferReturnTypes(MLIRContext *, MaybeLoc loc, Adaptor op,
     return emitOptionalError(loc, "the padding value has shape ",
                              listText(shapeOf(op.getValue())),
                              " but must be a scalar");
-  SmallVector<int64_t> shape;
+  Shape shape;
   for (auto [extent, before, after] :
        llvm::zip_equal(shapeOf(input), op.getBefore(), op.getAfter()))
     shape.push_back(before + extent + after);
@@ -126,9 +130,9 @@ LogicalResult GatherOp::inferReturnTypes(MLIRContext *, MaybeLoc loc,
   int64_t axis = op.getAxisAttr().getInt();
   if (failed(checkAxis(loc, axis, op.getInput())))
     return failure();
-  SmallVector<int64_t> others(shapeOf(op.getInput()));
+  Shape others = shapeOf(op.getInput());
   others[axis] = 1;
-  ArrayRef<int64_t> indices = shapeOf(op.getIndices());
+  Shape indices = shapeOf(op.getIndices());
   auto shape = broadcastShapes(others, indices);
   if (!shape || others.size() != indices.size())
     return emitOptionalError(

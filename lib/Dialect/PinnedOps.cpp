@@ -6,19 +6,15 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace dlc;
 
 #include "dlc/Dialect/PinnedEnums.cpp.inc"
-#define GET_ATTRDEF_CLASSES
-#include "dlc/Dialect/PinnedAttrs.cpp.inc"
 #define GET_OP_CLASSES
 #include "dlc/Dialect/PinnedOps.cpp.inc"
 
 void DlcDialect::registerPinnedOps() {
-  addAttributes<OrderAttr>();
   addOperations<
 #define GET_OP_LIST
 #include "dlc/Dialect/PinnedOps.cpp.inc"
@@ -26,7 +22,7 @@ void DlcDialect::registerPinnedOps() {
 }
 
 bool dlc::isPinned(Operation *op) {
-  return isa<ConstantOp, RunArgumentOp, ReshapeOp, ConcatOp, MapOp, ContractOp,
+  return isa<ConstantOp, RunArgumentOp, ExtentOp, ChooseOp, ReshapeOp, ConcatOp, MapOp, ContractOp,
              AccumulateOp, ScatterRowsOp>(op);
 }
 
@@ -34,75 +30,71 @@ bool dlc::isPinned(Operation *op) {
 constexpr int64_t kMaxLoops = 2 * kMaxRank;
 constexpr int64_t kMaxLanes = 1024;
 
-static SmallVector<int64_t> join(ArrayRef<int64_t> a, ArrayRef<int64_t> b) {
-  return llvm::to_vector(llvm::concat<const int64_t>(a, b));
-}
-
-static LogicalResult verifyLoops(Operation *op, ArrayRef<int64_t> extents) {
+static LogicalResult verifyLoops(Operation *op, Extents extents) {
   if (!isWithinLimits(extents, kMaxLoops))
-    return op->emitOpError("has loops [")
-           << extents << "]; the limits are 32 loops and 2^40 points";
+    return op->emitOpError("has loops ")
+           << listText(extents) << "; the limits are 32 loops and 2^40 points";
   return success();
 }
 
 /// Whether the memory offsets that `map` forms, out of bounds too, fit 63 bits.
-static bool hasSmallOffsets(const LinearMap &map, ArrayRef<int64_t> shape,
-                            ArrayRef<int64_t> extents) {
+/// Dimensions count as their lowest sizes, as they do for the other limits.
+static bool hasSmallOffsets(const LinearMap &map, Extents shape,
+                            Extents extents) {
+  auto least = [](Extent extent) {
+    return double(std::max<int64_t>(extent.lowest(), 0)) -
+           double(std::min<int64_t>(extent.highest(), 0));
+  };
   for (auto [axis, size] : llvm::zip_equal(map.axes, shape)) {
-    double reach = std::abs(static_cast<double>(axis.offset));
+    double reach = least(axis.offset);
     for (auto [step, extent] : llvm::zip_equal(axis.steps, extents))
-      reach +=
-          std::abs(static_cast<double>(step) * static_cast<double>(extent));
-    double stride = static_cast<double>(ShapedType::getNumElements(shape)) /
-                    static_cast<double>(std::max<int64_t>(size, 1));
+      reach += least(step) * least(extent);
+    double stride = least(product(shape)) / std::max(least(size), 1.0);
     if (reach * std::max(stride, 1.0) > 0x1p54)
       return false;
   }
   return true;
 }
 
-static LogicalResult verifyAccess(Operation *op, AffineMap map, Value tensor,
-                                  ArrayRef<int64_t> extents) {
-  ArrayRef<int64_t> shape = tensorType(tensor).getShape();
-  auto describe = [&] {
-    return op->emitOpError("index map ") << AffineMapAttr::get(map);
-  };
-  if (map.getNumDims() != extents.size() || map.getNumResults() != shape.size())
-    return describe() << " must take " << extents.size() << " loops to "
-                      << shape.size() << " axes";
+static LogicalResult verifyAccess(Operation *op, Attribute map, Value tensor,
+                                  Extents extents) {
+  Shape shape = shapeOf(tensor);
+  auto describe = [&] { return op->emitOpError("index map ") << map; };
   std::optional<LinearMap> linear = LinearMap::tryFrom(map);
   if (!linear)
     return describe() << " is not linear";
+  if (linear->loopCount != extents.size() || linear->axes.size() != shape.size())
+    return describe() << " must take " << extents.size() << " loops to "
+                      << shape.size() << " axes";
   if (!hasSmallOffsets(*linear, shape, extents))
     return describe() << " reaches too far out of bounds";
   return success();
 }
 
 static LogicalResult verifyReads(Operation *op, ArrayAttr reads,
-                                 ValueRange inputs, ArrayRef<int64_t> extents) {
+                                 ValueRange inputs, Extents extents) {
   if (reads.size() != inputs.size())
     return op->emitOpError("has ") << inputs.size() << " inputs but "
                                    << reads.size() << " index maps for them";
   for (auto [map, input] :
-       llvm::zip_equal(reads.getAsValueRange<AffineMapAttr>(), inputs))
+       llvm::zip_equal(reads, inputs))
     if (failed(verifyAccess(op, map, input, extents)))
       return failure();
   return success();
 }
 
-static LogicalResult verifyWrites(Operation *op, AffineMap writes,
-                                  ArrayRef<int64_t> extents) {
+static LogicalResult verifyWrites(Operation *op, Attribute writes, Extents extents) {
   Value result = op->getResult(0);
   if (failed(verifyLoops(op, extents)) ||
       failed(verifyAccess(op, writes, result, extents)))
     return failure();
-  if (!LinearMap::from(writes).covers(tensorType(result).getShape(), extents))
+  if (!LinearMap::from(writes).covers(shapeOf(result), extents))
     return op->emitOpError("must write each element of its result once");
   return success();
 }
 
 static LogicalResult verifyOrder(Operation *op, OrderAttr order,
-                                 ArrayRef<int64_t> over) {
+                                 Extents over) {
   if (over.empty() || order.getBlock().size() != std::ssize(over))
     return op->emitOpError("has ")
            << over.size() << " loops to sum over and "
@@ -114,8 +106,8 @@ static LogicalResult verifyOrder(Operation *op, OrderAttr order,
 LogicalResult OrderAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                 DenseI64ArrayAttr block, int64_t fanIn,
                                 int64_t lanes) {
-  if (llvm::is_contained(block.asArrayRef(), 0) ||
-      !isWithinLimits(block.asArrayRef(), kMaxLoops) || fanIn < 2 ||
+  auto isSize = [](int64_t size) { return size > 0 && size <= kMaxElements; };
+  if (!llvm::all_of(block.asArrayRef(), isSize) || fanIn < 2 ||
       fanIn > kMaxElements || lanes < 1 || lanes > kMaxLanes)
     return emitError() << "an order needs positive block sizes, a fan_in of 2 "
                           "or more, and 1 to 1024 lanes";
@@ -125,6 +117,8 @@ LogicalResult OrderAttr::verify(function_ref<InFlightDiagnostic()> emitError,
 OpFoldResult ConstantOp::fold(FoldAdaptor) { return getValue(); }
 
 LogicalResult ConstantOp::verify() {
+  if (!getType().hasStaticShape())
+    return emitOpError("has extents that vary");
   if (isa<DenseElementsAttr>(getValue()))
     return success();
   auto resource = dyn_cast<DenseResourceElementsAttr>(getValue());
@@ -137,20 +131,37 @@ LogicalResult ConstantOp::verify() {
   return success();
 }
 
+LogicalResult ChooseOp::verify() {
+  if (getWhich().lowest() < 0 ||
+      getWhich().highest() >= std::ssize(getAlternatives()))
+    return emitOpError("has ") << getAlternatives().size()
+                               << " alternatives, which " << getWhich()
+                               << " is not proven to stay within";
+  if (!llvm::all_of(getOperandTypes(),
+                    [&](Type type) { return type == getType(); }))
+    return emitOpError("needs alternatives of the result's shape");
+  return success();
+}
+
 LogicalResult ReshapeOp::verify() {
-  int64_t count = getInput().getType().getNumElements();
-  if (count != getType().getNumElements())
-    return emitOpError("input has ") << count << " elements but the result has "
-                                     << getType().getNumElements();
+  Extent before = elementCount(getInput()), after = elementCount(getResult());
+  if (surely::unequal(before, after))
+    return emitOpError("input has ")
+           << before << " elements but the result has " << after;
   return success();
 }
 
 OpFoldResult ReshapeOp::fold(FoldAdaptor adaptor) {
   if (getInput().getType() == getType())
     return getInput();
-  if (auto value = dyn_cast_if_present<ElementsAttr>(adaptor.getInput()))
+  // A reshape that is not proven to fit states a requirement, so it stays.
+  if (elementCount(getInput()) != elementCount(getResult()))
+    return {};
+  if (auto value = dyn_cast_if_present<ElementsAttr>(adaptor.getInput());
+      value && getType().hasStaticShape())
     return reshapeConstant(value, getType());
-  if (auto earlier = getInput().getDefiningOp<ReshapeOp>()) {
+  if (auto earlier = getInput().getDefiningOp<ReshapeOp>();
+      earlier && elementCount(earlier.getInput()) == elementCount(getInput())) {
     getInputMutable().assign(earlier.getInput());
     return getResult();
   }
@@ -168,18 +179,18 @@ LogicalResult ConcatOp::inferReturnTypes(MLIRContext *,
   if (axis < 0 || axis >= first.getRank())
     return emitOptionalError(loc, "axis ", axis, " is out of range for rank ",
                              first.getRank());
-  SmallVector<int64_t> shape(first.getShape());
-  int64_t total = 0;
+  Shape shape = shapeOf(first);
+  Extent total;
   for (Value input : adaptor.getInputs()) {
     RankedTensorType type = tensorType(input);
-    shape[axis] = type.getRank() == first.getRank() ? type.getDimSize(axis) : 0;
-    if (type != first.clone(shape))
+    shape[axis] = type.getRank() == first.getRank() ? shapeOf(type)[axis] : 0;
+    if (type != withShape(first, shape))
       return emitOptionalError(loc, "cannot join ", first, " and ", type,
                                " along axis ", axis);
     total += shape[axis];
   }
   shape[axis] = total;
-  types.push_back(first.clone(shape));
+  types.push_back(withShape(first, shape));
   return success();
 }
 
@@ -192,7 +203,7 @@ OpFoldResult ConcatOp::fold(FoldAdaptor) {
 }
 
 LogicalResult MapOp::verify() {
-  if (failed(verifyWrites(*this, getWrites(), join(getLoops(), getTile()))))
+  if (failed(verifyWrites(*this, getWrites(), joined(getLoops(), Shape(getTile())))))
     return failure();
   return verifyReads(*this, getReads(), getInputs(), getLoops());
 }
@@ -265,21 +276,20 @@ LogicalResult ContractOp::verify() {
       failed(verifyWrites(*this, getWrites(), getLoops())))
     return failure();
   return verifyReads(*this, getReads(), getOperands(),
-                     join(getLoops(), getOver()));
+                     joined(getLoops(), getOver()));
 }
 
 LogicalResult AccumulateOp::verify() {
   if (failed(verifyOrder(*this, getOrder(), getOver())))
     return failure();
   return verifyAccess(*this, getRead(), getInput(),
-                      join(getType().getShape(), getOver()));
+                      joined(shapeOf(getType()), getOver()));
 }
 
 LogicalResult ScatterRowsOp::verify() {
-  ArrayRef<int64_t> base = getBase().getType().getShape();
-  ArrayRef<int64_t> rows = getRows().getType().getShape();
+  Shape base = shapeOf(getBase()), rows = shapeOf(getRows());
   if (base.size() != 3 || rows.size() != 2 || rows[0] != base[0] ||
-      getUpdates().getType().getShape() != ArrayRef{rows[0], rows[1], base[2]})
+      shapeOf(getUpdates()) != Shape{rows[0], rows[1], base[2]})
     return emitOpError("needs shapes [B, N, W], [B, U] and [B, U, W]");
   Type element = getType().getElementType();
   if (getCombiner() &&

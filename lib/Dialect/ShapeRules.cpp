@@ -3,11 +3,10 @@
 using namespace mlir;
 using namespace dlc;
 
-std::optional<SmallVector<int64_t>> dlc::broadcastShapes(ArrayRef<int64_t> a,
-                                                         ArrayRef<int64_t> b) {
+std::optional<Shape> dlc::broadcastShapes(Extents a, Extents b) {
   if (a.size() < b.size())
     std::swap(a, b);
-  SmallVector<int64_t> shape(a);
+  Shape shape(a);
   for (auto [extent, other] :
        llvm::zip(llvm::reverse(shape), llvm::reverse(b))) {
     if (extent == 1)
@@ -34,13 +33,13 @@ LogicalResult dlc::checkOneElementType(MaybeLoc loc, ValueRange values) {
   return success();
 }
 
-LogicalResult dlc::inferAs(MaybeLoc loc, ArrayRef<int64_t> shape, Value like,
+LogicalResult dlc::inferAs(MaybeLoc loc, Extents shape, Value like,
                            SmallVectorImpl<Type> &types) {
   if (!isWithinLimits(shape))
     return emitOptionalError(loc, "the result would have shape ",
                              listText(shape),
                              "; a tensor has at most 16 axes and 2^40 "
                              "elements, and no negative extent");
-  types.push_back(tensorType(like).clone(shape));
+  types.push_back(withShape(like.getType(), shape));
   return success();
 }

@@ -13,7 +13,7 @@ llvm::LogicalResult checkAxis(MaybeLoc loc, int64_t axis, mlir::Value tensor);
 llvm::LogicalResult checkOneElementType(MaybeLoc loc, mlir::ValueRange values);
 
 /// Appends a tensor of `shape` with the elements of `like`, if within limits.
-llvm::LogicalResult inferAs(MaybeLoc loc, llvm::ArrayRef<int64_t> shape,
+llvm::LogicalResult inferAs(MaybeLoc loc, Extents shape,
                             mlir::Value like,
                             llvm::SmallVectorImpl<mlir::Type> &types);
 

@@ -8,14 +8,14 @@ using namespace dlc;
 constexpr int64_t kMaxStep = int64_t{1} << 20;
 
 template <typename Op>
-static SmallVector<WindowAxis> windowOf(Op op, ArrayRef<int64_t> kernel) {
-  auto entry = [](ArrayRef<int64_t> values, size_t index, int64_t fallback) {
+static SmallVector<WindowAxis> windowOf(Op op, Extents kernel) {
+  auto entry = [](const auto &values, size_t index, int64_t fallback) {
     return values.empty() ? fallback : values[index];
   };
   SmallVector<WindowAxis> window;
   for (auto [axis, size] : llvm::enumerate(kernel))
     window.push_back(
-        {.size = size,
+        {.size = size.fixed(),
          .stride = entry(op.getStrides(), axis, 1),
          .dilation = entry(op.getDilations(), axis, 1),
          .padBefore = entry(op.getPads(), axis, 0),
@@ -24,13 +24,13 @@ static SmallVector<WindowAxis> windowOf(Op op, ArrayRef<int64_t> kernel) {
 }
 
 static LogicalResult checkList(MaybeLoc loc, StringRef name,
-                               ArrayRef<int64_t> values, size_t count,
+                               const Shape &values, size_t count,
                                int64_t lowest, int64_t highest) {
   if (!values.empty() && values.size() != count)
     return emitOptionalError(loc, name, " has ", values.size(),
                              " entries but needs ", count);
-  for (int64_t value : values)
-    if (value < lowest || value > highest)
+  for (Extent value : values)
+    if (value.highest() < lowest || value.lowest() > highest)
       return emitOptionalError(loc, name, " has the entry ", value,
                                ", outside the range from ", lowest, " to ",
                                highest);
@@ -38,9 +38,9 @@ static LogicalResult checkList(MaybeLoc loc, StringRef name,
 }
 
 template <typename Op>
-static LogicalResult checkWindow(MaybeLoc loc, Op op, ArrayRef<int64_t> kernel,
+static LogicalResult checkWindow(MaybeLoc loc, Op op, Extents kernel,
                                  int64_t lowestPad = 0) {
-  ArrayRef<int64_t> input = shapeOf(op.getInput());
+  Shape input = shapeOf(op.getInput());
   size_t rank = kernel.size();
   if (rank < 1 || rank > 3 || input.size() != rank + 2)
     return emitOptionalError(loc, "a kernel of shape ", listText(kernel),
@@ -58,37 +58,41 @@ static LogicalResult checkWindow(MaybeLoc loc, Op op, ArrayRef<int64_t> kernel,
 }
 
 /// The result of sliding `window` over `input`.
-static LogicalResult inferPositions(MaybeLoc loc, Value input, int64_t channels,
+static LogicalResult inferPositions(MaybeLoc loc, Value input, Extent channels,
                                     ArrayRef<WindowAxis> window, bool ceilMode,
                                     SmallVectorImpl<Type> &types) {
-  SmallVector<int64_t> shape{shapeOf(input)[0], channels};
+  Shape shape{shapeOf(input)[0], channels};
   for (auto [extent, axis] :
        llvm::zip_equal(shapeOf(input).drop_front(2), window)) {
-    int64_t padded = axis.padBefore + extent + axis.padAfter;
-    int64_t room = padded - axis.span() + (ceilMode ? axis.stride - 1 : 0);
-    if (room < 0)
+    Extent padded = axis.padBefore + extent + axis.padAfter;
+    Extent room = padded - axis.span() + (ceilMode ? axis.stride - 1 : 0);
+    if (room.highest() < 0)
       return emitOptionalError(loc, "the window spans ", axis.span(),
                                " elements but the padded input has ", padded);
-    int64_t last = room / axis.stride;
-    if (ceilMode && last * axis.stride >= axis.padBefore + extent)
-      --last;
+    Extent last = floorDiv(room, axis.stride);
+    if (ceilMode)
+      last -= oneIfAtLeast(last * axis.stride, axis.padBefore + extent);
     shape.push_back(last + 1);
   }
   return inferAs(loc, shape, input, types);
 }
 
-static ArrayRef<int64_t> kernelOf(Value weights) {
+static Shape kernelOf(Value weights) {
   return shapeOf(weights).drop_front(
       std::min<size_t>(2, shapeOf(weights).size()));
 }
 
 template <typename Op>
 static LogicalResult checkConvolution(MaybeLoc loc, Op op, bool transposed) {
+  if (!areFixed(shapeOf(op.getWeights())))
+    return emitOptionalError(loc, "the weights have shape ",
+                             listText(shapeOf(op.getWeights())),
+                             ", but the order of the sum needs a fixed one");
   if (failed(checkOneElementType(loc, op.getOperands())) ||
       failed(checkWindow(loc, op, kernelOf(op.getWeights()),
                          transposed ? -kMaxElements : 0)))
     return failure();
-  ArrayRef<int64_t> weights = shapeOf(op.getWeights());
+  SmallVector<int64_t> weights = fixedValues(shapeOf(op.getWeights()));
   auto groups = static_cast<int64_t>(op.getGroups());
   if (groups < 1 || groups > kMaxStep || weights[0] % groups != 0)
     return emitOptionalError(loc, "weights of shape ", listText(weights),
@@ -100,7 +104,7 @@ static LogicalResult checkConvolution(MaybeLoc loc, Op op, bool transposed) {
   if (shapeOf(op.getInput())[1] != inputs)
     return emitOptionalError(loc, "the input has ", shapeOf(op.getInput())[1],
                              " channels but the weights take ", inputs);
-  if (op.getBias() && shapeOf(op.getBias()) != ArrayRef(outputs))
+  if (op.getBias() && shapeOf(op.getBias()) != Shape{outputs})
     return emitOptionalError(loc, "the result has ", outputs,
                              " channels but the bias has shape ",
                              listText(shapeOf(op.getBias())));
@@ -121,8 +125,11 @@ LogicalResult ConvTransposeOp::inferReturnTypes(MLIRContext *, MaybeLoc loc,
                                                 SmallVectorImpl<Type> &types) {
   if (failed(checkConvolution(loc, op, /*transposed=*/true)))
     return failure();
-  ArrayRef<int64_t> input = shapeOf(op.getInput());
-  SmallVector<int64_t> shape{input[0],
+  Shape input = shapeOf(op.getInput());
+  if (!areFixed(op.getPads().take_front(input.size() - 2)))
+    return emitOptionalError(loc, "the padding ", listText(op.getPads()),
+                             " decides which taps meet, so it must be fixed");
+  Shape shape{input[0],
                              shapeOf(op.getWeights())[1] *
                                  static_cast<int64_t>(op.getGroups())};
   for (auto [extent, axis] : llvm::zip_equal(
@@ -135,10 +142,10 @@ LogicalResult ConvTransposeOp::inferReturnTypes(MLIRContext *, MaybeLoc loc,
 template <typename Op>
 static LogicalResult inferPool(MaybeLoc loc, Op op,
                                SmallVectorImpl<Type> &types) {
-  if (failed(checkWindow(loc, op, op.getKernel())))
+  if (failed(checkWindow(loc, op, Shape(op.getKernel()))))
     return failure();
   return inferPositions(loc, op.getInput(), shapeOf(op.getInput())[1],
-                        windowOf(op, op.getKernel()), op.getCeilMode(), types);
+                        windowOf(op, Shape(op.getKernel())), op.getCeilMode(), types);
 }
 
 LogicalResult MaxPoolOp::inferReturnTypes(MLIRContext *, MaybeLoc loc,
@@ -162,9 +169,9 @@ SmallVector<WindowAxis> ConvTransposeOp::getWindow() {
 }
 
 SmallVector<WindowAxis> MaxPoolOp::getWindow() {
-  return windowOf(*this, getKernel());
+  return windowOf(*this, Shape(getKernel()));
 }
 
 SmallVector<WindowAxis> AveragePoolOp::getWindow() {
-  return windowOf(*this, getKernel());
+  return windowOf(*this, Shape(getKernel()));
 }

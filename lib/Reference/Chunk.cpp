@@ -36,11 +36,12 @@ Chunk::Chunk(ArrayRef<int64_t> loops, int64_t first, int size)
 
 void Chunk::evaluate(const LinearIndex &index, Column<int64_t> &values) const {
   SmallVector<int64_t, 8> jumps(extents.size());
-  int64_t value = index.offset, rewind = 0;
+  int64_t value = index.offset.fixed(), rewind = 0;
   for (size_t loop = extents.size(); loop-- > 0;) {
-    value += index.steps[loop] * start[loop];
-    jumps[loop] = index.steps[loop] - rewind;
-    rewind += index.steps[loop] * (extents[loop] - 1);
+    int64_t step = index.steps[loop].fixed();
+    value += step * start[loop];
+    jumps[loop] = step - rewind;
+    rewind += step * (extents[loop] - 1);
   }
   values[0] = value;
   for (int i = 1; i < count; ++i)
@@ -65,9 +66,9 @@ void reference::forEachChunk(ArrayRef<int64_t> loops,
 
 Access::Access(const Chunk &chunk, const LinearMap &map,
                ArrayRef<int64_t> shape, ArrayRef<int64_t> inner)
-    : count(chunk.size()), position(map.flatten(rowMajorStrides(shape))) {
+    : count(chunk.size()), position(map.flatten(rowMajorStrides(Shape(shape)))) {
   chunk.evaluate(position, offsets);
-  SmallVector<int64_t, 16> nest(chunk.loops());
+  Shape nest(chunk.loops());
   llvm::append_range(nest, inner);
   for (auto [index, size] : llvm::zip_equal(map.axes, shape)) {
     if (index.staysBelow(size, nest))
@@ -80,7 +81,7 @@ Access::Access(const Chunk &chunk, const LinearMap &map,
 
 static int64_t innerPart(const LinearIndex &index, ArrayRef<int64_t> point) {
   return std::inner_product(point.begin(), point.end(),
-                            index.steps.end() - point.size(), int64_t{0});
+                            index.steps.end() - point.size(), Extent()).fixed();
 }
 
 void Access::moveTo(ArrayRef<int64_t> innerPoint) {

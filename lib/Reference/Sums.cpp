@@ -101,8 +101,8 @@ static void contract(ContractOp op, const T *lhs, const T *rhs, T *result) {
   LinearMap lhsMap = LinearMap::from(op.getReads()[0]);
   LinearMap rhsMap = LinearMap::from(op.getReads()[1]);
   LinearMap writes = LinearMap::from(op.getWrites());
-  ArrayRef<int64_t> over = op.getOver();
-  forEachChunk(op.getLoops(), [&](const Chunk &chunk) {
+  SmallVector<int64_t> over = fixedValues(op.getOver());
+  forEachChunk(fixedValues(op.getLoops()), [&](const Chunk &chunk) {
     Access left(chunk, lhsMap, op.getLhs().getType().getShape(), over);
     Access right(chunk, rhsMap, op.getRhs().getType().getShape(), over);
     Column<T> a, b;
@@ -135,9 +135,9 @@ static void accumulate(AccumulateOp op, const T *input, T *result) {
   ArrayRef<int64_t> shape = op.getType().getShape();
   LinearMap read = LinearMap::from(op.getRead());
   Combiner combiner = op.getCombiner();
+  SmallVector<int64_t> over = fixedValues(op.getOver());
   forEachChunk(shape, [&](const Chunk &chunk) {
-    Access source(chunk, read, op.getInput().getType().getShape(),
-                  op.getOver());
+    Access source(chunk, read, op.getInput().getType().getShape(), over);
     Column<T> terms;
     auto extend = [&](ArrayRef<int64_t> term, Column<T> &sums) {
       source.moveTo(term);
@@ -145,7 +145,7 @@ static void accumulate(AccumulateOp op, const T *input, T *result) {
       for (int i = 0; i < chunk.size(); ++i)
         sums[i] = combine(combiner, sums[i], terms[i]);
     };
-    OrderedSum<T> sum(op.getOrder(), op.getOver(), combiner, chunk.size(),
+    OrderedSum<T> sum(op.getOrder(), over, combiner, chunk.size(),
                       extend);
     Access(chunk, LinearMap::identity(shape.size()), shape)
         .store(sum.total(), result);
@@ -177,7 +177,7 @@ static void scatterRows(ScatterRowsOp op, const int64_t *rows, const T *updates,
 }
 
 void reference::run(ScatterRowsOp op, Operands operands, char *result) {
-  std::copy_n(operands[0], tensorBytes(op.getType()), result);
+  std::copy_n(operands[0], tensorBytes(op.getType()).fixed(), result);
   withNumberType(op.getType().getElementType(), [&]<typename T>(T) {
     withDefaultFloatMode([&] {
       scatterRows(op, reinterpret_cast<const int64_t *>(operands[1]),

@@ -18,6 +18,7 @@ dlc_compiler_library(DlcTransforms
   Power.cpp
   Remainder.cpp
   Scalar.cpp
+  StateRequirements.cpp
   Winograd.cpp
   Training/Autodiff.cpp
   Training/Batch.cpp

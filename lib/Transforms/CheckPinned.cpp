@@ -1,4 +1,5 @@
 #include "dlc/Dialect/PinnedOps.h"
+#include "dlc/Dialect/Sizes.h"
 #include "dlc/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -21,6 +22,25 @@ static bool isSupportedTensor(Type type) {
   return isa<Float32Type, Float64Type, Float16Type, BFloat16Type>(element);
 }
 
+/// A run must be able to read each size off the shape of an input.
+static LogicalResult checkDims(func::FuncOp main) {
+  DenseMap<StringAttr, DimAttr> given;
+  for (Type input : main.getArgumentTypes())
+    for (Extent extent : shapeOf(input))
+      if (DimAttr dim = extent.asDim())
+        given.try_emplace(dim.getName(), dim);
+  for (DimAttr dim : dimsOf(main))
+    if (dim.getHighest() > kMaxElements)
+      return emitError(main.getLoc(), "the range of the dimension '")
+             << dim.getName().getValue() << "' passes the limit of 2^40";
+    else if (DimAttr known = given.lookup(dim.getName()); known != dim)
+      return emitError(main.getLoc(), "the dimension '")
+             << dim.getName().getValue()
+             << (known ? "' has two ranges"
+                       : "' is the extent of no input's axis");
+  return success();
+}
+
 static LogicalResult checkPinned(ModuleOp graph) {
   auto main = graph.lookupSymbol<func::FuncOp>("main");
   if (!main || !main.getBody().hasOneBlock())
@@ -29,12 +49,12 @@ static LogicalResult checkPinned(ModuleOp graph) {
     if (!isSupportedTensor(input.getType()))
       return emitError(main.getLoc(), "input ")
              << input.getArgNumber() << " is a " << input.getType()
-             << ", not a statically shaped tensor that dlc handles";
+             << ", not a tensor with known extents that dlc handles";
   for (Operation &op : main.front())
     if (!isPinned(&op) && !isa<func::ReturnOp>(op))
       return emitError(op.getLoc())
              << op.getName() << " cannot be part of a pinned graph";
-  return success();
+  return checkDims(main);
 }
 
 namespace {

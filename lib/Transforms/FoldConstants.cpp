@@ -3,6 +3,7 @@
 #include "dlc/Dialect/Constants.h"
 #include "dlc/Dialect/LinearMap.h"
 #include "dlc/Dialect/NetworkOps.h"
+#include "dlc/Dialect/Sizes.h"
 #include "dlc/Reference/Interpreter.h"
 #include "dlc/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -78,7 +79,7 @@ static bool isUniform(MapOp map, ArrayRef<ElementsAttr> operands) {
   return llvm::all_of(llvm::zip_equal(operands, map.getReads()), [&](auto use) {
     auto [operand, read] = use;
     return isa<SplatElementsAttr>(operand) &&
-           LinearMap::from(read).staysInside(operand.getShapedType().getShape(),
+           LinearMap::from(read).staysInside(shapeOf(operand.getType()),
                                              map.getLoops());
   });
 }
@@ -98,11 +99,11 @@ static ElementsAttr interpretOnce(MapOp map, ArrayRef<ElementsAttr> operands) {
         scalarOf(operand.getShapedType())));
     inputs.push_back(ConstantOp::create(builder, map.getLoc(), scalars.back()));
   }
-  AffineMap none = builder.getEmptyAffineMap();
+  Attribute none = LinearMap().toAttr(map.getContext());
   auto point = MapOp::create(builder, map.getLoc(), scalarOf(map.getType()),
-                             inputs, {}, {}, {},
-                             builder.getAffineMapArrayAttr(
-                                 SmallVector<AffineMap>(inputs.size(), none)),
+                             inputs, {}, Shape(), {},
+                             builder.getArrayAttr(
+                                 SmallVector<Attribute>(inputs.size(), none)),
                              none);
   builder.cloneRegionBefore(map.getBodyRegion(), point.getBodyRegion(),
                             point.getBodyRegion().end());
@@ -112,10 +113,12 @@ static ElementsAttr interpretOnce(MapOp map, ArrayRef<ElementsAttr> operands) {
 
 static ElementsAttr knownResult(Operation *op, bool atAnySize) {
   RankedTensorType type = tensorType(op->getResult(0));
+  if (!type.hasStaticShape())
+    return nullptr;
   if (type.getNumElements() == 0)
     return DenseElementsAttr::get(type, ArrayRef<Attribute>());
   auto operands = llvm::map_to_vector(op->getOperands(), constantValue);
-  if (llvm::is_contained(operands, ElementsAttr()))
+  if (llvm::is_contained(operands, ElementsAttr()) || !dimsOf(op).empty())
     return nullptr;
   if (isa<ReshapeOp>(op))
     return reshapeConstant(operands.front(), type);
@@ -133,8 +136,8 @@ static Attribute inheritedName(Operation *op) {
     return constant ? constant->getAttr(DlcDialect::kNameAttr) : Attribute();
   };
   if (op->getNumOperands() == 0 || !llvm::all_of(op->getOperands(), nameOf) ||
-      tensorType(op->getOperand(0)).getNumElements() >
-          tensorType(op->getResult(0)).getNumElements())
+      surely::below(elementCount(op->getResult(0)),
+                    elementCount(op->getOperand(0))))
     return {};
   return nameOf(op->getOperand(0));
 }

@@ -11,7 +11,7 @@ namespace dlc {
 mlir::ElementsAttr constantValue(mlir::Value value);
 
 /// The ops that make `value`, each after its operands; or nothing if it depends
-/// on an input or on the run's arguments.
+/// on an input or on the run's arguments. It may depend on the run's sizes.
 std::optional<llvm::SmallVector<mlir::Operation *>>
 constantSlice(mlir::Value value);
 

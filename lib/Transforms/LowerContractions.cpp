@@ -16,20 +16,20 @@ Value Contraction::build(Emitter &builder, RankedTensorType type,
     map.loopCount = loopCount;
     for (LinearIndex &axis : map.axes)
       axis.steps.resize(loopCount);
-    return map.toAffine(builder.getContext());
+    return map.toAttr(builder.getContext());
   };
   size_t all = loops.size() + over.size();
   return ContractOp::create(
       builder, type, lhsValue, rhsValue, loops, over,
-      builder.getAffineMapArrayAttr({affine(lhs, all), affine(rhs, all)}),
+      builder.getArrayAttr({affine(lhs, all), affine(rhs, all)}),
       affine(result, loops.size()), order);
 }
 
 static Value lower(Emitter &builder, GemmOp gemm) {
-  ArrayRef<int64_t> shape = gemm.getType().getShape();
+  Shape shape = shapeOf(gemm.getType());
   size_t rank = shape.size();
   Contraction sum;
-  sum.loops.assign(shape);
+  sum.loops = shape;
   sum.over = {shapeOf(gemm.getLhs()).take_back(2)[!gemm.getTransposeLhs()]};
   auto matrix = [&](Value operand, LinearIndex row, LinearIndex column,
                     bool transposed) {
@@ -54,7 +54,8 @@ namespace {
 /// `input[y * stride + t * inputStep + inputStart]` by
 /// `weights[t * weightStep + weightStart]`.
 struct Taps {
-  int64_t count, stride, inputStep, inputStart;
+  int64_t count, stride, inputStep;
+  Extent inputStart;
   int64_t weightStep = 1, weightStart = 0;
 };
 
@@ -72,14 +73,15 @@ template <typename Op>
 static Value convolve(Emitter &builder, Op conv, RankedTensorType type,
                       ArrayRef<Taps> axes) {
   auto groups = static_cast<int64_t>(conv.getGroups());
-  int64_t channels = shapeOf(conv.getInput())[1] / groups;
-  int64_t filters = type.getDimSize(1) / groups;
+  int64_t channels = shapeOf(conv.getInput())[1].fixed() / groups;
+  Shape shape = shapeOf(type);
+  int64_t filters = shape[1].fixed() / groups;
   Contraction sum;
-  sum.loops = {type.getDimSize(0), groups, filters};
-  llvm::append_range(sum.loops, type.getShape().drop_front(2));
+  sum.loops = {shape[0], groups, filters};
+  llvm::append_range(sum.loops, shape.drop_front(2));
   for (const Taps &axis : axes)
     sum.over.push_back(axis.count);
-  int64_t taps = ShapedType::getNumElements(sum.over);
+  int64_t taps = product(sum.over).fixed();
   bool rowMajor = taps > kMaxTransposedTaps;
   sum.over.insert(rowMajor ? sum.over.begin() : sum.over.end(), channels);
 
@@ -95,7 +97,7 @@ static Value convolve(Emitter &builder, Op conv, RankedTensorType type,
     sum.rhs.axes = {channel, k};
   for (auto [i, axis] : llvm::enumerate(axes)) {
     LinearIndex y = sum.loop(3 + i), tap = sum.summed(rowMajor ? i + 1 : i);
-    auto from = [&](int64_t start) {
+    auto from = [&](Extent start) {
       return LinearIndex::constant(tap.steps.size(), start);
     };
     sum.lhs.axes.push_back(
@@ -131,7 +133,7 @@ static Taps tapsOfPhase(const WindowAxis &axis, int64_t phase) {
   int64_t common = std::gcd(axis.stride, axis.dilation);
   int64_t period = axis.stride / common;
   for (int64_t first = 0; first < std::min(period, axis.size); ++first) {
-    int64_t distance = phase + axis.padBefore - first * axis.dilation;
+    int64_t distance = phase + axis.padBefore.fixed() - first * axis.dilation;
     if (distance % axis.stride == 0)
       return {llvm::divideCeilSigned(axis.size - first, period),
               /*stride=*/1,
@@ -153,7 +155,7 @@ constexpr int64_t kMaxPhasesInTile = 16;
 static Value interleave(Emitter &builder, RankedTensorType type,
                         ArrayRef<Value> parts, ArrayRef<int64_t> phases,
                         ArrayRef<int64_t> strides) {
-  SmallVector<int64_t> loops(shapeOf(parts.front()));
+  Shape loops = shapeOf(parts.front());
   if (std::ssize(parts) <= kMaxPhasesInTile) {
     MapBuilder map =
         MapBuilder::interleaving(builder, type, loops, phases, strides);
@@ -165,7 +167,7 @@ static Value interleave(Emitter &builder, RankedTensorType type,
   llvm::append_range(loops, phases);
   LinearMap read = LinearMap::identity(loops.size());
   read.axes.truncate(rank);
-  for (auto [i, period] : llvm::enumerate(rowMajorStrides(phases)))
+  for (auto [i, period] : llvm::enumerate(rowMajorStrides(Shape(phases))))
     read.axes.front().steps[rank + i] = period * loops.front();
   Value stacked = ConcatOp::create(builder, parts, /*axis=*/0);
   MapBuilder map(builder, type, loops, {}, interleavingMap(rank, strides));
@@ -176,13 +178,16 @@ static Value interleave(Emitter &builder, RankedTensorType type,
 /// zeros between the inputs. A map interleaves them.
 static Lowered lower(Emitter &builder, ConvTransposeOp conv) {
   RankedTensorType type = conv.getType();
-  if (type.getNumElements() == 0)
+  if (elementCount(conv) == 0)
     return splat(builder, type, 0);
   SmallVector<WindowAxis> window = conv.getWindow();
-  SmallVector<int64_t> loops(type.getShape()), phases, strides;
+  Shape loops = shapeOf(type);
+  SmallVector<int64_t> phases, strides;
   for (auto [i, axis] : llvm::enumerate(window)) {
-    phases.push_back(std::min(axis.stride, loops[2 + i]));
-    loops[2 + i] = llvm::divideCeilSigned(loops[2 + i], axis.stride);
+    Extent &extent = loops[2 + i];
+    phases.push_back(extent.isFixed() ? std::min(axis.stride, extent.fixed())
+                                      : axis.stride);
+    extent = ceilDiv(extent, axis.stride);
     strides.push_back(axis.stride);
   }
   int64_t phaseCount = ShapedType::getNumElements(phases);
@@ -192,16 +197,16 @@ static Lowered lower(Emitter &builder, ConvTransposeOp conv) {
            << phaseCount << "; the limit is " << kMaxPhases;
 
   SmallVector<Value> parts;
-  SmallVector<int64_t> periods = rowMajorStrides(phases);
+  SmallVector<int64_t> periods = fixedValues(rowMajorStrides(Shape(phases)));
   for (int64_t phase = 0; phase < phaseCount; ++phase) {
     SmallVector<Taps> axes;
     for (auto [axis, count, period] : llvm::zip_equal(window, phases, periods))
       axes.push_back(tapsOfPhase(axis, phase / period % count));
     bool reached = llvm::all_of(axes, [](Taps axis) { return axis.count > 0; });
-    parts.push_back(reached ? convolve(builder, conv, type.clone(loops), axes)
-                            : splat(builder, type.clone(loops), 0));
+    parts.push_back(reached ? convolve(builder, conv, withShape(type, loops), axes)
+                            : splat(builder, withShape(type, loops), 0));
   }
-  if (type.getShape() == ArrayRef(loops) && phaseCount == 1)
+  if (shapeOf(type) == loops && phaseCount == 1)
     return addBias(builder, parts.front(), conv.getBias());
   return addBias(builder, interleave(builder, type, parts, phases, strides),
                  conv.getBias());

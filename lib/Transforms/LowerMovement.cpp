@@ -24,8 +24,9 @@ static Scalar element(MapBuilder &map, SliceOp slice) {
   LinearMap read = LinearMap::identity(slice.getType().getRank());
   for (auto [axis, index] : llvm::enumerate(read.axes)) {
     // A step that is never taken may be as large as it likes.
-    index.steps[axis] = slice.getSizes()[axis] > 1 ? slice.getSteps()[axis] : 1;
-    index.offset = slice.getSizes()[axis] > 0 ? slice.getStarts()[axis] : 0;
+    int64_t size = slice.getSizes()[axis].highest();
+    index.steps[axis] = size > 1 ? slice.getSteps()[axis] : 1;
+    index.offset = size > 0 ? slice.getStarts()[axis] : 0;
   }
   return map.read(slice.getInput(), read);
 }
@@ -46,10 +47,11 @@ static Scalar element(MapBuilder &map, PadOp pad) {
     return result;
   Scalar border = map.read(pad.getValue());
   for (auto [axis, extent] : llvm::enumerate(shapeOf(pad.getInput()))) {
-    if (pad.getBefore()[axis] <= 0 && pad.getAfter()[axis] <= 0)
+    if (pad.getBefore()[axis].highest() <= 0 &&
+ pad.getAfter()[axis].highest() <= 0)
       continue;
-    Scalar index = map.index(axis) - pad.getBefore()[axis];
-    result = select(index.unsignedBits() < extent, result, border);
+    Scalar index = map.index(axis) - map.extent(pad.getBefore()[axis]);
+    result = select(index.unsignedBits() < map.extent(extent), result, border);
   }
   return result;
 }

@@ -103,17 +103,17 @@ public:
       : builder(builder), random(random), type(random.getType()),
         perBlock(16 / elementBytes(type.getElementType())) {
     if (random.getPerSample())
-      perSample = ShapedType::getNumElements(type.getShape().drop_front());
+      perSample = product(shapeOf(type).drop_front());
   }
 
   Value build() {
-    if (perSample % perBlock != 0 || type.getRank() == 0)
+    Shape shape = shapeOf(type);
+    if (!surely::multipleOf(perSample, perBlock) || shape.empty())
       return elementByElement();
     // Whole blocks to a row keep the shape, so that consumers can be fused.
-    if (type.getShape().back() % perBlock == 0)
-      return blockByBlock(type.getShape());
-    return reshape(builder, blockByBlock(type.getNumElements()),
-                   type.getShape());
+    if (surely::multipleOf(shape.back(), perBlock))
+      return blockByBlock(shape);
+    return reshape(builder, blockByBlock(product(shape)), shape);
   }
 
 private:
@@ -123,13 +123,12 @@ private:
   }
 
   /// The row-major index in `loops`, after the samples that come before.
-  Scalar position(MapBuilder &map, ArrayRef<int64_t> loops,
-                  int64_t pointsPerSample) {
+  Scalar position(MapBuilder &map, Extents loops, Extent pointsPerSample) {
     Scalar index = map.constant(builder.getI64Type(), 0);
     for (size_t loop = 0; loop < loops.size(); ++loop)
-      index = index * loops[loop] + map.index(loop);
+      index = index * map.extent(loops[loop]) + map.index(loop);
     if (pointsPerSample != 0)
-      index = index + argument(map, RunArgument::FirstSample) * pointsPerSample;
+      index = index + argument(map, RunArgument::FirstSample) * map.extent(pointsPerSample);
     return index.unsignedBits();
   }
 
@@ -140,19 +139,19 @@ private:
     return draw(random, philox(key, stream, block));
   }
 
-  Value blockByBlock(ArrayRef<int64_t> shape) {
-    SmallVector<int64_t> loops(shape);
-    loops.back() = llvm::divideCeilSigned(loops.back(), perBlock);
-    MapBuilder map = MapBuilder::interleaving(builder, type.clone(shape), loops,
+  Value blockByBlock(Extents shape) {
+    Shape loops(shape);
+    loops.back() = ceilDiv(loops.back(), perBlock);
+    MapBuilder map = MapBuilder::interleaving(builder, withShape(type, shape), loops,
                                               perBlock, perBlock);
     return map.yield(
-        drawBlock(map, position(map, loops, perSample / perBlock)));
+        drawBlock(map, position(map, loops, floorDiv(perSample, perBlock))));
   }
 
   /// Only the run knows where in a block the first sample starts.
   Value elementByElement() {
     MapBuilder map(builder, type);
-    Scalar index = position(map, type.getShape(), perSample);
+    Scalar index = position(map, shapeOf(type), perSample);
     SmallVector<Scalar> values =
         drawBlock(map, index >> llvm::Log2_64(perBlock));
     Scalar slot = (index & (perBlock - 1)).convert(builder.getI32Type());
@@ -167,7 +166,7 @@ private:
   RankedTensorType type;
   int64_t perBlock;
   /// Zero if positions do not depend on the first sample.
-  int64_t perSample = 0;
+  Extent perSample;
 };
 
 } // namespace

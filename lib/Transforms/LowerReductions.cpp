@@ -18,9 +18,7 @@ public:
   Axes(RankedTensorType input, ArrayRef<int64_t> axes, bool keepDims)
       : input(input), axes(axes), keepDims(keepDims) {}
 
-  int64_t termCount() const {
-    return ShapedType::getNumElements(extentsOf(axes));
-  }
+  Extent termCount() const { return product(extentsOf(axes)); }
 
   /// Where the order matters, the axes are joined one at a time, from the last
   /// on. No order then reads an extent, so trailing zeros change no bit.
@@ -29,7 +27,7 @@ public:
         combiner == Combiner::Min)
       return joinAtOnce(builder, combiner, terms, axes);
     for (int64_t axis : llvm::reverse(axes))
-      terms = input.getDimSize(axis) == 1 && axis != axes.front()
+      terms = shapeOf(input)[axis] == 1 && axis != axes.front()
                   ? reshape(builder, terms, without(terms, axis))
                   : joinAtOnce(builder, combiner, terms, axis);
     return terms;
@@ -52,13 +50,13 @@ public:
   }
 
 private:
-  SmallVector<int64_t> extentsOf(ArrayRef<int64_t> some) const {
+  Shape extentsOf(ArrayRef<int64_t> some) const {
     return llvm::map_to_vector(
-        some, [&](int64_t axis) { return input.getDimSize(axis); });
+        some, [&](int64_t axis) { return shapeOf(input)[axis]; });
   }
 
-  SmallVector<int64_t> without(Value terms, ArrayRef<int64_t> some) const {
-    SmallVector<int64_t> shape(shapeOf(terms));
+  Shape without(Value terms, ArrayRef<int64_t> some) const {
+    Shape shape = shapeOf(terms);
     for (int64_t axis : llvm::reverse(some)) {
       if (keepDims)
         shape[axis] = 1;
@@ -79,7 +77,8 @@ private:
 
   Value joinAtOnce(Emitter &builder, Combiner combiner, Value terms,
                    ArrayRef<int64_t> some) const {
-    SmallVector<int64_t> shape = without(terms, some), loops;
+    Shape shape = without(terms, some);
+    SmallVector<int64_t> loops;
     int64_t kept = 0, summed = std::ssize(shape);
     for (int64_t axis : llvm::seq(tensorType(terms).getRank())) {
       bool isSummed = llvm::is_contained(some, axis);
@@ -87,10 +86,10 @@ private:
       kept += !isSummed || keepDims;
     }
     MLIRContext *context = builder.getContext();
-    SmallVector<int64_t> over = extentsOf(some);
+    Shape over = extentsOf(some);
     return AccumulateOp::create(
-        builder, input.clone(shape), combiner, terms, over,
-        pickLoops(summed, loops).toAffine(context),
+        builder, withShape(input, shape), combiner, terms, over,
+        pickLoops(summed, loops).toAttr(context),
         reductionOrder(context, over, hasLanes(some.back())));
   }
 
@@ -109,20 +108,41 @@ static Value mapEach(Emitter &builder, Value input,
 
 static Scalar subtract(Scalar a, Scalar b) { return a - b; }
 
+/// One over the first power of two from `count` on. Scaling by it is exact, and
+/// keeps a sum of `count` terms from overflowing.
+static Scalar shrinkingFactor(Scalar count, Type element) {
+  constexpr int64_t kFractionBits = 52, kBias = 1023;
+  Type f64 = count.builder().getF64Type();
+  Scalar bits = maximum(count, 1).convert(f64).signedBits();
+  Scalar exponent = (bits + ((int64_t{1} << kFractionBits) - 1)) >> kFractionBits;
+  return ((2 * kBias - exponent) << kFractionBits).bitcast(f64).convert(element);
+}
+
 /// An estimate, corrected by the mean distance from it. The distances of equal
 /// values are exact, so their mean is that value.
 static Value mean(Emitter &builder, Value input, const Axes &axes) {
-  auto count = static_cast<double>(axes.termCount());
-  // Scaling by a power of two is exact and keeps the sum from overflowing.
-  double scale =
-      1 / static_cast<double>(std::bit_ceil<uint64_t>(axes.termCount()));
-  Value scaled = mapEach(builder, input, [&](Scalar x) { return x * scale; });
-  Value estimate = mapEach(builder, axes.join(builder, Combiner::Add, scaled),
-                           [&](Scalar sum) { return sum / (count * scale); });
+  Type element = tensorType(input).getElementType();
+  auto ofCount = [&](function_ref<Scalar(Scalar)> function) {
+    MapBuilder map(builder, tensorOf({}, element));
+    return map.yield(function(map.extent(axes.termCount())));
+  };
+  auto apply = [&](Value tensor, Value scalar,
+                   function_ref<Scalar(Scalar, Scalar)> function) {
+    MapBuilder map(builder, tensorType(tensor));
+    Scalar x = map.read(tensor);
+    return map.yield(function(x, map.read(scalar)));
+  };
+  Value count = ofCount([&](Scalar n) { return n.convert(element); });
+  Value scale = ofCount([&](Scalar n) { return shrinkingFactor(n, element); });
+  Value scaled = apply(input, scale, std::multiplies());
+  Value estimate =
+      apply(axes.join(builder, Combiner::Add, scaled),
+            apply(count, scale, std::multiplies()), std::divides());
   Value excess = axes.join(builder, Combiner::Add,
                            axes.combine(builder, input, estimate, subtract));
   MapBuilder map(builder, tensorType(estimate));
-  Scalar first = map.read(estimate), correction = map.read(excess) / count;
+  Scalar first = map.read(estimate), distance = map.read(excess);
+  Scalar correction = distance / map.read(count);
   return map.yield(select(isFinite(correction), first + correction, first));
 }
 
@@ -176,29 +196,29 @@ LinearMap dlc::windowMap(ArrayRef<WindowAxis> window, size_t leading) {
 static Value pool(Emitter &builder, Combiner combiner, Value input,
                   ArrayRef<WindowAxis> window, RankedTensorType type) {
   MLIRContext *context = builder.getContext();
-  auto over =
+  Shape over =
       llvm::map_to_vector(window, [](WindowAxis axis) { return axis.size; });
   LinearMap read = windowMap(window, type.getRank() - window.size());
   return AccumulateOp::create(
-      builder, type, combiner, input, over, read.toAffine(context),
+      builder, type, combiner, input, over, read.toAttr(context),
       reductionOrder(context, over, /*hasLanes=*/false));
 }
 
 Value dlc::averagePoolDivisors(Emitter &builder, AveragePoolOp average) {
   SmallVector<WindowAxis> window = average.getWindow();
-  SmallVector<int64_t> counted(shapeOf(average.getInput()).drop_front(2));
+  Shape counted = shapeOf(average.getInput()).drop_front(2);
   if (average.getCountIncludePad())
     for (auto [extent, axis] : llvm::zip_equal(counted, window))
       extent += std::exchange(axis.padBefore, 0) + axis.padAfter;
   RankedTensorType type = average.getType();
-  type = type.clone(type.getShape().drop_front(2));
-  SmallVector<int64_t> nest(type.getShape());
+  type = withShape(type, shapeOf(type).drop_front(2));
+  Shape nest = shapeOf(type);
   llvm::append_range(nest, average.getKernel());
   if (windowMap(window, 0).staysInside(counted, nest))
     return splat(
         builder, type,
         static_cast<double>(ShapedType::getNumElements(average.getKernel())));
-  return pool(builder, Combiner::Add, splat(builder, type.clone(counted), 1),
+  return pool(builder, Combiner::Add, splat(builder, withShape(type, counted), 1),
               window, type);
 }
 

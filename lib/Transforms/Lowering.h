@@ -25,7 +25,7 @@ mlir::LogicalResult lowerNetworkOps(mlir::Block &block);
 
 /// The loops and index maps of a `dlc.contract`.
 struct Contraction {
-  llvm::SmallVector<int64_t> loops, over;
+  Shape loops, over;
   LinearMap lhs, rhs, result;
 
   LinearIndex loop(size_t index) const {

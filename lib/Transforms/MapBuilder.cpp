@@ -4,12 +4,11 @@ using namespace mlir;
 using namespace dlc;
 
 MapBuilder::MapBuilder(Emitter &builder, RankedTensorType result)
-    : MapBuilder(builder, result, result.getShape(), {},
+    : MapBuilder(builder, result, shapeOf(result), {},
                  LinearMap::identity(result.getRank())) {}
 
 MapBuilder::MapBuilder(Emitter &builder, RankedTensorType result,
-                       ArrayRef<int64_t> loops, ArrayRef<int64_t> tile,
-                       LinearMap writes)
+                       Extents loops, ArrayRef<int64_t> tile, LinearMap writes)
     : outside(builder), resultType(result), loops(loops), tile(tile),
       writes(std::move(writes)),
       inside(builder.getLoc(), builder.getContext()) {
@@ -17,7 +16,7 @@ MapBuilder::MapBuilder(Emitter &builder, RankedTensorType result,
 }
 
 MapBuilder MapBuilder::interleaving(Emitter &builder, RankedTensorType result,
-                                    ArrayRef<int64_t> loops,
+Extents loops,
                                     ArrayRef<int64_t> tile,
                                     ArrayRef<int64_t> strides) {
   return {builder, result, loops, tile, interleavingMap(loops.size(), strides)};
@@ -28,7 +27,7 @@ Scalar MapBuilder::read(Value tensor, const LinearMap &at) {
   Value argument =
       body->insertArgument(inputs.size(), scalarType(element), inside.getLoc());
   inputs.push_back(tensor);
-  reads.push_back(at.toAffine(inside.getContext()));
+  reads.push_back(at.toAttr(inside.getContext()));
   return {inside, argument, element};
 }
 
@@ -61,20 +60,25 @@ Scalar MapBuilder::constant(Type element, Scalar number) {
   return Scalar::constant(inside, element, number);
 }
 
+Scalar MapBuilder::extent(Extent value) {
+  return value.isFixed() ? constant(inside.getI64Type(), value.fixed())
+                         : read(extentValue(outside, value));
+}
+
 Value MapBuilder::yield(ArrayRef<Scalar> values) {
   YieldOp::create(inside, llvm::map_to_vector(values, [](Scalar scalar) {
                     return scalar.value();
                   }));
   auto map = MapOp::create(outside, resultType, inputs, tables, loops, tile,
-                           outside.getAffineMapArrayAttr(reads),
-                           writes.toAffine(outside.getContext()));
+                           outside.getArrayAttr(reads),
+                           writes.toAttr(outside.getContext()));
   map.getBodyRegion().push_back(body.release());
   return map;
 }
 
-LinearMap dlc::broadcastMap(ArrayRef<int64_t> shape, ArrayRef<int64_t> loops) {
+LinearMap dlc::broadcastMap(Extents shape, Extents loops) {
   LinearMap map{loops.size(), {}};
-  for (size_t loop = loops.size() - shape.size(); int64_t extent : shape) {
+  for (size_t loop = loops.size() - shape.size(); Extent extent : shape) {
     map.axes.push_back(extent == loops[loop]
                            ? LinearIndex::loop(loops.size(), loop)
                            : LinearIndex::constant(loops.size(), 0));
@@ -102,6 +106,10 @@ LinearMap dlc::pickLoops(size_t loopCount, ArrayRef<int64_t> loops) {
 }
 
 Value dlc::splat(Emitter &builder, RankedTensorType type, double number) {
+  if (!type.hasStaticShape()) {
+    MapBuilder map(builder, type);
+    return map.yield(map.read(splat(builder, withShape(type, {}), number)));
+  }
   Type element = type.getElementType();
   Attribute value;
   if (element.isFloat())
@@ -111,7 +119,15 @@ Value dlc::splat(Emitter &builder, RankedTensorType type, double number) {
   return ConstantOp::create(builder, DenseElementsAttr::get(type, value));
 }
 
-Value dlc::reshape(Emitter &builder, Value tensor, ArrayRef<int64_t> shape) {
-  return builder.createOrFold<ReshapeOp>(tensorType(tensor).clone(shape),
+Value dlc::reshape(Emitter &builder, Value tensor, Extents shape) {
+  return builder.createOrFold<ReshapeOp>(withShape(tensor.getType(), shape),
                                          tensor);
+}
+
+Value dlc::extentValue(Emitter &builder, Extent value) {
+  RankedTensorType type = tensorOf({}, builder.getI64Type());
+  if (value.isFixed())
+    return ConstantOp::create(builder,
+                              DenseElementsAttr::get(type, value.fixed()));
+  return ExtentOp::create(builder, type, value);
 }

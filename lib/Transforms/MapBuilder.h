@@ -17,14 +17,13 @@ public:
   /// One loop for each axis of the result.
   MapBuilder(Emitter &builder, mlir::RankedTensorType result);
   MapBuilder(Emitter &builder, mlir::RankedTensorType result,
-             llvm::ArrayRef<int64_t> loops, llvm::ArrayRef<int64_t> tile,
-             LinearMap writes);
+             Extents loops, llvm::ArrayRef<int64_t> tile, LinearMap writes);
 
   /// A point of `loops` yields a `tile` of adjacent elements on the last axes,
   /// and the points lie `strides` apart there.
   static MapBuilder interleaving(Emitter &builder,
                                  mlir::RankedTensorType result,
-                                 llvm::ArrayRef<int64_t> loops,
+                                 Extents loops,
                                  llvm::ArrayRef<int64_t> tile,
                                  llvm::ArrayRef<int64_t> strides);
 
@@ -37,6 +36,8 @@ public:
   Scalar lookUp(mlir::Value table, llvm::ArrayRef<Scalar> indices);
   Scalar index(size_t loop);
   Scalar constant(mlir::Type element, Scalar number);
+  /// As an i64.
+  Scalar extent(Extent value);
 
   /// Creates the op, with one value for each point of the tile.
   mlir::Value yield(llvm::ArrayRef<Scalar> values);
@@ -44,17 +45,17 @@ public:
 private:
   Emitter &outside;
   mlir::RankedTensorType resultType;
-  llvm::SmallVector<int64_t> loops, tile;
+  Shape loops;
+  llvm::SmallVector<int64_t> tile;
   LinearMap writes;
   std::unique_ptr<mlir::Block> body = std::make_unique<mlir::Block>();
   Emitter inside;
   llvm::SmallVector<mlir::Value> inputs, tables;
-  llvm::SmallVector<mlir::AffineMap> reads;
+  llvm::SmallVector<mlir::Attribute> reads;
 };
 
 /// Lines the axes of `shape` up with the last of `loops`, as NumPy does.
-LinearMap broadcastMap(llvm::ArrayRef<int64_t> shape,
-                       llvm::ArrayRef<int64_t> loops);
+LinearMap broadcastMap(Extents shape, Extents loops);
 
 /// Takes `rank` loops and one more for each of `strides`. Each of the last axes
 /// is its loop times the stride, plus that further loop.
@@ -63,11 +64,13 @@ LinearMap interleavingMap(size_t rank, llvm::ArrayRef<int64_t> strides);
 /// The map whose axes are the given loops.
 LinearMap pickLoops(size_t loopCount, llvm::ArrayRef<int64_t> loops);
 
-/// A constant with every element `number`.
+/// A tensor with every element `number`.
 mlir::Value splat(Emitter &builder, mlir::RankedTensorType type, double number);
 
-mlir::Value reshape(Emitter &builder, mlir::Value tensor,
-                    llvm::ArrayRef<int64_t> shape);
+mlir::Value reshape(Emitter &builder, mlir::Value tensor, Extents shape);
+
+/// `value` as an i64 scalar, which is a constant if it can be.
+mlir::Value extentValue(Emitter &builder, Extent value);
 
 } // namespace dlc
 

@@ -14,12 +14,13 @@ constexpr int64_t kReductionFanIn = 16;
 constexpr int64_t kReductionLanes = 16;
 
 /// Blocks of whole inner loops and one partial loop, up to `chain` terms each.
-static OrderAttr orderOf(MLIRContext *context, ArrayRef<int64_t> over,
+static OrderAttr orderOf(MLIRContext *context, Extents over,
                          int64_t chain, int64_t fanIn, int64_t lanes) {
   SmallVector<int64_t> block(over.size(), chain);
   // The block of a lone loop does not depend on its extent.
   if (over.size() > 1) {
-    SmallVector<int64_t> extents(over);
+    auto extents =
+        llvm::map_to_vector(over, [](Extent each) { return each.highest(); });
     extents.back() = llvm::divideCeilSigned(extents.back(), lanes);
     for (size_t loop = over.size(); loop-- > 0; chain /= block[loop])
       block[loop] = std::clamp<int64_t>(extents[loop], 1, chain);
@@ -28,12 +29,12 @@ static OrderAttr orderOf(MLIRContext *context, ArrayRef<int64_t> over,
                         lanes);
 }
 
-OrderAttr dlc::contractionOrder(MLIRContext *context, ArrayRef<int64_t> over,
+OrderAttr dlc::contractionOrder(MLIRContext *context, Extents over,
                                 int64_t lanes) {
   return orderOf(context, over, kContractionChain, kContractionFanIn, lanes);
 }
 
-OrderAttr dlc::reductionOrder(MLIRContext *context, ArrayRef<int64_t> over,
+OrderAttr dlc::reductionOrder(MLIRContext *context, Extents over,
                               bool hasLanes) {
   return orderOf(context, over, kReductionChain, kReductionFanIn,
                  hasLanes ? kReductionLanes : 1);

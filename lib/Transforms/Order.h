@@ -7,11 +7,13 @@
 
 namespace dlc {
 
+/// The extents of a sum with several loops shape its blocks. Where the order
+/// matters, they must therefore be fixed.
 OrderAttr contractionOrder(mlir::MLIRContext *context,
-                           llvm::ArrayRef<int64_t> over, int64_t lanes = 1);
+Extents over, int64_t lanes = 1);
 
 OrderAttr reductionOrder(mlir::MLIRContext *context,
-                         llvm::ArrayRef<int64_t> over, bool hasLanes);
+                         Extents over, bool hasLanes);
 
 } // namespace dlc
 

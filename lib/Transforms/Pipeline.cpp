@@ -7,12 +7,15 @@ using namespace dlc;
 
 void dlc::buildPinPipeline(OpPassManager &passes, const PinOptions &options) {
   OpPassManager &functions = passes.nest<func::FuncOp>();
+  // Lowering forgets that a window must fit, and makes tensors of its own.
+  functions.addPass(createStateRequirementsPass());
   functions.addPass(createExpandBatchStatisticsPass());
   functions.addPass(createFoldBatchNormPass());
   if (!options.directConvolutions)
     functions.addPass(createWinogradPass());
   functions.addPass(createLowerSumsPass());
   functions.addPass(createLowerMapsPass());
+  functions.addPass(createStateRequirementsPass());
   // Last, so that it also computes what the others do to weights.
   functions.addPass(createFoldConstantsPass());
   passes.addPass(createCheckPinnedPass());

@@ -89,8 +89,13 @@ struct Algorithm {
     return {outputs, F::input, F::filter, F::output};
   }
   int64_t points() const { return outputs + kTaps - 1; }
-  int64_t tilesAlong(int64_t size) const {
-    return llvm::divideCeilSigned(size, outputs);
+  Extent tilesAlong(Extent size) const { return ceilDiv(size, outputs); }
+
+  /// 1 for a map on which it pays, and otherwise 0. On a thinner one, most of
+  /// each tile would lie outside.
+  Extent paysOn(Extent height, Extent width) const {
+    return min(oneIfAtLeast(tilesAlong(height) * tilesAlong(width), kMinTiles),
+               oneIfAtLeast(min(height, width), outputs / 2 + 1));
   }
 };
 
@@ -108,31 +113,15 @@ Scalars transformSquare(Transform transform, int64_t size,
   return square;
 }
 
-/// Reads neither the batch nor anything about the machine.
-std::optional<Algorithm> chooseAlgorithm(ConvOp conv) {
+bool suitsWinograd(ConvOp conv) {
   RankedTensorType type = conv.getType();
-  ArrayRef<int64_t> filter = shapeOf(conv.getWeights());
-  if (type.getRank() != 4 || !type.getElementType().isF32() ||
-      filter[1] != shapeOf(conv.getInput())[1] ||
-      std::min(filter[0], filter[1]) < kMinChannels ||
-      !llvm::all_of(conv.getWindow(), [](const WindowAxis &axis) {
-        return axis.size == kTaps && axis.stride == 1 && axis.dilation == 1;
-      }))
-    return std::nullopt;
-  int64_t height = type.getDimSize(2), width = type.getDimSize(3);
-  std::optional<Algorithm> best;
-  // A quarter of the direct products must be saved to pay for the transforms.
-  int64_t fewest = height * width * kTaps * kTaps * 3 / 4;
-  for (Algorithm algorithm :
-       {Algorithm::of<TwoOutputs>(2), Algorithm::of<FourOutputs>(4)}) {
-    int64_t tiles = algorithm.tilesAlong(height) * algorithm.tilesAlong(width);
-    int64_t products = tiles * algorithm.points() * algorithm.points();
-    if (tiles >= kMinTiles && products < fewest) {
-      best = algorithm;
-      fewest = products;
-    }
-  }
-  return best;
+  SmallVector<int64_t> filter = fixedValues(shapeOf(conv.getWeights()));
+  return type.getRank() == 4 && type.getElementType().isF32() &&
+         conv.getGroups() == 1 &&
+         std::min(filter[0], filter[1]) >= kMinChannels &&
+         llvm::all_of(conv.getWindow(), [](const WindowAxis &axis) {
+           return axis.size == kTaps && axis.stride == 1 && axis.dilation == 1;
+         });
 }
 
 /// Transformed tensors have the two axes of the points first, so that each
@@ -141,7 +130,7 @@ class WinogradConv {
 public:
   WinogradConv(ConvOp conv, Algorithm algorithm)
       : conv(conv), algorithm(algorithm), builder(conv.getLoc(), conv),
-        points(algorithm.points()), shape(conv.getType().getShape()) {}
+        points(algorithm.points()), shape(shapeOf(conv.getType())) {}
 
   Value build() {
     Value input = transformInput(), filter = transformFilter();
@@ -150,19 +139,17 @@ public:
 
 private:
   /// Samples, channels, and tiles down and across.
-  SmallVector<int64_t> tileLoops(int64_t channels) const {
+  Shape tileLoops(Extent channels) const {
     return {shape[0], channels, algorithm.tilesAlong(shape[2]),
             algorithm.tilesAlong(shape[3])};
   }
 
-  RankedTensorType transformedType(ArrayRef<int64_t> loops) {
-    SmallVector<int64_t> axes = {points, points};
-    llvm::append_range(axes, loops);
-    return conv.getType().clone(axes);
+  RankedTensorType transformedType(Extents loops) {
+    return withShape(conv.getType(), joined({points, points}, loops));
   }
 
   /// A map that yields a square of points for each step of `loops`.
-  MapBuilder transformMap(ArrayRef<int64_t> loops) {
+  MapBuilder transformMap(Extents loops) {
     LinearMap writes = LinearMap::identity(loops.size() + 2);
     std::rotate(writes.axes.begin(), writes.axes.end() - 2, writes.axes.end());
     return {builder, transformedType(loops), loops, {points, points}, writes};
@@ -199,7 +186,7 @@ private:
   Value multiply(Value input, Value filter) {
     enum Loop : uint8_t { Y, X, N, K, Down, Across, C, Count };
     RankedTensorType type = transformedType(tileLoops(shape[1]));
-    Contraction sum{.loops = SmallVector<int64_t>(type.getShape()),
+    Contraction sum{.loops = shapeOf(type),
                     .over = {shapeOf(filter).back()},
                     .lhs = pickLoops(Count, {Y, X, N, C, Down, Across}),
                     .rhs = pickLoops(Count, {Y, X, K, C}),
@@ -232,18 +219,40 @@ private:
   Algorithm algorithm;
   Emitter builder;
   int64_t points;
-  ArrayRef<int64_t> shape;
+  Shape shape;
 };
+
+/// The choice reads neither the batch nor anything about the machine. Where it
+/// varies with the sizes of a run, the graph holds each form that can be chosen.
+void useWinograd(ConvOp conv) {
+  // Wherever one of these pays, so does the one before it.
+  const std::array algorithms = {Algorithm::of<TwoOutputs>(2),
+                                 Algorithm::of<FourOutputs>(4)};
+  Shape shape = shapeOf(conv.getType());
+  Extent choice;
+  for (const Algorithm &algorithm : algorithms)
+    choice += algorithm.paysOn(shape[2], shape[3]);
+
+  OpBuilder builder(conv);
+  SmallVector<Value> forms;
+  for (int64_t form : llvm::seq_inclusive(choice.lowest(), choice.highest()))
+    forms.push_back(form == 0
+                        ? builder.clone(*conv)->getResult(0)
+                        : WinogradConv(conv, algorithms[form - 1]).build());
+  conv.replaceAllUsesWith(
+      forms.size() == 1
+          ? forms.front()
+          : ChooseOp::create(builder, conv.getLoc(), conv.getType(),
+                             choice - choice.lowest(), forms));
+  conv.erase();
+}
 
 struct WinogradPass : dlc::impl::WinogradPassBase<WinogradPass> {
   void runOnOperation() override {
     for (ConvOp conv :
-         llvm::make_early_inc_range(getOperation().getOps<ConvOp>())) {
-      if (std::optional<Algorithm> algorithm = chooseAlgorithm(conv)) {
-        conv.replaceAllUsesWith(WinogradConv(conv, *algorithm).build());
-        conv.erase();
-      }
-    }
+         llvm::make_early_inc_range(getOperation().getOps<ConvOp>()))
+      if (suitsWinograd(conv))
+        useWinograd(conv);
   }
 };
 

@@ -3,6 +3,7 @@
 #define DLC_CODEGEN_KERNELOPS_H
 
 #include "dlc/Dialect/PinnedOps.h"
+#include "mlir/IR/SymbolTable.h"
 
 #include "dlc/Codegen/KernelDialect.h.inc"
 #include "dlc/Codegen/KernelEnums.h.inc"
@@ -20,13 +21,15 @@ constexpr llvm::StringLiteral kLayoutAttr = "dlck.layout";
 constexpr llvm::StringLiteral kSkewAttr = "dlck.skew";
 /// The position of the pinned op whose value a nest or launch computes.
 constexpr llvm::StringLiteral kPinnedOpAttr = "dlck.pinned_op";
-/// On the ops of a group: a SlicesAttr, and the sliced axis of the result.
-constexpr llvm::StringLiteral kSlicesAttr = "dlck.slices";
-constexpr llvm::StringLiteral kSliceAxisAttr = "dlck.slice_axis";
+/// Beside it, for each loop around the op, the sliced axis of that value.
+constexpr llvm::StringLiteral kSliceAxesAttr = "dlck.slice_axes";
 /// On the planned entry: how many of its buffers are inputs.
 constexpr llvm::StringLiteral kInputCountAttr = "dlck.input_count";
 /// On a kernel's module. Kernels with equal digests are equal.
 constexpr llvm::StringLiteral kDigestAttr = "dlck.digest";
+/// The dimensions whose sizes it takes, ahead of its buffers.
+constexpr llvm::StringLiteral kSizesAttr = "dlck.sizes";
+/// These two are extents.
 constexpr llvm::StringLiteral kFlopsAttr = "dlck.flops";
 constexpr llvm::StringLiteral kTasksAttr = "dlck.tasks";
 constexpr llvm::StringLiteral kScratchAttr = "dlck.scratch_bytes";

@@ -5,6 +5,8 @@
 
 include "dlc/Codegen/KernelEnums.td"
 include "dlc/Dialect/PinnedOps.td"
+include "mlir/IR/BuiltinAttributeInterfaces.td"
+include "mlir/IR/SymbolInterfaces.td"
 
 def Dlck_Dialect : Dialect {
   let name = "dlck";
@@ -12,10 +14,21 @@ def Dlck_Dialect : Dialect {
   let summary = "Loop nests on their way to machine code";
   let dependentDialects = ["::dlc::DlcDialect"];
   let useDefaultAttributePrinterParser = 1;
+  let hasOperationAttrVerify = 1;
 }
 
 class Dlck_Op<string mnemonic, list<Trait> traits = []>
     : Op<Dlck_Dialect, mnemonic, traits>;
+
+def Dlck_ExtentParameter : AttrOrTypeParameter<"::dlc::Extent", "an extent"> {
+  let parser = [{[&]() -> ::mlir::FailureOr<::dlc::Extent> {
+    ::dlc::Extent extent;
+    if (::dlc::parseExpression($_parser, extent))
+      return ::mlir::failure();
+    return extent;
+  }()}];
+  let printer = "::dlc::printExpression($_printer, $_self)";
+}
 
 def Dlck_TilesAttr : AttrDef<Dlck_Dialect, "Tiles"> {
   let mnemonic = "tiles";
@@ -39,20 +52,22 @@ def Dlck_TilesAttr : AttrDef<Dlck_Dialect, "Tiles"> {
       that threads share out the columns.
   }];
   let parameters = (ins "int64_t":$rows, "int64_t":$vectors,
-                        "int64_t":$row_loops, "int64_t":$row_block,
-                        "int64_t":$column_block, "int64_t":$task_units,
+                        "int64_t":$row_loops, Dlck_ExtentParameter:$row_block,
+                        Dlck_ExtentParameter:$column_block,
+                        Dlck_ExtentParameter:$task_units,
                         EnumParameter<Dlck_Sweep>:$sweep, "int64_t":$unroll);
   let assemblyFormat = "`<` struct(params) `>`";
 }
 
-def Dlck_SlicesAttr : AttrDef<Dlck_Dialect, "Slices"> {
-  let mnemonic = "slices";
-  let summary = "Marks neighbouring ops that run once for each slice of an axis";
-  let description = [{
-    The `count` slices start `step` elements apart, and may overlap.
-  }];
-  let parameters = (ins "int64_t":$group, "int64_t":$step, "int64_t":$count);
-  let assemblyFormat = "`<` struct(params) `>`";
+def Dlck_ExtentsLayoutAttr
+    : AttrDef<Dlck_Dialect, "ExtentsLayout", [
+        DeclareAttrInterfaceMethods<MemRefLayoutAttrInterface>]> {
+  let mnemonic = "extents";
+  let summary = "The shape and strides of a buffer, not all of them numbers";
+  let description = [{ Other buffers have MLIR's `strided` layout. }];
+  let parameters = (ins "::dlc::ExtentsAttr":$shape,
+                        "::dlc::ExtentsAttr":$strides);
+  let assemblyFormat = "`<` $shape `by` $strides `>`";
 }
 
 def Dlck_NestOp : Dlck_Op<"nest", [
@@ -76,10 +91,10 @@ def Dlck_NestOp : Dlck_Op<"nest", [
   }];
   let arguments = (ins
       Variadic<AnyShaped>:$terms, Variadic<AnyShaped>:$inputs,
-      Optional<AnyMemRef>:$dest, DenseI64ArrayAttr:$loops,
+      Optional<AnyMemRef>:$dest, Dlc_Extents:$loops,
       DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$tile,
-      DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$over,
-      ArrayAttr:$reads, AffineMapAttr:$writes,
+      DefaultValuedAttr<Dlc_Extents, "{}">:$over,
+      ArrayAttr:$reads, Dlc_IndexMap:$writes,
       DefaultValuedAttr<Dlc_Combiner, "::dlc::Combiner::Add">:$combiner,
       UnitAttr:$is_unsigned, OptionalAttr<Dlc_OrderAttr>:$order,
       UnitAttr:$per_lane, OptionalAttr<I64Attr>:$part_blocks,
@@ -90,7 +105,8 @@ def Dlck_NestOp : Dlck_Op<"nest", [
     (`terms` `(` $terms^ `:` type($terms) `)`)?
     (`inputs` `(` $inputs^ `:` type($inputs) `)`)?
     (`dest` `(` $dest^ `:` type($dest) `)`)?
-    `loops` $loops (`tile` $tile^)? (`over` $over^)?
+    `loops` custom<Extents>($loops) (`tile` $tile^)?
+    (`over` custom<Extents>($over)^)?
     `reads` $reads `writes` $writes attr-dict-with-keyword
     (`term` $term^)? `body` $body (`->` type($result)^)?
   }];
@@ -117,22 +133,89 @@ def Dlck_IotaOp : Dlck_Op<"iota", [Pure]> {
   let assemblyFormat = "attr-dict `:` type($result)";
 }
 
-class Dlck_SliceBoundaryOp<string mnemonic> : Dlck_Op<mnemonic, [Pure]> {
+def Dlck_EmptyOp : Dlck_Op<"empty", [Pure]> {
+  let summary = "A tensor without elements";
+  let description = [{ Nothing computes it, and it takes no memory. }];
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = "attr-dict `:` type($result)";
+}
+
+def Dlck_ForSlicesOp : Dlck_Op<"for_slices", [
+    SingleBlock, RecursiveMemoryEffects]> {
+  let summary = "Runs its body once for each slice of `total` positions";
+  let description = [{
+    The slices are `size` long and begin `step` apart, so they may overlap. The
+    last one is the first that reaches `total`. The loop gives the dimension
+    `start` its value for each slice. If the last slice can be short, it does so
+    for `length` too, and the body uses that in the place of `size`.
+
+    On tensors, the body yields a slice of each result, along its entry of
+    `axes`. That slice is computed in its place there.
+
+    ```mlir
+    %y = dlck.for_slices of #batch by 4 size 4 at #start length #length {
+      %part = dlck.slice %x axis 0 : ...
+      ...
+      dlc.yield %sums : tensor<?x8xf32, #dlc.extents<#length, 8>>
+    } axes [0] -> tensor<?x8xf32, #dlc.extents<#batch, 8>>
+    ```
+  }];
+  let arguments = (ins Dlc_Extent:$total, Dlc_Extent:$step, Dlc_Extent:$size,
+                       Dlc_DimAttr:$start, OptionalAttr<Dlc_DimAttr>:$length,
+                       DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$axes);
+  let results = (outs Variadic<AnyRankedTensor>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    `of` custom<OneExtent>($total) `by` custom<OneExtent>($step)
+    `size` custom<OneExtent>($size) `at` qualified($start)
+    (`length` qualified($length)^)? attr-dict-with-keyword $region
+    (`axes` $axes^)? (`->` type($results)^)?
+  }];
+  let extraClassDeclaration = [{
+    /// The extent that the body sees.
+    Extent getSliceExtent() {
+      return getLengthAttr() ? Extent(getLengthAttr()) : getSize();
+    }
+  }];
+  let hasVerifier = 1;
+}
+
+def Dlck_SliceOp : Dlck_Op<"slice", [Pure, HasParent<"ForSlicesOp">]> {
+  let summary = "The part of a tensor that its loop is working on";
+  let description = [{ It copies nothing. }];
   let arguments = (ins AnyRankedTensor:$input, I64Attr:$axis);
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = [{
     $input `axis` $axis attr-dict `:` type($input) `->` type($result)
   }];
+  let hasVerifier = 1;
 }
 
-def Dlck_SliceOp : Dlck_SliceBoundaryOp<"slice"> {
-  let summary = "The part of a tensor that its group is working on";
-  let description = [{ It copies nothing. }];
+def Dlck_SwitchOp : Dlck_Op<"switch", [SingleBlock, RecursiveMemoryEffects]> {
+  let summary = "Runs case number `which`";
+  let description = [{
+    On tensors, each case yields the result, which it computes in one place.
+  }];
+  let arguments = (ins Dlc_Extent:$which);
+  let results = (outs Variadic<AnyRankedTensor>:$results);
+  let regions = (region VariadicRegion<SizedRegion<1>>:$cases);
+  let assemblyFormat = [{
+    `on` custom<OneExtent>($which) attr-dict-with-keyword $cases
+    (`->` type($results)^)?
+  }];
+  let hasVerifier = 1;
 }
 
-def Dlck_JoinOp : Dlck_SliceBoundaryOp<"join"> {
-  let summary = "All the slices that a group computes, as one tensor";
-  let description = [{ Each slice is computed in its place there. }];
+def Dlck_DefineOp : Dlck_Op<"define"> {
+  let summary = "Gives a further dimension the value of an extent";
+  let description = [{
+    A place in the workspace is the highest end among the buffers below it. With
+    a name for each such place, no expression grows with the graph. The range
+    of `dim` holds that of `value`.
+  }];
+  let arguments = (ins Dlc_DimAttr:$dim, Dlc_Extent:$value);
+  let assemblyFormat = "qualified($dim) `=` custom<OneExtent>($value) attr-dict";
+  let hasVerifier = 1;
 }
 
 def Dlck_ScatterOp : Dlck_Op<"scatter"> {
@@ -164,22 +247,24 @@ def Dlck_RunArgumentsOp : Dlck_Op<"run_arguments", [Pure]> {
 def Dlck_ViewOp : Dlck_Op<"view", [Pure]> {
   let summary = "A tensor's place in a buffer";
   let description = [{
-    The first element is `offset` bytes into `base`, and moves on by `step`
-    bytes with each slice.
+    The first element is `offset` bytes into `base`.
   }];
-  let arguments = (ins AnyMemRef:$base, I64Attr:$offset,
-                       DefaultValuedAttr<I64Attr, "0">:$step);
+  let arguments = (ins AnyMemRef:$base, Dlc_Extent:$offset);
   let results = (outs AnyMemRef:$result);
   let assemblyFormat = [{
-    $base `at` $offset attr-dict `:` type($base) `->` type($result)
+    $base `at` custom<OneExtent>($offset) attr-dict
+    `:` type($base) `->` type($result)
   }];
+  let hasVerifier = 1;
 }
 
-def Dlck_LaunchOp : Dlck_Op<"launch"> {
+def Dlck_LaunchOp : Dlck_Op<"launch", [
+    DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Runs every task of a kernel and waits for them";
   let description = [{
     `kernel` names a module that holds one function. The last argument is the
-    buffer it writes.
+    buffer it writes. The kernel also gets the sizes of the dimensions in its
+    `dlck.sizes`, each of which an input, a `dlck.define` or a loop must give.
   }];
   let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<AnyMemRef>:$args);
   let assemblyFormat = "$kernel `(` $args `)` attr-dict `:` type($args)";

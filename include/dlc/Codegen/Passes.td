@@ -75,9 +75,18 @@ def SliceLargeTensors : CodegenPass<"dlc-slice-large-tensors"> {
 def SliceBatches : CodegenPass<"dlc-slice-batches"> {
   let summary = "Run layers on a few samples at a time";
   let description = [{
-    Needs layouts. Groups neighbouring ops that treat each sample alone, and
-    shrinks them to a slice of the batch whose tensors stay in cache. The group
-    then runs once for each slice. This also shrinks the workspace.
+    Needs layouts. Follows each axis of each input through the ops that treat
+    its positions alone, and takes for the batch the one that carries the most.
+    Neighbouring ops go into a `dlck.for_slices` whose tensors stay in cache.
+    This also shrinks the workspace.
+  }];
+}
+
+def FormBranches : CodegenPass<"dlc-form-branches"> {
+  let summary = "Compute only the alternative that a run chooses";
+  let description = [{
+    Needs layouts. Turns each `dlc.choose` into a `dlck.switch`, and moves into
+    each case the ops that nothing else needs.
   }];
 }
 
@@ -96,7 +105,8 @@ def PlanMemory : CodegenPass<"dlc-plan-memory"> {
     Needs layouts. Leaves a function of buffers: the inputs, the outputs, then
     the workspace. Tensors whose lifetimes do not overlap share bytes, an
     epilogue overwrites an input that dies in it, and the parts of a
-    concatenation are computed where they belong.
+    concatenation are computed where they belong. Where extents vary, the order of
+    the buffers is fixed, and their offsets follow from the sizes of a run.
   }];
 }
 

@@ -2,10 +2,14 @@
 #ifndef DLC_DIALECT_DIALECT_H
 #define DLC_DIALECT_DIALECT_H
 
+#include "dlc/Dialect/Extent.h"
+#include "mlir/IR/BuiltinAttributes.h"
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Dialect.h"
 
 #include "dlc/Dialect/Dialect.h.inc"
+#define GET_ATTRDEF_CLASSES
+#include "dlc/Dialect/Attrs.h.inc"
 
 namespace dlc {
 
@@ -13,21 +17,32 @@ constexpr int64_t kMaxRank = 16;
 constexpr int64_t kMaxElements = int64_t{1} << 40;
 
 /// Whether a tensor or loop nest of these extents is one that dlc handles.
-/// Within the limits, no index or byte offset overflows.
-bool isWithinLimits(llvm::ArrayRef<int64_t> extents,
-                    int64_t maxRank = kMaxRank);
+/// Within the limits, no index or byte offset overflows. Extents that vary need
+/// only be able to fit: a run at sizes where they do not is refused.
+bool isWithinLimits(Extents extents, int64_t maxRank = kMaxRank);
 bool isWithinLimits(mlir::Type tensor);
 
 inline mlir::RankedTensorType tensorType(mlir::Value value) {
   return llvm::cast<mlir::RankedTensorType>(value.getType());
 }
 
-inline llvm::ArrayRef<int64_t> shapeOf(mlir::Value value) {
-  return llvm::cast<mlir::ShapedType>(value.getType()).getShape();
+/// Use these for a tensor's extents. MLIR's own accessors know none that vary.
+Shape shapeOf(mlir::Type type);
+inline Shape shapeOf(mlir::Value value) { return shapeOf(value.getType()); }
+inline Extent elementCount(mlir::Value value) { return product(shapeOf(value)); }
+
+mlir::RankedTensorType tensorOf(Extents shape, mlir::Type element);
+inline mlir::RankedTensorType withShape(mlir::Type tensor, Extents shape) {
+  return tensorOf(shape, llvm::cast<mlir::ShapedType>(tensor).getElementType());
+}
+inline mlir::RankedTensorType withElement(mlir::Type tensor,
+                                          mlir::Type element) {
+  return tensorOf(shapeOf(tensor), element);
 }
 
-/// "[2, 3]", for messages.
-std::string listText(llvm::ArrayRef<int64_t> values);
+/// A list of extents as an op holds it, and back.
+mlir::Attribute extentsAttr(mlir::MLIRContext *context, Extents extents);
+Shape extentsIn(mlir::Attribute list);
 
 /// The type as which a scalar body sees an element: see `dlc.map`.
 mlir::Type scalarType(mlir::Type element);
@@ -35,7 +50,7 @@ mlir::Type scalarType(mlir::Type element);
 /// A bool takes one byte, 0 or 1.
 int64_t elementBytes(mlir::Type element);
 
-int64_t tensorBytes(mlir::ShapedType type);
+Extent tensorBytes(mlir::Type type);
 
 /// Erases the ops of a graph's body that no result depends on.
 void eraseUnusedOps(mlir::Block &block);

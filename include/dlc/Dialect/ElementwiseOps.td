@@ -154,8 +154,11 @@ def Dlc_SelectOp : Dlc_InferredOp<"select", [Dlc_Pointwise]> {
   let hasFolder = 1;
 }
 
+def Dlc_SameExtents : PredOpTrait<"the input and the result have one shape",
+    CPred<"::dlc::shapeOf($input.getType()) == ::dlc::shapeOf($result.getType())">>;
+
 class Dlc_ConversionOp<string mnemonic>
-    : Dlc_Op<mnemonic, [Pure, Dlc_Pointwise, SameOperandsAndResultShape]> {
+    : Dlc_Op<mnemonic, [Pure, Dlc_Pointwise, Dlc_SameExtents]> {
   let arguments = (ins Dlc_Tensor:$input);
   let results = (outs Dlc_Tensor:$result);
   let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";

@@ -5,7 +5,7 @@ def Dlc_PerAxis : DefaultValuedAttr<DenseI64ArrayAttr, "{}">;
 // An op that slides a window over the axes after `[N, C]`.
 class Dlc_WindowOp<string mnemonic> : Dlc_InferredOp<mnemonic> {
   dag window = (ins Dlc_PerAxis:$strides, Dlc_PerAxis:$dilations,
-                    Dlc_PerAxis:$pads);
+                    DefaultValuedAttr<Dlc_Extents, "{}">:$pads);
   let extraClassDeclaration = [{
     /// One entry for each spatial axis, with the defaults filled in.
     ::llvm::SmallVector<WindowAxis> getWindow();
@@ -20,8 +20,8 @@ class Dlc_ConvolutionOp<string mnemonic> : Dlc_WindowOp<mnemonic> {
   let results = (outs Dlc_FloatTensor:$result);
   let assemblyFormat = [{
     $input `,` $weights (`,` $bias^)?
-    oilist(`strides` $strides | `dilations` $dilations | `pads` $pads
-           | `groups` $groups)
+    oilist(`strides` $strides | `dilations` $dilations
+           | `pads` custom<Extents>($pads) | `groups` $groups)
     attr-dict `:` functional-type(operands, $result)
   }];
 }
@@ -68,7 +68,8 @@ class Dlc_PoolOp<string mnemonic, Type tensor, dag flags = (ins)>
   let results = (outs tensor:$result);
   let assemblyFormat = [{
     $input `kernel` $kernel
-    oilist(`strides` $strides | `dilations` $dilations | `pads` $pads)
+    oilist(`strides` $strides | `dilations` $dilations
+           | `pads` custom<Extents>($pads))
     attr-dict `:` type($input) `->` type($result)
   }];
 }

@@ -2,27 +2,31 @@
 #ifndef DLC_DIALECT_LINEARMAP_H
 #define DLC_DIALECT_LINEARMAP_H
 
+#include "dlc/Dialect/Extent.h"
 #include "mlir/IR/AffineMap.h"
 
 namespace dlc {
 
 /// `offset` plus the sum of `steps[l]` times the position of loop `l`.
 struct LinearIndex {
-  llvm::SmallVector<int64_t, 8> steps;
-  int64_t offset = 0;
+  Shape steps;
+  Extent offset;
 
-  static LinearIndex constant(size_t loopCount, int64_t value);
+  static LinearIndex constant(size_t loopCount, Extent value);
   static LinearIndex loop(size_t loopCount, size_t loop);
 
   /// Adds `factor` times `other`.
-  LinearIndex &add(const LinearIndex &other, int64_t factor = 1);
-  int64_t at(llvm::ArrayRef<int64_t> point) const;
+  LinearIndex &add(const LinearIndex &other, Extent factor = 1);
+
   /// The extremes over a nest with no empty loop.
-  int64_t lowest(llvm::ArrayRef<int64_t> extents) const;
-  int64_t highest(llvm::ArrayRef<int64_t> extents) const;
-  bool staysBelow(int64_t size, llvm::ArrayRef<int64_t> extents) const {
-    return lowest(extents) >= 0 && highest(extents) < size;
+  Extent lowest(Extents extents) const;
+  Extent highest(Extents extents) const;
+  /// True only if that is proven for all sizes.
+  bool staysBelow(Extent size, Extents extents) const {
+    return surely::atLeast(lowest(extents), 0) &&
+           surely::below(highest(extents), size);
   }
+
   bool operator==(const LinearIndex &) const = default;
 };
 
@@ -33,26 +37,26 @@ struct LinearMap {
 
   static LinearMap identity(size_t loopCount);
   /// Nothing if `map` has symbols, divisions or products of loops.
-  static std::optional<LinearMap> tryFrom(mlir::AffineMap map);
+  static std::optional<LinearMap> tryFrom(mlir::Attribute map);
   /// For the maps of verified ops.
-  static LinearMap from(mlir::AffineMap map);
   static LinearMap from(mlir::Attribute map);
+  /// An `affine_map` if all is fixed, and otherwise a `#dlc.index_map`.
+  mlir::Attribute toAttr(mlir::MLIRContext *context) const;
 
-  mlir::AffineMap toAffine(mlir::MLIRContext *context) const;
   /// This map applied to the result of `inner`.
   LinearMap after(const LinearMap &inner) const;
   /// The position in memory, given the stride of each axis.
-  LinearIndex flatten(llvm::ArrayRef<int64_t> strides) const;
-  bool staysInside(llvm::ArrayRef<int64_t> shape,
-                   llvm::ArrayRef<int64_t> extents) const;
+  LinearIndex flatten(Extents strides) const;
+
+  bool staysInside(Extents shape, Extents extents) const;
   /// Whether a nest of `extents` reaches each element of `shape` exactly once,
   /// with every axis a mixed-radix number of loops that may run past its end.
-  bool covers(llvm::ArrayRef<int64_t> shape,
-              llvm::ArrayRef<int64_t> extents) const;
+  bool covers(Extents shape, Extents extents) const;
+
   bool operator==(const LinearMap &) const = default;
 };
 
-llvm::SmallVector<int64_t> rowMajorStrides(llvm::ArrayRef<int64_t> shape);
+Shape rowMajorStrides(Extents shape);
 
 } // namespace dlc
 

@@ -33,12 +33,12 @@ def Dlc_SliceOp : Dlc_InferredOp<"slice"> {
     `result[i...]` is `input[start + i * step...]`, and the result's shape is
     `sizes`. A step may be negative but not zero. Every index is in bounds.
   }];
-  let arguments = (ins Dlc_Tensor:$input, DenseI64ArrayAttr:$starts,
-                       DenseI64ArrayAttr:$sizes, DenseI64ArrayAttr:$steps);
+  let arguments = (ins Dlc_Tensor:$input, Dlc_Extents:$starts,
+                       Dlc_Extents:$sizes, DenseI64ArrayAttr:$steps);
   let results = (outs Dlc_Tensor:$result);
   let assemblyFormat = [{
-    $input `starts` $starts `sizes` $sizes `steps` $steps attr-dict
-    `:` type($input) `->` type($result)
+    $input `starts` custom<Extents>($starts) `sizes` custom<Extents>($sizes)
+    `steps` $steps attr-dict `:` type($input) `->` type($result)
   }];
   let hasFolder = 1;
 }
@@ -51,11 +51,11 @@ def Dlc_PadOp : Dlc_InferredOp<"pad"> {
     `before + after`; a negative amount crops it.
   }];
   let arguments = (ins Dlc_Tensor:$input, Optional<Dlc_Tensor>:$value,
-                       DenseI64ArrayAttr:$before, DenseI64ArrayAttr:$after);
+                       Dlc_Extents:$before, Dlc_Extents:$after);
   let results = (outs Dlc_Tensor:$result);
   let assemblyFormat = [{
-    $input (`,` $value^)? `before` $before `after` $after attr-dict
-    `:` functional-type(operands, $result)
+    $input (`,` $value^)? `before` custom<Extents>($before)
+    `after` custom<Extents>($after) attr-dict `:` functional-type(operands, $result)
   }];
   let hasFolder = 1;
 }

@@ -16,16 +16,16 @@ struct WindowAxis {
   int64_t size;
   int64_t stride = 1;
   int64_t dilation = 1;
-  int64_t padBefore = 0;
-  int64_t padAfter = 0;
+  Extent padBefore;
+  Extent padAfter;
 
   /// The distance from the first tap to just past the last.
   int64_t span() const { return (size - 1) * dilation + 1; }
 };
 
-/// The shape to which NumPy broadcasts `a` and `b`, if there is one.
-std::optional<llvm::SmallVector<int64_t>>
-broadcastShapes(llvm::ArrayRef<int64_t> a, llvm::ArrayRef<int64_t> b);
+/// The shape to which NumPy broadcasts `a` and `b`, if each pair of extents is
+/// equal or has a fixed 1.
+std::optional<Shape> broadcastShapes(Extents a, Extents b);
 
 } // namespace dlc
 

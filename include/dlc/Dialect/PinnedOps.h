@@ -9,8 +9,6 @@
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
 #include "dlc/Dialect/PinnedEnums.h.inc"
-#define GET_ATTRDEF_CLASSES
-#include "dlc/Dialect/PinnedAttrs.h.inc"
 #define GET_OP_CLASSES
 #include "dlc/Dialect/PinnedOps.h.inc"
 
@@ -18,6 +16,16 @@ namespace dlc {
 
 /// Whether `op` is one of the tensor ops that a pinned graph may hold.
 bool isPinned(mlir::Operation *op);
+
+/// The assembly directives for extents.
+mlir::ParseResult parseExpression(mlir::AsmParser &parser, Extent &extent);
+void printExpression(mlir::AsmPrinter &printer, Extent extent);
+mlir::ParseResult parseExtents(mlir::AsmParser &parser, mlir::Attribute &list);
+void printExtents(mlir::AsmPrinter &printer, mlir::Operation *,
+                  mlir::Attribute list);
+mlir::ParseResult parseOneExtent(mlir::AsmParser &parser, ExtentAttr &extent);
+void printOneExtent(mlir::AsmPrinter &printer, mlir::Operation *,
+                    ExtentAttr extent);
 
 } // namespace dlc
 

@@ -4,7 +4,6 @@
 #define DLC_PINNED_OPS_TD
 
 include "dlc/Dialect/Dialect.td"
-include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/BuiltinAttributeInterfaces.td"
 include "mlir/IR/EnumAttr.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
@@ -19,34 +18,6 @@ def Dlc_RunArgument : I32EnumAttr<"RunArgument", "a value of the run options", [
     I32EnumAttrCase<"Seed", 0, "seed">, I32EnumAttrCase<"Step", 1, "step">,
     I32EnumAttrCase<"FirstSample", 2, "first_sample">]> {
   let cppNamespace = "::dlc";
-}
-
-def Dlc_OrderAttr : AttrDef<Dlc_Dialect, "Order"> {
-  let mnemonic = "order";
-  let summary = "The order in which the terms of a sum are joined";
-  let description = [{
-    The terms are indexed by the `over` loops of an op.
-
-    1. The innermost loop is dealt out to `lanes` lanes: lane `l` takes its
-       indices `l`, `l + lanes`, ..., and counts them from 0 again. Every lane
-       has as many boxes as the longest; a box without terms is the identity.
-    2. A lane's terms are cut into boxes of shape `block`, counted from index 0.
-       A box is one chain: it starts from the identity and takes its terms in
-       row-major order.
-    3. The boxes, in row-major order, are joined from left to right in groups of
-       `fan_in`. So are the results, until one value is left.
-    4. The lanes are joined from left to right.
-
-    A float sum ends by adding +0, so it is never -0. Together with the fixed
-    sizes, this makes trailing zero terms change nothing.
-  }];
-  let parameters = (ins "::mlir::DenseI64ArrayAttr":$block, "int64_t":$fan_in,
-                        DefaultValuedParameter<"int64_t", "1">:$lanes);
-  let assemblyFormat = [{
-    `<` `block` `=` $block `,` `fan_in` `=` $fan_in
-    (`,` `lanes` `=` $lanes^)? `>`
-  }];
-  let genVerifyDecl = 1;
 }
 
 def Dlc_ConstantOp : Dlc_Op<"constant", [
@@ -68,9 +39,39 @@ def Dlc_RunArgumentOp : Dlc_Op<"run_argument", [Pure]> {
   let assemblyFormat = "$which attr-dict `:` type($result)";
 }
 
+def Dlc_ExtentOp : Dlc_Op<"extent", [Pure]> {
+  let summary = "The value of an extent in this run";
+  let description = [{
+    ```mlir
+    %count = dlc.extent #batch * #length : tensor<i64>
+    ```
+  }];
+  let arguments = (ins Dlc_Extent:$value);
+  let results = (outs 0DTensorOf<[I64]>:$result);
+  let assemblyFormat = "custom<OneExtent>($value) attr-dict `:` type($result)";
+}
+
+def Dlc_ChooseOp : Dlc_Op<"choose", [Pure, SameOperandsAndResultType]> {
+  let summary = "One of several tensors, chosen by the sizes of the run";
+  let description = [{
+    The result is alternative number `which`, counted from 0. What only the
+    others need is not computed. This is how arithmetic that is picked by a
+    shape, such as Winograd's, stays the same as when that shape is fixed.
+  }];
+  let arguments = (ins Dlc_Extent:$which, Variadic<Dlc_Tensor>:$alternatives);
+  let results = (outs Dlc_Tensor:$result);
+  let assemblyFormat = [{
+    custom<OneExtent>($which) `of` $alternatives attr-dict `:` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
 def Dlc_ReshapeOp : Dlc_Op<"reshape", [Pure, SameOperandsAndResultElementType]> {
   let summary = "The same elements, in row-major order, in another shape";
-  let description = [{ Both shapes have the same number of elements. }];
+  let description = [{
+    Both shapes have the same number of elements. Where that depends on the
+    sizes, it is a requirement of the run.
+  }];
   let arguments = (ins Dlc_Tensor:$input);
   let results = (outs Dlc_Tensor:$result);
   let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
@@ -115,13 +116,14 @@ def Dlc_MapOp : Dlc_Op<"map", [
   }];
   let arguments = (ins Variadic<Dlc_Tensor>:$inputs,
                        Variadic<Dlc_Tensor>:$tables,
-                       DenseI64ArrayAttr:$loops,
+                       Dlc_Extents:$loops,
                        DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$tile,
-                       AffineMapArrayAttr:$reads, AffineMapAttr:$writes);
+                       Dlc_IndexMaps:$reads, Dlc_IndexMap:$writes);
   let results = (outs Dlc_Tensor:$result);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let assemblyFormat = [{
-    `(` $inputs `)` (`tables` `(` $tables^ `)`)? `loops` $loops (`tile` $tile^)?
+    `(` $inputs `)` (`tables` `(` $tables^ `)`)?
+    `loops` custom<Extents>($loops) (`tile` $tile^)?
     `reads` $reads `writes` $writes attr-dict-with-keyword $bodyRegion
     `:` functional-type(operands, $result)
   }];
@@ -169,13 +171,14 @@ def Dlc_ContractOp : Dlc_Op<"contract", [
   }];
   let arguments = (ins Dlc_TensorOf<[F32, F64]>:$lhs,
                        Dlc_TensorOf<[F32, F64]>:$rhs,
-                       DenseI64ArrayAttr:$loops, DenseI64ArrayAttr:$over,
-                       AffineMapArrayAttr:$reads, AffineMapAttr:$writes,
+                       Dlc_Extents:$loops, Dlc_Extents:$over,
+                       Dlc_IndexMaps:$reads, Dlc_IndexMap:$writes,
                        Dlc_OrderAttr:$order);
   let results = (outs Dlc_TensorOf<[F32, F64]>:$result);
   let assemblyFormat = [{
-    $lhs `,` $rhs `loops` $loops `over` $over `reads` $reads `writes` $writes
-    `order` $order attr-dict `:` functional-type(operands, $result)
+    $lhs `,` $rhs `loops` custom<Extents>($loops) `over` custom<Extents>($over)
+    `reads` $reads `writes` $writes `order` $order attr-dict
+    `:` functional-type(operands, $result)
   }];
   let hasVerifier = 1;
 }
@@ -197,12 +200,12 @@ def Dlc_AccumulateOp : Dlc_Op<"accumulate", [
     `max` and `min` propagate NaN and order -0 below +0. Integers wrap around.
   }];
   let arguments = (ins Dlc_Combiner:$combiner, Dlc_CombinableTensor:$input,
-                       DenseI64ArrayAttr:$over, AffineMapAttr:$read,
+                       Dlc_Extents:$over, Dlc_IndexMap:$read,
                        Dlc_OrderAttr:$order);
   let results = (outs Dlc_CombinableTensor:$result);
   let assemblyFormat = [{
-    $combiner $input `over` $over `read` $read `order` $order attr-dict
-    `:` type($input) `->` type($result)
+    $combiner $input `over` custom<Extents>($over) `read` $read `order` $order
+    attr-dict `:` type($input) `->` type($result)
   }];
   let hasVerifier = 1;
 }

@@ -14,11 +14,15 @@ struct RunArguments {
   uint64_t firstSample = 0;
 };
 
-/// Receives each op but the constants, in order, with the bytes of its result.
+/// The ops that only serve alternatives which no `dlc.choose` takes.
+llvm::DenseSet<mlir::Operation *> opsNotChosen(mlir::Block &body);
+
+/// Receives each op in order, with the bytes of its result, but for constants
+/// and those that are not chosen.
 using Observer =
     llvm::function_ref<void(mlir::Operation *, llvm::ArrayRef<char>)>;
 
-/// Runs `@main` of `graph`. There is one buffer for each argument and result:
+/// Runs `@main` of `graph`, in which `substituteDims` has fixed all extents. There is one buffer for each argument and result:
 /// dense, row-major and aligned for its element type. Fails if the graph is not
 /// pinned or memory runs out. The caller's floating-point mode does not matter.
 llvm::Error interpret(mlir::ModuleOp graph, llvm::ArrayRef<const void *> inputs,

@@ -83,6 +83,16 @@ def SplitStepPass : Pass<"dlc-split-step", "::mlir::ModuleOp"> {
       clEnumValN(::dlc::StepPart::Update, "update", "from the sums on"))}]>];
 }
 
+def StateRequirementsPass
+    : Pass<"dlc-state-requirements", "::mlir::func::FuncOp"> {
+  let summary = "List what the ops need of the sizes of a run";
+  let description = [{
+    Adds to `dlc.requires` what is not proven for all sizes in the ranges: that
+    windows and slices fit, that reshapes keep their number of elements, and that
+    tensors are within the limits. Changes no op.
+  }];
+}
+
 def ExpandBatchStatisticsPass
     : Pass<"dlc-expand-batch-statistics", "::mlir::func::FuncOp"> {
   let summary = "Write batch-norm for training in simpler network ops";
@@ -106,7 +116,7 @@ def WinogradPass : Pass<"dlc-use-winograd", "::mlir::func::FuncOp"> {
   let description = [{
     Needs network ops. Applies F(4, 3) or F(2, 3) to f32 convolutions with a 3x3
     filter, stride 1, one group and 32 or more channels on both sides, choosing
-    from the layer's shape alone. Changes rounding, and may spread a NaN or an
+    from the layer's shape alone, and at run time if that varies. Changes rounding, and may spread a NaN or an
     infinity over a whole tile of the result.
   }];
 }

@@ -29,31 +29,74 @@ findConflicts(ArrayRef<Allocation> allocations) {
 }
 
 /// Largest first, each at the lowest offset that is free for its lifetime.
-int64_t dlc::kernel::assignOffsets(MutableArrayRef<Allocation> allocations) {
-  std::vector<SmallVector<size_t>> conflicts = findConflicts(allocations);
-  auto bySize = to_vector(seq(allocations.size()));
+static std::vector<int64_t>
+firstFit(ArrayRef<int64_t> sizes, ArrayRef<SmallVector<size_t>> conflicts) {
+  auto bySize = to_vector(seq(sizes.size()));
   sort(bySize, [&](size_t a, size_t b) {
-    return std::pair(-allocations[a].bytes, a) <
-           std::pair(-allocations[b].bytes, b);
+    return std::pair(-sizes[a], a) < std::pair(-sizes[b], b);
   });
-  std::vector<bool> isPlaced(allocations.size());
-  int64_t total = 0;
+
+  constexpr int64_t kUnplaced = -1;
+  std::vector<int64_t> offsets(sizes.size(), kUnplaced);
   for (size_t next : bySize) {
     SmallVector<std::pair<int64_t, int64_t>> taken;
     for (size_t other : conflicts[next])
-      if (isPlaced[other])
-        taken.emplace_back(allocations[other].offset, allocations[other].bytes);
+      if (offsets[other] != kUnplaced)
+        taken.emplace_back(offsets[other], sizes[other]);
     sort(taken);
-    Allocation &allocation = allocations[next];
-    allocation.offset = 0;
+
+    int64_t &place = offsets[next] = 0;
     for (auto [offset, bytes] : taken) {
-      if (allocation.offset + allocation.bytes <= offset)
+      if (place + sizes[next] <= offset)
         break;
-      allocation.offset = std::max(allocation.offset,
-                                   roundUp(offset + bytes, kBufferAlignment));
+      place = std::max(place, offset + bytes);
     }
-    isPlaced[next] = true;
-    total = std::max(total, allocation.offset + allocation.bytes);
   }
-  return roundUp(total, kBufferAlignment);
+  return offsets;
+}
+
+dlc::Extent
+dlc::kernel::assignOffsets(MutableArrayRef<Allocation> allocations,
+                           function_ref<Extent(Extent)> name) {
+  std::vector<SmallVector<size_t>> conflicts = findConflicts(allocations);
+  auto sizes = map_to_vector(allocations, [](const Allocation &allocation) {
+    return roundUp(
+        std::clamp<int64_t>(allocation.bytes.typical(), 1, 8 * kMaxElements),
+        kBufferAlignment);
+  });
+  std::vector<int64_t> places = firstFit(sizes, conflicts);
+  auto isLower = [&](size_t a, size_t b) {
+    return std::pair(places[a], a) < std::pair(places[b], b);
+  };
+  std::vector<Extent> ends(allocations.size());
+
+  // One that lives beside a higher one of `buffers` is below that already.
+  auto highestEnd = [&](SmallVector<size_t> buffers) {
+    sort(reverse(buffers), isLower);
+    SmallVector<size_t> tops;
+    Extent end;
+    for (size_t next : buffers) {
+      if (any_of(tops, [&](size_t top) {
+            return allocations[top].first <= allocations[next].last &&
+                   allocations[next].first <= allocations[top].last;
+          }))
+        continue;
+      if (Extent higher = max(end, ends[next]); higher != end) {
+        tops.push_back(next);
+        end = higher == ends[next] ? higher : name(higher);
+      }
+    }
+    return end;
+  };
+
+  auto upward = to_vector(seq(allocations.size()));
+  sort(upward, isLower);
+  for (size_t next : upward) {
+    Allocation &allocation = allocations[next];
+    allocation.offset = highestEnd(filter_to_vector(
+        conflicts[next], [&](size_t other) { return isLower(other, next); }));
+    ends[next] = allocation.offset +
+                 roundUp(allocation.bytes, kBufferAlignment) * allocation.isUsed;
+  }
+  return highestEnd(std::move(upward));
 }

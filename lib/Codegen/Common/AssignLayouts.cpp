@@ -24,21 +24,29 @@ public:
   double along(size_t loop) {
     double store = isStoreContiguous(loop) ? 1 : double(lanes);
     double cost = double(countArithmetic(op.getBody())) +
-                  store * double(product(nest.tile));
+                  store * double(nest.yields());
     for (const Access &input : nest.inputs)
       cost += load(input, /*isTerm=*/false, loop);
     if (op.isReduction())
-      cost += double(product(nest.over)) * term(loop);
+      cost += double(product(nest.over).typical()) * term(loop);
     // A pure broadcast is no cheaper across the axis that its readers follow.
     else if (llvm::none_of(nest.inputs, [&](const Access &input) {
                return input.dependsOn(loop);
              }))
       cost += double(nest.inputs.size());
-    int64_t extent = runLength(loop);
-    return cost * double(ceilDiv(extent, lanes)) / double(extent);
+    // A loop that varies may be as short as a batch of one.
+    Extent length = runLength(loop);
+    constexpr double kShortShare = 0.1;
+    return cost * std::lerp(vectorsPerResult(length.typical()),
+                            vectorsPerResult(length.lowest()), kShortShare);
   }
 
 private:
+  double vectorsPerResult(int64_t extent) const {
+    extent = std::max<int64_t>(extent, 1);
+    return double(ceilDiv(extent, lanes)) / double(extent);
+  }
+
   double term(size_t loop) {
     double cost = 1 + double(countArithmetic(op.getTerm()));
     for (const Access &access : nest.terms)
@@ -83,12 +91,12 @@ private:
   }
 
   bool needsMask(const Access &access, bool isTerm, size_t loop) {
-    Extents extents = isTerm ? nest.loopsAndOver() : nest.loops;
+    Shape extents = isTerm ? nest.loopsAndOver() : nest.loops;
     return !op.getPerLane() &&
            llvm::any_of(llvm::enumerate(access.map.axes), [&](auto axis) {
              return axis.value().steps[loop] != 0 &&
                     !axis.value().staysBelow(
-                        shapedType(access.source).getDimSize(axis.index()),
+                        shapeOf(access.source)[axis.index()],
                         extents);
            });
   }
@@ -100,8 +108,8 @@ private:
   }
 
   /// A map's vectors run on into the loops that continue `loop` in memory.
-  int64_t runLength(size_t loop) {
-    int64_t length = nest.loops[loop];
+  Extent runLength(size_t loop) {
+    Extent length = nest.loops[loop];
     for (size_t outer = loop; !op.isReduction() && outer-- > 0;) {
       if (nest.loops[outer] != 1 &&
           llvm::any_of(nest.inputs, [&](const Access &input) {
@@ -139,18 +147,18 @@ void assign(NestOp op, const Target &target) {
       axisWalkedBy(LinearMap::from(op.getWrites()), *best);
   if (!axis || needsRowMajor(op.getResult()))
     return;
-  Extents layout = layoutOf(op.getResult());
+  Numbers layout = layoutOf(op.getResult());
   llvm::erase(layout, int64_t(*axis));
   layout.push_back(int64_t(*axis));
   setLayout(op, layout);
 }
 
 /// The largest part is the one that should not need a copy.
-void assign(ConcatOp op) {
-  if (needsRowMajor(op))
+void followLargestPart(Operation *op) {
+  if (needsRowMajor(op->getResult(0)))
     return;
-  Value largest = *llvm::max_element(op.getInputs(), [](Value a, Value b) {
-    return shapedType(a).getNumElements() < shapedType(b).getNumElements();
+  Value largest = *llvm::max_element(op->getOperands(), [](Value a, Value b) {
+    return elementCount(a).typical() < elementCount(b).typical();
   });
   setLayout(op, layoutOf(largest));
 }
@@ -164,8 +172,8 @@ struct AssignLayouts : dlc::impl::AssignLayoutsBase<AssignLayouts> {
     for (Operation &op : getOperation().getOps()) {
       if (auto nest = dyn_cast<NestOp>(op))
         assign(nest, *target);
-      else if (auto concat = dyn_cast<ConcatOp>(op))
-        assign(concat);
+      else if (isa<ConcatOp, ChooseOp>(op))
+        followLargestPart(&op);
     }
   }
 };

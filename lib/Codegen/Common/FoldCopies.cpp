@@ -1,6 +1,7 @@
 #include "Common/Layout.h"
 #include "dlc/Codegen/Passes.h"
 #include "dlc/Dialect/Constants.h"
+#include "dlc/Dialect/Sizes.h"
 #include "mlir/IR/Threading.h"
 
 namespace dlc {
@@ -21,23 +22,26 @@ void copyElements(ArrayRef<char> source, ArrayRef<int64_t> shape,
                   MutableArrayRef<char> result) {
   const auto *from = reinterpret_cast<const Element *>(source.data());
   auto *to = reinterpret_cast<Element *>(result.data());
-  LinearIndex offset = map.flatten(rowMajorStrides(shape));
+  LinearIndex offset = map.flatten(rowMajorStrides(Shape(shape)));
   SmallVector<size_t> unsafeAxes;
   for (auto [axis, size] : llvm::enumerate(shape))
-    if (!map.axes[axis].staysBelow(size, extents))
+    if (!map.axes[axis].staysBelow(size, Shape(extents)))
       unsafeAxes.push_back(axis);
 
-  int64_t width = extents.back(), step = offset.steps.back();
-  Extents point(extents.size(), 0);
+  int64_t width = extents.back(), step = offset.steps.back().fixed();
+  Numbers point(extents.size(), 0);
+  auto indexAt = [&](const LinearIndex &index, int64_t column) {
+    return std::inner_product(point.begin(), point.end(), index.steps.begin(),
+                              index.offset + column * index.steps.back())
+        .fixed();
+  };
   auto isInside = [&](int64_t column) {
     return llvm::all_of(unsafeAxes, [&](size_t axis) {
-      const LinearIndex &index = map.axes[axis];
-      return uint64_t(index.at(point) + column * index.steps.back()) <
-             uint64_t(shape[axis]);
+      return uint64_t(indexAt(map.axes[axis], column)) < uint64_t(shape[axis]);
     });
   };
-  for (int64_t row = product(extents) / width; row > 0; --row) {
-    int64_t first = offset.at(point);
+  for (int64_t row = llvm::product_of(extents) / width; row > 0; --row) {
+    int64_t first = indexAt(offset, 0);
     bool allInside = isInside(0) && isInside(width - 1);
     for (int64_t column = 0; column < width; ++column)
       *to++ = allInside || isInside(column) ? from[first + column * step] : 0;
@@ -50,7 +54,9 @@ void copyElements(ArrayRef<char> source, ArrayRef<int64_t> shape,
 bool isFoldable(NestOp op) {
   return isCopy(op) && op.getInputs().front().getDefiningOp<ConstantOp>() &&
          !op->hasAttr(kPinnedOpAttr) && !op.getLoops().empty() &&
-         !op->hasAttr(kLayoutAttr) && op.getWrites().isIdentity();
+         !op->hasAttr(kLayoutAttr) && dimsOf(op).empty() &&
+         LinearMap::from(op.getWrites()) ==
+             LinearMap::identity(op.getLoops().size());
 }
 
 ElementsAttr evaluate(NestOp copy) {
@@ -64,7 +70,7 @@ ElementsAttr evaluate(NestOp copy) {
       copyElements<uint64_t>};
   return makeConstant(type, [&](MutableArrayRef<char> result) {
     copiers[llvm::Log2_64(elementBytes(type.getElementType()))](
-        bytes, constant.getType().getShape(), read.map, copy.getLoops(),
+        bytes, constant.getType().getShape(), read.map, fixedValues(copy.getLoops()),
         result);
   });
 }

@@ -16,17 +16,19 @@ namespace {
 
 /// The index map of a reshape that only splits axes, or adds or drops axes of
 /// size one.
-std::optional<LinearMap> splittingMap(ArrayRef<int64_t> from,
-                                      ArrayRef<int64_t> to) {
+std::optional<LinearMap> splittingMap(Extents from, Extents to) {
+  if (product(from) != product(to))
+    return std::nullopt;
   LinearMap map{to.size(), {}};
   size_t loop = 0;
-  for (int64_t size : from) {
+  for (Extent size : from) {
     LinearIndex index = LinearIndex::constant(to.size(), 0);
-    for (; size > 1; ++loop) {
-      if (size % to[loop] != 0)
+    for (; size != 1; ++loop) {
+      std::optional<Extent> inner =
+          loop < to.size() ? exactQuotient(size, to[loop]) : std::nullopt;
+      if (!inner)
         return std::nullopt;
-      size /= to[loop];
-      index.steps[loop] = size;
+      index.steps[loop] = size = *inner;
     }
     map.axes.push_back(index);
   }
@@ -34,7 +36,7 @@ std::optional<LinearMap> splittingMap(ArrayRef<int64_t> from,
 }
 
 /// A loop of one step is always at 0. Saying so makes equal maps look equal.
-void dropUnitLoops(LinearMap &map, ArrayRef<int64_t> extents) {
+void dropUnitLoops(LinearMap &map, Extents extents) {
   for (LinearIndex &axis : map.axes)
     for (auto [step, extent] : llvm::zip_equal(axis.steps, extents))
       if (extent == 1)
@@ -53,13 +55,10 @@ public:
   /// What replaces `op`, or null if it stays.
   Operation *replace(Operation *op) {
     builder.setInsertionPoint(op);
-    RankedTensorType type = tensorType(op->getResult(0));
-    if (type.getNumElements() == 0)
-      return ConstantOp::create(
-          builder, op->getLoc(),
-          DenseElementsAttr::get(type, ArrayRef<Attribute>{}));
+    if (elementCount(op->getResult(0)) == 0)
+      return EmptyOp::create(builder, op->getLoc(), op->getResult(0).getType());
     return llvm::TypeSwitch<Operation *, Operation *>(op)
-        .Case<ConstantOp, ReshapeOp, ConcatOp, MapOp, ContractOp, AccumulateOp>(
+        .Case<ConstantOp, ExtentOp, ReshapeOp, ConcatOp, MapOp, ContractOp, AccumulateOp>(
             [&](auto typed) { return form(typed); })
         .Default(nullptr);
   }
@@ -75,8 +74,8 @@ private:
   }
 
   NestOp fill(Operation *op, TypedAttr scalar) {
-    ArrayRef<int64_t> shape = shapeOf(op->getResult(0));
-    NestOp nest = create(op, {.loops = Extents(shape),
+    Shape shape = shapeOf(op->getResult(0));
+    NestOp nest = create(op, {.loops = shape,
                               .writes = LinearMap::identity(shape.size())});
     builder.createBlock(&nest.getBody());
     Value value = arith::ConstantOp::create(builder, op->getLoc(), scalar);
@@ -92,10 +91,14 @@ private:
     return fill(op, splat.bitcast(scalar).getSplatValue<TypedAttr>());
   }
 
+  Operation *form(ExtentOp op) {
+    return createCopy(builder, op.getLoc(), iota,
+                      {0, {LinearIndex::constant(0, op.getValue())}}, {});
+  }
+
   Operation *form(ReshapeOp op) {
-    ArrayRef<int64_t> shape = op.getType().getShape();
-    std::optional<LinearMap> map =
-        splittingMap(op.getInput().getType().getShape(), shape);
+    Shape shape = shapeOf(op.getType());
+    std::optional<LinearMap> map = splittingMap(shapeOf(op.getInput()), shape);
     if (!map)
       return nullptr;
     dropUnitLoops(*map, shape);
@@ -107,7 +110,7 @@ private:
   Operation *form(ConcatOp op) {
     SmallVector<Value> parts =
         llvm::filter_to_vector(ValueRange(op.getInputs()), [](Value part) {
-          return tensorType(part).getNumElements() != 0;
+          return elementCount(part) != 0;
         });
     auto &[earlier, earlierParts] = lastConcat[{parts.front(), op.getAxis()}];
     SmallVector<Value> inputs = parts;
@@ -123,8 +126,7 @@ private:
   }
 
   Operation *form(MapOp op) {
-    Nest nest{.loops = Extents(op.getLoops()),
-              .tile = Extents(op.getTile()),
+    Nest nest{.loops = op.getLoops(), .tile = op.getTile(),
               .writes = LinearMap::from(op.getWrites())};
     for (auto [input, read] : llvm::zip_equal(op.getInputs(), op.getReads()))
       nest.inputs.push_back({input, LinearMap::from(read)});
@@ -164,8 +166,7 @@ private:
 
   Operation *form(ContractOp op) {
     return reduce(op,
-                  {.loops = Extents(op.getLoops()),
-                   .over = Extents(op.getOver()),
+                  {.loops = op.getLoops(), .over = op.getOver(),
                    .terms = {{op.getLhs(), LinearMap::from(op.getReads()[0])},
                              {op.getRhs(), LinearMap::from(op.getReads()[1])}},
                    .writes = LinearMap::from(op.getWrites())},
@@ -173,10 +174,8 @@ private:
   }
 
   Operation *form(AccumulateOp op) {
-    ArrayRef<int64_t> shape = op.getType().getShape();
-    return reduce(op,
-                  {.loops = Extents(shape),
-                   .over = Extents(op.getOver()),
+    Shape shape = shapeOf(op.getType());
+    return reduce(op, {.loops = shape, .over = op.getOver(),
                    .terms = {{op.getInput(), LinearMap::from(op.getRead())}},
                    .writes = LinearMap::identity(shape.size())},
                   op.getCombiner(), op.getOrder());

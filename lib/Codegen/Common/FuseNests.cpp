@@ -20,8 +20,7 @@ constexpr size_t kMaxOperands = 63;
 constexpr int64_t kMaxRepeatedOps = 2;
 
 /// If `map` only permutes `extents` into `shape`, the map back.
-std::optional<LinearMap> invert(const LinearMap &map, ArrayRef<int64_t> shape,
-                                ArrayRef<int64_t> extents) {
+std::optional<LinearMap> invert(const LinearMap &map, Extents shape, Extents extents) {
   if (product(shape) != product(extents) || !map.covers(shape, extents))
     return std::nullopt;
   LinearMap inverse{shape.size(), {}};
@@ -43,8 +42,8 @@ std::optional<LinearMap> invertWrites(NestOp op, const Nest &nest) {
   return invert(nest.writes, shapeOf(op.getResult()), nest.loops);
 }
 
-bool isInside(const Access &access, ArrayRef<int64_t> extents) {
-  return access.isTable ||
+bool isInside(const Access &access, Extents extents) {
+  return access.isTable || access.isPosition() ||
          access.map.staysInside(shapeOf(access.source), extents);
 }
 
@@ -102,17 +101,17 @@ bool hasOneUser(Operation *op) { return llvm::all_equal(op->getUsers()); }
 /// Whether `copy` leaves in place each axis on which `read` goes out of bounds,
 /// so that reading the copy's source goes out of bounds at the same points.
 bool keepsPadding(NestOp copy, const LinearMap &loopsOfResult,
-                  const Access &read, ArrayRef<int64_t> extents) {
+                  const Access &read, Extents extents) {
   Access source = Nest::of(copy).inputs.front();
   LinearMap sourceIndex = source.map.after(loopsOfResult);
-  ArrayRef<int64_t> shape = shapeOf(read.source);
+  Shape shape = shapeOf(read.source);
   for (auto [axis, size] : llvm::enumerate(shape)) {
     if (read.map.axes[axis].staysBelow(size, extents))
       continue;
     std::optional<size_t> walked = axisWalkedBy(sourceIndex, axis);
     if (!walked ||
         sourceIndex.axes[*walked] != LinearIndex::loop(shape.size(), axis) ||
-        shapedType(source.source).getDimSize(*walked) != size)
+        shapeOf(source.source)[*walked] != size)
       return false;
   }
   return true;
@@ -122,7 +121,7 @@ bool keepsPadding(NestOp copy, const LinearMap &loopsOfResult,
 enum class Inline : uint8_t { Copies, SingleUse, Cheap };
 
 bool isWorthInlining(NestOp producer, NestOp consumer, bool isTerm,
-                     ArrayRef<int64_t> extents, Inline level) {
+                     Extents extents, Inline level) {
   if (countArithmetic(producer.getBody()) == 0)
     return true;
   if (level == Inline::Copies || (isTerm && consumer.isContraction()))
@@ -130,16 +129,16 @@ bool isWorthInlining(NestOp producer, NestOp consumer, bool isTerm,
   // A broadcast, a window or a second read would compute elements again.
   if (llvm::count(consumer.getOperands(), producer.getResult()) > 1)
     return false;
-  int64_t size = product(producer.getLoops());
+  int64_t size = product(producer.getLoops()).typical();
   if (llvm::SaturatingMultiply<uint64_t>(
-          product(consumer.getLoops()),
-          product(extents.drop_front(consumer.getLoops().size()))) >
+          product(consumer.getLoops()).typical(),
+          product(extents.drop_front(consumer.getLoops().size())).typical()) >
       uint64_t(size))
     return false;
   if (level == Inline::SingleUse)
     return !isTerm && hasOneUser(producer);
   int64_t largeInputs = llvm::count_if(producer.getInputs(), [&](Value input) {
-    return 2 * shapedType(input).getNumElements() > size;
+    return elementCount(input).typical() > size / 2;
   });
   return hasOneUser(producer) ||
          (countArithmetic(producer.getBody()) <= kMaxRepeatedOps &&
@@ -155,7 +154,7 @@ bool inlineOperand(NestOp consumer, Nest &nest, bool isTerm, size_t index,
   std::vector<Access> &accesses = isTerm ? nest.terms : nest.inputs;
   Access read = accesses[index];
   auto producer = read.source.getDefiningOp<NestOp>();
-  Extents extents = isTerm ? nest.loopsAndOver() : nest.loops;
+  Shape extents = isTerm ? nest.loopsAndOver() : nest.loops;
   if (!producer || producer.isReduction() || read.isTable ||
       !isWorthInlining(producer, consumer, isTerm, extents, level))
     return false;
@@ -209,11 +208,11 @@ void inlineOperands(NestOp consumer, Inline level) {
 std::optional<LinearMap> alignLoops(NestOp producer, Nest &produced,
                                     NestOp consumer, const Nest &consumed,
                                     const LinearMap &read) {
-  ArrayRef<int64_t> shape = shapeOf(producer.getResult());
+  Shape shape = shapeOf(producer.getResult());
   if (std::optional<LinearMap> loops = invert(read, shape, consumed.loops)) {
     // Values past the end of the result must still be dropped, and an axis of
     // size 1 has no loop that would carry them there.
-    Extents extents = produced.loopsAndTile();
+    Shape extents = produced.loopsAndTile();
     for (auto [index, size] : llvm::zip_equal(produced.writes.axes, shape))
       if (!index.staysBelow(size, extents) &&
           (size == 1 || !invertWrites(consumer, consumed)))
@@ -238,7 +237,7 @@ bool fuseEpilogue(NestOp producer, NestOp consumer) {
       llvm::filter_to_vector<1>(consumed.inputs, [&](const Access &input) {
         return input.source == producer.getResult();
       });
-  int64_t yields = product(produced.tile);
+  int64_t yields = produced.yields();
   if (!hasOneUser(producer) || reads.size() != 1 || reads.front().isTable ||
       countArithmetic(producer.getBody()) +
               yields * countArithmetic(consumer.getBody()) >
@@ -268,16 +267,44 @@ bool fuseEpilogue(NestOp producer, NestOp consumer) {
   return true;
 }
 
+void fuseIntoProducer(NestOp consumer);
+
+/// Gives each alternative the consumer for its epilogue.
+///   before:  %c = choose of %a, %b
+///            %y = nest inputs(%c) { max }
+///   after:   %y = choose of (nest inputs(%a) { max }), (nest inputs(%b) { max })
+bool fuseIntoAlternatives(ChooseOp choice, NestOp consumer) {
+  if (!choice->hasOneUse() ||
+      elementCount(choice) != elementCount(consumer.getResult()))
+    return false;
+  OpBuilder builder(consumer);
+  SmallVector<NestOp> copies;
+  for (OpOperand &alternative : choice->getOpOperands()) {
+    IRMapping mapping;
+    mapping.map(choice.getResult(), alternative.get());
+    copies.push_back(cast<NestOp>(builder.clone(*consumer, mapping)));
+    alternative.set(copies.back().getResult());
+  }
+  choice->moveBefore(consumer);
+  choice->getResult(0).setType(consumer.getResult().getType());
+  consumer->replaceAllUsesWith(choice);
+  consumer.erase();
+  llvm::for_each(copies, fuseIntoProducer);
+  return true;
+}
+
 void fuseIntoProducer(NestOp consumer) {
   if (consumer.isReduction() || !consumer.getTile().empty())
     return;
-  SmallVector<NestOp> producers;
-  for (Value input : consumer.getInputs())
-    if (auto producer = input.getDefiningOp<NestOp>())
-      producers.push_back(producer);
-  for (NestOp producer : llvm::reverse(producers))
-    if (fuseEpilogue(producer, consumer))
+  SmallVector<Value> inputs(consumer.getInputs());
+  for (Value input : llvm::reverse(inputs)) {
+    if (auto producer = input.getDefiningOp<NestOp>();
+        producer && fuseEpilogue(producer, consumer))
       return;
+    if (auto choice = input.getDefiningOp<ChooseOp>();
+        choice && fuseIntoAlternatives(choice, consumer))
+      return;
+  }
 }
 
 struct FuseNests : dlc::impl::FuseNestsBase<FuseNests> {

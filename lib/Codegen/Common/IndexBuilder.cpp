@@ -20,7 +20,7 @@ Index &Index::operator+=(const Index &other) {
   return *this;
 }
 
-Index Index::operator*(int64_t factor) const {
+Index Index::operator*(Extent factor) const {
   Index scaled(constant * factor);
   if (factor != 0)
     for (auto [value, own] : terms)
@@ -37,6 +37,19 @@ IndexBuilder::IndexBuilder(func::FuncOp source, TypeRange parameters,
               .addEntryBlock();
   setInsertionPointToStart(entry);
   setInsertionPoint(func::ReturnOp::create(*this));
+}
+
+size_t kernel::argumentCount(func::FuncOp source) {
+  return sizesOf(source->getParentOfType<ModuleOp>()).size() +
+         source.getNumArguments();
+}
+
+void IndexBuilder::bindArguments(ValueRange arguments) {
+  SmallVector<DimAttr> sizes =
+      sizesOf(entry->getParentOp()->getParentOfType<ModuleOp>());
+  for (auto [dim, size] : llvm::zip_first(sizes, arguments))
+    extentValues[dim] = size;
+  llvm::append_range(addresses, arguments.drop_front(sizes.size()));
 }
 
 Value IndexBuilder::addressOf(Value buffer) {
@@ -89,10 +102,58 @@ Value IndexBuilder::constant(TypedAttr value) {
   return pure<arith::ConstantOp>(value);
 }
 
+Value IndexBuilder::floorQuotient(Extent dividend, Extent divisor) {
+  Value by = wideValue(max(divisor, 1)), result;
+  if (dividend.lowest() >= 0) {
+    result = pure<arith::DivUIOp>(wideValue(dividend), by);
+  } else {
+    // Below zero, floor(x / d) is ~(~x / d).
+    Value value = wideValue(dividend);
+    Value sign = pure<arith::ShRSIOp>(value, wideValue(63));
+    result = pure<arith::XOrIOp>(
+        pure<arith::DivUIOp>(pure<arith::XOrIOp>(value, sign), by), sign);
+  }
+  return divisor.lowest() > 0
+             ? result
+             : pure<arith::MulIOp>(result, wideValue(oneIfAtLeast(divisor, 1)));
+}
+
+Value IndexBuilder::wideValue(Extent extent) {
+  if (extent.isFixed())
+    return constant(getI64IntegerAttr(extent.fixed()));
+  if (Value known = extentValues.lookup(extent))
+    return known;
+  auto [kind, lhs, rhs] = extent.node();
+  assert(kind != Extent::Node::Dim && "the kernel does not take this size");
+  Value result;
+  if (kind == Extent::Node::FloorDiv) {
+    result = floorQuotient(lhs, rhs);
+  } else {
+    Value a = wideValue(lhs), b = wideValue(rhs);
+    result = kind == Extent::Node::Add        ? pure<arith::AddIOp>(a, b)
+             : kind == Extent::Node::Multiply ? pure<arith::MulIOp>(a, b)
+             : kind == Extent::Node::Min      ? pure<arith::MinSIOp>(a, b)
+                                              : pure<arith::MaxSIOp>(a, b);
+  }
+  return extentValues[extent] = result;
+}
+
+/// The number in `extent`, which an address takes as its displacement.
+static Extent numberIn(Extent extent) {
+  if (extent.isFixed())
+    return extent;
+  Extent::Node node = extent.node();
+  return node.kind == Extent::Node::Add && node.rhs.isFixed() ? node.rhs : 0;
+}
+
 Value IndexBuilder::value(const Index &index) {
-  auto number = [&](int64_t n) {
-    return constant(
-        getIntegerAttr(indexType, APInt(64, n).trunc(indexType.getWidth())));
+  auto number = [&](Extent n) {
+    if (n.isFixed())
+      return constant(getIntegerAttr(
+          indexType, APInt(64, n.fixed()).trunc(indexType.getWidth())));
+    return indexType.getWidth() == 64
+               ? wideValue(n)
+               : pure<arith::TruncIOp>(indexType, wideValue(n));
   };
   // Outer values first, so that the partial sums leave the inner loops.
   auto terms = index.terms;
@@ -111,23 +172,23 @@ Value IndexBuilder::value(const Index &index) {
   return sum;
 }
 
-Index IndexBuilder::quotient(const Index &index, int64_t divisor) {
+Index IndexBuilder::quotient(const Index &index, Extent divisor) {
   if (index.isConstant())
-    return index.constant / divisor;
+    return floorDiv(index.constant, divisor);
   if (divisor == 1)
     return index;
   return pure<arith::DivUIOp>(value(index), value(divisor));
 }
 
-Index IndexBuilder::remainder(const Index &index, int64_t divisor) {
+Index IndexBuilder::remainder(const Index &index, Extent divisor) {
   if (index.isConstant() || divisor == 1)
-    return index.constant % divisor;
+    return floorMod(index.constant, divisor);
   return pure<arith::RemUIOp>(value(index), value(divisor));
 }
 
 Index IndexBuilder::minimum(const Index &a, const Index &b) {
   if (a.isConstant() && b.isConstant())
-    return std::min(a.constant, b.constant);
+    return min(a.constant, b.constant);
   return pure<arith::MinSIOp>(value(a), value(b));
 }
 
@@ -142,7 +203,7 @@ Value IndexBuilder::both(Value a, Value b) {
   return a ? a : b;
 }
 
-Point IndexBuilder::delinearize(Index index, ArrayRef<int64_t> extents) {
+Point IndexBuilder::delinearize(Index index, Extents extents) {
   Point digits(extents.size());
   for (size_t i = extents.size(); i-- > 0;) {
     if (product(extents.take_front(i)) == 1) {
@@ -155,6 +216,13 @@ Point IndexBuilder::delinearize(Index index, ArrayRef<int64_t> extents) {
   return digits;
 }
 
+Index IndexBuilder::at(const LinearIndex &index, const Point &point) const {
+  Index sum = index.offset;
+  for (auto [step, position] : llvm::zip_equal(index.steps, point))
+    sum += position * step;
+  return sum;
+}
+
 Value IndexBuilder::advance(Value pointer, Type element, const Index &offset) {
   if (element.isInteger(1))
     element = getI8Type();
@@ -163,19 +231,21 @@ Value IndexBuilder::advance(Value pointer, Type element, const Index &offset) {
       pointer = pure<LLVM::GEPOp>(pointer.getType(), element, pointer,
                                   ValueRange{value(part)});
   };
-  Index variable = offset;
-  variable.constant = 0;
-  step(variable);
-  step(offset.constant);
+  // What varies with the sizes alone goes first, and so leaves every loop.
+  Extent number = numberIn(offset.constant);
+  step(offset.constant - number);
+  step(offset - offset.constant);
+  step(number);
   return pointer;
 }
 
 Values IndexBuilder::loop(const Index &end, const Index &step,
                           ValueRange carried,
                           function_ref<Values(Index, Values)> body) {
-  if (end.isConstant() && end.constant <= 0)
+  if (end.isConstant() && end.constant.highest() <= 0)
     return carried;
-  if (end.isConstant() && step.isConstant() && end.constant <= step.constant)
+  if (end.isConstant() && step.isConstant() && end.constant.lowest() > 0 &&
+      surely::atMost(end.constant, step.constant))
     return body(0, carried);
   // One at a time: the order in which arguments are evaluated is not defined.
   Value zero = value(0), limit = value(end), stride = value(step);

@@ -8,20 +8,25 @@
 
 namespace dlc::kernel {
 
-/// A constant plus multiples of integers. Kept symbolic, addresses that
-/// differ by a constant share one register.
+/// An extent plus multiples of integers. Kept symbolic, addresses that differ by
+/// a constant share one register.
 struct Index {
-  Index(int64_t constant = 0) : constant(constant) {}
+  Index() = default;
+  Index(Extent constant) : constant(constant) {}
+  Index(std::integral auto constant) : constant(constant) {}
   Index(mlir::Value value) : terms{{value, 1}} {}
 
+  /// Whether it is the same throughout a launch, and even in every launch.
   bool isConstant() const { return terms.empty(); }
+  bool isFixed() const { return isConstant() && constant.isFixed(); }
+
   Index &operator+=(const Index &other);
   friend Index operator+(Index a, const Index &b) { return a += b; }
   friend Index operator-(Index a, const Index &b) { return a += b * -1; }
-  Index operator*(int64_t factor) const;
+  Index operator*(Extent factor) const;
 
-  llvm::SmallVector<std::pair<mlir::Value, int64_t>, 3> terms;
-  int64_t constant = 0;
+  llvm::SmallVector<std::pair<mlir::Value, Extent>, 3> terms;
+  Extent constant;
 };
 
 /// A position for each loop of a nest.
@@ -48,15 +53,19 @@ public:
 
   mlir::Value constant(mlir::TypedAttr value);
   mlir::Value value(const Index &index);
-  Index quotient(const Index &index, int64_t divisor);
-  Index remainder(const Index &index, int64_t divisor);
+  /// As an i64, whatever the index type.
+  mlir::Value wideValue(Extent extent);
+  /// `index` is not negative, and `divisor` is positive whenever a task runs.
+  Index quotient(const Index &index, Extent divisor);
+  Index remainder(const Index &index, Extent divisor);
   Index minimum(const Index &a, const Index &b);
   mlir::Value compare(mlir::arith::CmpIPredicate predicate, const Index &a,
                       const Index &b);
   /// Either may be null, which stands for true.
   mlir::Value both(mlir::Value a, mlir::Value b);
   /// The row-major digits of `index`.
-  Point delinearize(Index index, llvm::ArrayRef<int64_t> extents);
+  Point delinearize(Index index, Extents extents);
+  Index at(const LinearIndex &index, const Point &point) const;
   mlir::Value advance(mlir::Value pointer, mlir::Type element,
                       const Index &offset);
 
@@ -72,7 +81,8 @@ public:
 
 protected:
   mlir::Block *entry = nullptr;
-  Values addresses;
+  /// Takes the kernel's sizes, as i64, and then the addresses of its buffers.
+  void bindArguments(mlir::ValueRange arguments);
 
 private:
   struct SameOp : llvm::DenseMapInfo<mlir::Operation *> {
@@ -81,8 +91,15 @@ private:
   };
 
   mlir::Value intern(mlir::Operation *op);
+  mlir::Value floorQuotient(Extent dividend, Extent divisor);
+
   llvm::DenseSet<mlir::Operation *, SameOp> interned;
+  Values addresses;
+  llvm::DenseMap<Extent, mlir::Value> extentValues;
 };
+
+/// The sizes and buffers that the kernel around `source` takes.
+size_t argumentCount(mlir::func::FuncOp source);
 
 } // namespace dlc::kernel
 

@@ -1,10 +1,11 @@
-#include "dlc/Codegen/KernelOps.h"
-
-#include "mlir/IR/Builders.h"
+// The dlck dialect and its verifiers.
+#include "Common/Layout.h"
+#include "Common/Regions.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
+using namespace dlc;
 using namespace dlc::kernel;
 
 #include "dlc/Codegen/KernelDialect.cpp.inc"
@@ -15,11 +16,41 @@ using namespace dlc::kernel;
 #include "dlc/Codegen/KernelOps.cpp.inc"
 
 void DlckDialect::initialize() {
-  addAttributes<SlicesAttr, TilesAttr>();
+  addAttributes<ExtentsLayoutAttr, TilesAttr>();
   addOperations<
 #define GET_OP_LIST
 #include "dlc/Codegen/KernelOps.cpp.inc"
       >();
+}
+
+LogicalResult DlckDialect::verifyOperationAttribute(Operation *op,
+                                                    NamedAttribute attribute) {
+  bool isLayout = attribute.getName() == kLayoutAttr;
+  if (!isLayout && attribute.getName() != kSkewAttr)
+    return success();
+  if (op->getNumResults() != 1 ||
+      !(isa<NestOp>(op) || (isLayout && isa<ConcatOp, ChooseOp, SwitchOp>(op))))
+    return op->emitOpError("cannot have a ") << attribute.getName();
+  auto axes = llvm::to_vector(llvm::seq(tensorType(op->getResult(0)).getRank()));
+  if (isLayout) {
+    auto layout = dyn_cast<DenseI64ArrayAttr>(attribute.getValue());
+    if (!layout || !std::ranges::is_permutation(layout.asArrayRef(), axes))
+      return op->emitOpError("needs a layout that lists each of its ")
+             << axes.size() << " axes once";
+  } else if (auto skew = dyn_cast<IntegerAttr>(attribute.getValue());
+             !skew || !llvm::is_contained(axes, skew.getInt())) {
+    return op->emitOpError("is skewed along an axis that it lacks");
+  }
+  if (needsRowMajor(op->getResult(0)))
+    return op->emitOpError("has a ")
+           << attribute.getName() << ", but a user takes it as row-major";
+  return success();
+}
+
+AffineMap ExtentsLayoutAttr::getAffineMap() const {
+  return makeStridedLinearLayoutMap(
+      SmallVector<int64_t>(getShape().getValues().size(), ShapedType::kDynamic),
+      /*offset=*/0, getContext());
 }
 
 void NestOp::getEffects(
@@ -41,5 +72,107 @@ LogicalResult NestOp::verify() {
   if (getBody().getNumArguments() != getInputs().size() + isReduction() ||
       (isReduction() && getTerm().getNumArguments() != getTerms().size()))
     return emitOpError("needs a region argument for each operand");
+  if (getVectorLoop() && *getVectorLoop() >= getLoops().size())
+    return emitOpError("has vectors along a loop that it lacks");
+  return success();
+}
+
+/// Whether `part` is what the body of `loop` sees of `whole`.
+static bool isSliceOf(Type part, Type whole, size_t axis, ForSlicesOp loop) {
+  Shape shape = shapeOf(whole);
+  if (axis >= shape.size() || shape[axis] != loop.getTotal())
+    return false;
+  shape[axis] = loop.getSliceExtent();
+  return part == withShape(whole, shape);
+}
+
+static FailureOr<ValueRange> yieldedBy(Operation *op, Region &region) {
+  Block &body = region.front();
+  if (body.empty() || !isa<YieldOp>(body.back()) ||
+      body.back().getNumOperands() != op->getNumResults())
+    return op->emitOpError("must yield a value for each result");
+  return ValueRange(body.back().getOperands());
+}
+
+LogicalResult ForSlicesOp::verify() {
+  if (getStep().lowest() < 1 || !surely::atLeast(getSize(), getStep()))
+    return emitOpError("needs a positive step, and a size that leaves no gap");
+  if (!getLength() && !surely::multipleOf(getTotal() - getSize(), getStep()))
+    return emitOpError("needs a length, since its last slice may be short");
+  FailureOr<ValueRange> yielded = yieldedBy(*this, getRegion());
+  if (failed(yielded))
+    return failure();
+  if (getAxes().size() != getNumResults())
+    return emitOpError("needs an axis for each result");
+  for (auto [part, whole, axis] :
+       llvm::zip_equal(*yielded, getResults(), getAxes()))
+    if (!isSliceOf(part.getType(), whole.getType(), axis, *this))
+      return emitOpError("yields a ") << part.getType()
+                                      << ", which is no slice of its result";
+  return success();
+}
+
+LogicalResult kernel::SliceOp::verify() {
+  if (!isSliceOf(getType(), getInput().getType(), getAxis(), getParentOp()))
+    return emitOpError("does not give the slice that its loop is at");
+  return success();
+}
+
+LogicalResult SwitchOp::verify() {
+  if (getWhich().lowest() < 0 || getWhich().highest() >= getNumRegions())
+    return emitOpError("needs a case for each value of ") << getWhich();
+  for (Region &region : getCases()) {
+    FailureOr<ValueRange> yielded = yieldedBy(*this, region);
+    if (failed(yielded))
+      return failure();
+    if (!llvm::equal(yielded->getTypes(), getResultTypes()))
+      return emitOpError("has a case that yields other types than its own");
+  }
+  return success();
+}
+
+LogicalResult DefineOp::verify() {
+  if (getValue().highest() > getDim().getHighest())
+    return emitOpError("gives its dimension a value outside its range");
+  return success();
+}
+
+LogicalResult ViewOp::verify() {
+  Extent bytes = spanBytes(shapeOf(getType()), stridesOf(getResult()),
+                           getType().getElementType());
+  if (getOffset().highest() < 0 ||
+      (bytes.lowest() > 0 &&
+       surely::below(tensorBytes(getBase().getType()), getOffset() + bytes)))
+    return emitOpError("takes ") << bytes << " bytes at " << getOffset()
+                                 << ", which lie outside its base";
+  return success();
+}
+
+/// Whether `dim` has a value where `op` runs.
+static bool isGiven(DimAttr dim, Operation *op) {
+  for (ForSlicesOp loop : loopsAround(op))
+    if (dim == loop.getStart() || dim == loop.getLengthAttr())
+      return true;
+  auto function = op->getParentOfType<func::FuncOp>();
+  return llvm::any_of(function.getArgumentTypes(),
+                      [&](Type buffer) {
+                        return llvm::is_contained(shapeOf(buffer), Extent(dim));
+                      }) ||
+         llvm::any_of(function.getOps<DefineOp>(),
+                      [&](DefineOp define) { return define.getDim() == dim; });
+}
+
+LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  auto kernel = symbols.lookupNearestSymbolFrom<ModuleOp>(*this, getKernelAttr());
+  if (!kernel || !llvm::hasSingleElement(kernel.getOps<FunctionOpInterface>()))
+    return emitOpError("names no kernel");
+  // Once its code is generated, a kernel takes addresses.
+  auto function = *kernel.getOps<FunctionOpInterface>().begin();
+  if (!kernel->hasAttr(kTasksAttr) &&
+      !llvm::equal(function.getArgumentTypes(), getArgs().getTypes()))
+    return emitOpError("has other buffers than its kernel takes");
+  for (DimAttr dim : sizesOf(kernel))
+    if (!isGiven(dim, *this))
+      return emitOpError("runs where ") << dim << " has no size";
   return success();
 }

@@ -1,15 +1,21 @@
 #include "Common/Layout.h"
 
+#include "Common/Regions.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 using namespace mlir;
 using namespace dlc;
 using namespace dlc::kernel;
 
-Extents kernel::layoutOf(Value tensor) {
+Numbers kernel::layoutOf(Value tensor) {
+  if (auto slice = tensor.getDefiningOp<SliceOp>())
+    return layoutOf(slice.getInput());
+  if (auto loop = tensor.getDefiningOp<ForSlicesOp>())
+    return layoutOf(loop.getBody()->back().getOperand(
+        cast<OpResult>(tensor).getResultNumber()));
   if (Operation *producer = tensor.getDefiningOp())
     if (auto layout = producer->getAttrOfType<DenseI64ArrayAttr>(kLayoutAttr))
-      return Extents(layout.asArrayRef());
+      return Numbers(layout.asArrayRef());
   return llvm::to_vector_of<int64_t, 8>(
       llvm::seq(shapedType(tensor).getRank()));
 }
@@ -22,50 +28,89 @@ void kernel::setLayout(Operation *producer, ArrayRef<int64_t> layout) {
                       DenseI64ArrayAttr::get(producer->getContext(), layout));
 }
 
-Extents kernel::stridesOf(Value value) {
-  if (auto buffer = dyn_cast<MemRefType>(value.getType()))
-    return Extents(buffer.getStridesAndOffset().first);
-  ArrayRef<int64_t> shape = shapeOf(value);
-  Extents layout = layoutOf(value), strides(shape.size());
+MemRefType kernel::bufferOf(Extents shape, Extents strides, Type element) {
+  MLIRContext *context = element.getContext();
+  ArrayRef<int64_t> sizes = tensorOf(shape, element).getShape();
+  if (areFixed(shape) && areFixed(strides))
+    return MemRefType::get(
+        sizes, element, StridedLayoutAttr::get(context, 0, fixedValues(strides)));
+  return MemRefType::get(sizes, element,
+                         ExtentsLayoutAttr::get(context,
+                                                ExtentsAttr::get(context, shape),
+                                                ExtentsAttr::get(context, strides)));
+}
+
+Extent kernel::atFullSlices(Extent extent, Operation *op) {
+  if (extent.isFixed())
+    return extent;
+  for (ForSlicesOp loop : llvm::reverse(loopsAround(op)))
+    extent = extent.substitute([&](DimAttr dim) {
+      return dim == loop.getLengthAttr() ? loop.getSize() : dim;
+    });
+  return extent;
+}
+
+Shape kernel::storageShape(Value tensor) {
+  Shape shape = shapeOf(tensor);
+  if (Operation *producer = tensor.getDefiningOp())
+    for (Extent &extent : shape)
+      extent = atFullSlices(extent, producer);
+  return shape;
+}
+
+Shape kernel::stridesOf(Value value) {
+  if (auto buffer = dyn_cast<MemRefType>(value.getType())) {
+    if (auto layout = dyn_cast<ExtentsLayoutAttr>(buffer.getLayout()))
+      return layout.getStrides().getValues();
+    return buffer.getStridesAndOffset().first;
+  }
+  Shape shape = storageShape(value), strides(shape.size());
+  Numbers layout = layoutOf(value);
   Operation *producer = value.getDefiningOp();
   auto skew =
       producer ? producer->getAttrOfType<IntegerAttr>(kSkewAttr) : nullptr;
-  int64_t stride = 1;
+  Extent stride = 1;
   for (int64_t axis : llvm::reverse(layout)) {
     if (skew && skew.getInt() == axis)
       stride +=
           kBufferAlignment / elementBytes(shapedType(value).getElementType());
     strides[axis] = stride;
-    stride *= std::max<int64_t>(shape[axis], 1);
+    stride *= shape[axis] == 0 ? 1 : shape[axis];
   }
   return strides;
 }
 
-int64_t kernel::storageBytes(Value tensor) {
-  ShapedType type = shapedType(tensor);
-  int64_t last = 0;
-  for (auto [size, stride] :
-       llvm::zip_equal(type.getShape(), stridesOf(tensor)))
+Extent kernel::spanBytes(Extents shape, Extents strides, Type element) {
+  Extent last;
+  for (auto [size, stride] : llvm::zip_equal(shape, strides))
     last += (size - 1) * stride;
-  return (last + 1) * elementBytes(type.getElementType());
+  return llvm::is_contained(shape, 0) ? 0
+                                      : max(last + 1, 0) * elementBytes(element);
+}
+
+Extent kernel::storageBytes(Value tensor) {
+  return spanBytes(storageShape(tensor), stridesOf(tensor),
+                   shapedType(tensor).getElementType());
 }
 
 bool kernel::haveSameLayout(Value part, Value whole) {
+  Shape shape = shapeOf(part);
   auto longerAxes = [&](Value tensor) {
     return llvm::filter_to_vector(layoutOf(tensor), [&](int64_t axis) {
-      return shapedType(part).getDimSize(axis) > 1;
+      return shape[axis].highest() > 1;
     });
   };
   return longerAxes(part) == longerAxes(whole);
 }
 
 bool kernel::needsRowMajor(Value tensor) {
-  if (auto join = tensor.getDefiningOp<JoinOp>();
-      join && needsRowMajor(join.getInput()))
-    return true;
-  return llvm::any_of(tensor.getUsers(), [](Operation *user) {
+  return llvm::any_of(tensor.getUses(), [](OpOperand &use) {
+    Operation *user = use.getOwner();
+    if (isa<YieldOp>(user))
+      return needsRowMajor(
+          user->getParentOp()->getResult(use.getOperandNumber()));
     return isa<ReshapeOp, ScatterRowsOp, func::ReturnOp>(user) ||
-           (isa<SliceOp>(user) && needsRowMajor(user->getResult(0)));
+           (isa<SliceOp, ChooseOp>(user) && needsRowMajor(user->getResult(0)));
   });
 }
 
@@ -83,12 +128,12 @@ std::optional<size_t> kernel::axisWalkedBy(const LinearMap &map, size_t loop) {
 
 NestOp kernel::createRelayout(OpBuilder &builder, Location loc, Value tensor,
                               ArrayRef<int64_t> layout) {
-  ArrayRef<int64_t> shape = shapeOf(tensor);
+  Shape shape = shapeOf(tensor);
   NestOp copy = createCopy(builder, loc, tensor,
                            LinearMap::identity(shape.size()), shape);
   setLayout(copy, layout);
   for (int64_t axis : layout)
-    if (shape[axis] > 1)
+    if (shape[axis].highest() > 1)
       copy.setVectorLoop(axis);
   return copy;
 }

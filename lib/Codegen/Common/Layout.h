@@ -7,15 +7,21 @@
 namespace dlc::kernel {
 
 /// The axes of a tensor, from outermost to innermost.
-Extents layoutOf(mlir::Value tensor);
+Numbers layoutOf(mlir::Value tensor);
 void setLayout(mlir::Operation *producer, llvm::ArrayRef<int64_t> layout);
 
 /// In elements, for a tensor or a buffer.
-Extents stridesOf(mlir::Value value);
+Shape stridesOf(mlir::Value value);
+mlir::MemRefType bufferOf(Extents shape, Extents strides, mlir::Type element);
 
-/// From the first element of a tensor, which is not empty, to the end of its
-/// last.
-int64_t storageBytes(mlir::Value tensor);
+/// `extent` with each loop around `op` at a slice of its full size.
+Extent atFullSlices(Extent extent, mlir::Operation *op);
+/// The shape that a tensor has room for. In a loop, that of a full slice.
+Shape storageShape(mlir::Value tensor);
+
+/// From the first element to the end of the last, if there are any.
+Extent spanBytes(Extents shape, Extents strides, mlir::Type element);
+Extent storageBytes(mlir::Value tensor);
 
 /// Whether two tensors of equal rank order their longer axes alike.
 bool haveSameLayout(mlir::Value part, mlir::Value whole);

@@ -14,7 +14,7 @@ bool Stream::dependsOn(size_t loop) const {
 }
 
 /// `access` ranges over `extents`, which `loops` gives in the model's terms.
-static Stream makeStream(const Access &access, ArrayRef<int64_t> extents,
+static Stream makeStream(const Access &access, Extents extents,
                          const LinearMap &loops) {
   ShapedType type = shapedType(access.source);
   Stream stream{.source = access.source,
@@ -25,14 +25,14 @@ static Stream makeStream(const Access &access, ArrayRef<int64_t> extents,
                 .panel = access.panel};
   if (access.isTable)
     return stream;
-  Extents strides = stridesOf(access.source);
+  Shape strides = stridesOf(access.source);
   LinearMap map = access.map.after(loops);
   stream.offset = map.flatten(strides);
   if (access.panel != 0) {
     stream.panelStride = strides[access.panelAxis];
     return stream;
   }
-  for (auto [axis, size] : llvm::enumerate(type.getShape()))
+  for (auto [axis, size] : llvm::enumerate(shapeOf(type)))
     if (!stream.isPosition && !access.map.axes[axis].staysBelow(size, extents))
       stream.bounds.push_back({map.axes[axis], size});
   return stream;
@@ -48,19 +48,24 @@ LoopModel::LoopModel(NestOp op) {
     terms.push_back(makeStream(term, extents, dealLanes(op)));
   for (const Access &input : nest.inputs)
     inputs.push_back(makeStream(input, nest.loops, parallel));
-  for (int64_t yield : llvm::seq(product(nest.tile)))
+  for (int64_t yield : llvm::seq(nest.yields()))
     stores.push_back(
         makeStream({op.getDest(), nest.writesOf(yield)}, nest.loops, parallel));
 
   if (OrderAttr order = op.getOrderAttr()) {
-    int64_t length = extents.back(), lanes = order.getLanes();
-    if (length > lanes && length % lanes != 0)
-      lastLanes = {LinearIndex::loop(extents.size(), parallelCount - 1),
-                   length % lanes};
+    Extent length = extents.back();
+    int64_t lanes = order.getLanes();
     extents.back() = ceilDiv(length, lanes);
+    // A short sum of a fixed length has no more lanes than terms.
+    if (!surely::multipleOf(length, lanes) &&
+        !(length.isFixed() && length.fixed() < lanes)) {
+      extents.back() = max(extents.back(), 1);
+      lastLanes = {LinearIndex::loop(extents.size(), parallelCount - 1),
+                   length - (extents.back() - 1) * lanes};
+    }
     for (auto [size, extent] :
          llvm::zip_equal(order.getBlock().asArrayRef(), over()))
-      block.push_back(std::min(size, extent));
+      block.push_back(surely::atMost(extent, size) ? extent : size);
     fanIn = order.getFanIn();
     partBlocks = int64_t(op.getPartBlocks().value_or(0));
   }
@@ -90,12 +95,13 @@ void LoopModel::forEachIndex(function_ref<void(LinearIndex &)> visit) {
 
 void LoopModel::sortByStore() {
   auto order = llvm::to_vector_of<size_t>(llvm::seq(extents.size()));
-  ArrayRef<int64_t> steps(stores.front().offset.steps);
+  auto steps = llvm::map_to_vector(stores.front().offset.steps,
+                                   [](Extent step) { return step.typical(); });
   std::sort(order.begin() + (partBlocks != 0), order.begin() + parallelCount,
             [&](size_t a, size_t b) {
               return std::pair(-steps[a], a) < std::pair(-steps[b], b);
             });
-  auto permute = [&](SmallVectorImpl<int64_t> &values) {
+  auto permute = [&](SmallVectorImpl<Extent> &values) {
     values = llvm::map_to_vector(order, [&](size_t i) { return values[i]; });
   };
   forEachIndex([&](LinearIndex &index) { permute(index.steps); });
@@ -123,7 +129,8 @@ bool LoopModel::continuesInto(size_t outer) {
   if (inner == parallelCount || outer == vectorLoop ||
       (outer == 0 && partBlocks != 0) || (isLast && lastLanes))
     return false;
-  if (inner > parallelCount && block[inner - parallelCount] != extents[inner])
+  if (inner > parallelCount && (block[inner - parallelCount] != extents[inner] ||
+                                !extents[inner].isFixed()))
     return false;
   if (inner == vectorLoop &&
       llvm::any_of(terms, [](const Stream &term) { return term.panel != 0; }))
@@ -159,27 +166,33 @@ void LoopModel::findRowCandidates() {
     auto sharing = llvm::filter_to_vector(
         all, [&](size_t loop) { return !term.dependsOn(loop); });
     if (term.dependsOn(vectorLoop) &&
-        pointsOf(sharing) > pointsOf(rowCandidates))
+        pointsOf(sharing).typical() > pointsOf(rowCandidates).typical())
       rowCandidates = sharing;
   }
   if (rowCandidates.empty())
     rowCandidates = all;
 }
 
-Extents LoopModel::blockCounts() const {
-  Extents counts;
+Shape LoopModel::blockCounts() const {
+  Shape counts;
   for (auto [extent, size] : llvm::zip_equal(over(), block))
-    counts.push_back(ceilDiv(extent, size));
+    counts.push_back(extent == size ? 1 : max(ceilDiv(extent, size), 1));
   return counts;
 }
 
-int64_t LoopModel::blocksPerResult() const {
+bool LoopModel::hasWholeBoxes(size_t loop) const {
+  Extent extent = over()[loop];
+  return extent == block[loop] ||
+         (extent.lowest() > 0 && surely::multipleOf(extent, block[loop]));
+}
+
+Extent LoopModel::blocksPerResult() const {
   return partBlocks != 0 ? partBlocks : product(blockCounts());
 }
 
 int64_t LoopModel::treeLevels() const {
   int64_t levels = 0;
-  for (int64_t left = blocksPerResult(); left > 1; left = ceilDiv(left, fanIn))
+  for (int64_t left = std::min(blocksPerResult().highest(), kMaxElements); left > 1; left = ceilDiv(left, fanIn))
     ++levels;
   return levels;
 }
@@ -191,8 +204,8 @@ SmallVector<size_t> LoopModel::outerLoops(int64_t rowLoopCount) const {
   });
 }
 
-int64_t LoopModel::pointsOf(ArrayRef<size_t> loops) const {
-  int64_t points = 1;
+Extent LoopModel::pointsOf(ArrayRef<size_t> loops) const {
+  Extent points = 1;
   for (size_t loop : loops)
     points *= extents[loop];
   return points;

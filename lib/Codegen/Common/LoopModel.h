@@ -9,7 +9,7 @@ namespace dlc::kernel {
 /// Holds where `index` is in [0, size).
 struct Bound {
   LinearIndex index;
-  int64_t size = 0;
+  Extent size;
 };
 
 /// The elements that one access visits.
@@ -22,7 +22,8 @@ struct Stream {
   llvm::SmallVector<Bound, 2> bounds;
   bool isTable = false, isPosition = false;
   /// If not 0, the vector loop wraps at `panel` and moves on by `panelStride`.
-  int64_t panel = 0, panelStride = 0;
+  int64_t panel = 0;
+  Extent panelStride;
 
   bool dependsOn(size_t loop) const;
 };
@@ -33,14 +34,14 @@ struct LoopModel {
   explicit LoopModel(NestOp op);
 
   /// The loops over results, outermost in memory first, then those of the sum.
-  Extents extents;
+  Shape extents;
   size_t parallelCount = 0;
   size_t vectorLoop = 0;
   /// Loops whose steps can share the vectors that the sum loads.
   llvm::SmallVector<size_t> rowCandidates;
 
   /// The box of one chain, for each loop of the sum.
-  Extents block;
+  Shape block;
   int64_t fanIn = 0;
   /// If not 0, loop 0 picks a run of this many boxes.
   int64_t partBlocks = 0;
@@ -51,16 +52,19 @@ struct LoopModel {
   /// There is a store for each value that the body yields.
   std::vector<Stream> terms, inputs, stores;
 
-  llvm::ArrayRef<int64_t> over() const {
-    return llvm::ArrayRef(extents).drop_front(parallelCount);
+  Extents over() const {
+    return Extents(extents).drop_front(parallelCount);
   }
-  int64_t columns() const { return extents[vectorLoop]; }
-  /// How many boxes lie along each loop of the sum.
-  Extents blockCounts() const;
+  Extent columns() const { return extents[vectorLoop]; }
+  /// How many boxes lie along each loop of the sum. An empty sum has one too.
+  Shape blockCounts() const;
   /// How many boxes one result joins, at most.
-  int64_t blocksPerResult() const;
-  /// How many rounds of grouping join them.
+  Extent blocksPerResult() const;
+  /// How many rounds of grouping join them, at most. A spare one changes no bit.
   int64_t treeLevels() const;
+
+  /// Whether no box is cut short along `loop` of the sum.
+  bool hasWholeBoxes(size_t loop) const;
 
   /// Given `TilesAttr::getRowLoops`, the loops that are rows, and the others
   /// but for the vector loop.
@@ -68,7 +72,7 @@ struct LoopModel {
     return llvm::ArrayRef(rowCandidates).take_back(count);
   }
   llvm::SmallVector<size_t> outerLoops(int64_t rowLoopCount) const;
-  int64_t pointsOf(llvm::ArrayRef<size_t> loops) const;
+  Extent pointsOf(llvm::ArrayRef<size_t> loops) const;
 
 private:
   void forEachIndex(llvm::function_ref<void(LinearIndex &)> visit);

@@ -14,6 +14,8 @@ bool Access::dependsOn(size_t loop) const {
 static Access parseAccess(Value source, Attribute read) {
   if (isa<UnitAttr>(read))
     return {source, {}, /*isTable=*/true};
+  if (isa<IndexMapAttr>(read))
+    return {source, LinearMap::from(read)};
   AffineMap map = cast<AffineMapAttr>(read).getValue();
   SmallVector<AffineExpr> indices(map.getResults());
   Access access{source};
@@ -26,26 +28,28 @@ static Access parseAccess(Value source, Attribute read) {
     indices.back() = division.getLHS();
     index = getAffineConstantExpr(0, map.getContext());
   }
-  access.map = LinearMap::from(
-      AffineMap::get(map.getNumDims(), 0, indices, map.getContext()));
+  access.map = LinearMap::from(AffineMapAttr::get(
+      AffineMap::get(map.getNumDims(), 0, indices, map.getContext())));
   return access;
 }
 
 static Attribute printAccess(const Access &access, MLIRContext *context) {
   if (access.isTable)
     return UnitAttr::get(context);
-  SmallVector<AffineExpr> indices(access.map.toAffine(context).getResults());
-  if (access.panel != 0) {
-    indices[access.panelAxis] = indices.back().floorDiv(access.panel);
-    indices.back() = indices.back() % access.panel;
-  }
+  Attribute map = access.map.toAttr(context);
+  if (access.panel == 0)
+    return map;
+  // Each axis of a packed operand is one loop, so all its steps are numbers.
+  SmallVector<AffineExpr> indices(
+      cast<AffineMapAttr>(map).getValue().getResults());
+  indices[access.panelAxis] = indices.back().floorDiv(access.panel);
+  indices.back() = indices.back() % access.panel;
   return AffineMapAttr::get(
       AffineMap::get(access.map.loopCount, 0, indices, context));
 }
 
 Nest Nest::of(NestOp op) {
-  Nest nest{Extents(op.getLoops()), Extents(op.getTile()),
-            Extents(op.getOver())};
+  Nest nest{op.getLoops(), op.getTile(), op.getOver()};
   const Attribute *read = op.getReads().begin();
   for (Value source : op.getTerms())
     nest.terms.push_back(parseAccess(source, *read++));
@@ -69,9 +73,9 @@ void Nest::storeIn(NestOp op) const {
   store(terms, op.getTermsMutable());
   store(inputs, op.getInputsMutable());
   op.setReadsAttr(ArrayAttr::get(context, reads));
-  op.setWrites(writes.toAffine(context));
+  op.setWritesAttr(writes.toAttr(context));
   op.setLoops(loops);
-  op.setTile(tile);
+  op.setTile(fixedValues(tile));
   op.setOver(over);
 }
 
@@ -83,21 +87,11 @@ NestOp Nest::create(OpBuilder &builder, Location loc,
   return op;
 }
 
-Extents Nest::loopsAndOver() const {
-  return llvm::to_vector_of<int64_t, 8>(
-      llvm::concat<const int64_t>(loops, over));
-}
-
-Extents Nest::loopsAndTile() const {
-  return llvm::to_vector_of<int64_t, 8>(
-      llvm::concat<const int64_t>(loops, tile));
-}
-
 LinearMap Nest::writesOf(int64_t yield) const {
   LinearMap point = LinearMap::identity(loops.size());
   for (auto [stride, extent] : llvm::zip_equal(rowMajorStrides(tile), tile))
     point.axes.push_back(
-        LinearIndex::constant(loops.size(), yield / stride % extent));
+        LinearIndex::constant(loops.size(), yield / stride.fixed() % extent.fixed()));
   return writes.after(point);
 }
 
@@ -112,7 +106,7 @@ static LinearMap extend(LinearMap map, size_t count) {
   return map;
 }
 
-void Nest::reindex(ArrayRef<int64_t> newLoops, const LinearMap &oldLoops) {
+void Nest::reindex(Extents newLoops, const LinearMap &oldLoops) {
   for (Access &term : terms)
     term.map = term.map.after(extend(oldLoops, over.size()));
   for (Access &input : inputs)
@@ -139,13 +133,13 @@ void kernel::buildIdentity(Region &region, Location loc, Type scalar) {
 }
 
 NestOp kernel::createCopy(OpBuilder &builder, Location loc, Value source,
-                          const LinearMap &map, ArrayRef<int64_t> shape) {
+                          const LinearMap &map, Extents shape) {
   Type element = shapedType(source).getElementType();
-  Nest nest{.loops = Extents(shape),
+  Nest nest{.loops = shape,
             .inputs = {{source, map}},
             .writes = LinearMap::identity(shape.size())};
   NestOp copy =
-      nest.create(builder, loc, RankedTensorType::get(shape, element));
+      nest.create(builder, loc, tensorOf(shape, element));
   buildIdentity(copy.getBody(), loc, scalarType(element));
   return copy;
 }
@@ -166,6 +160,12 @@ SmallVector<ModuleOp> kernel::kernelsOf(ModuleOp module) {
   if (module->hasAttr(kFlopsAttr))
     return {module};
   return llvm::to_vector(module.getOps<ModuleOp>());
+}
+
+SmallVector<DimAttr> kernel::sizesOf(ModuleOp kernel) {
+  auto sizes = kernel->getAttrOfType<ArrayAttr>(kSizesAttr);
+  return sizes ? llvm::to_vector(sizes.getAsRange<DimAttr>())
+               : SmallVector<DimAttr>();
 }
 
 TypedAttr kernel::identityOf(Combiner combiner, Type scalar, bool isUnsigned) {

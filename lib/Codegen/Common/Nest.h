@@ -8,22 +8,19 @@
 
 namespace dlc::kernel {
 
-using Extents = llvm::SmallVector<int64_t, 8>;
+/// Axes or loops, by their numbers.
+using Numbers = llvm::SmallVector<int64_t, 8>;
 
 inline mlir::ShapedType shapedType(mlir::Value value) {
   return llvm::cast<mlir::ShapedType>(value.getType());
 }
 
-inline int64_t product(llvm::ArrayRef<int64_t> extents) {
-  return llvm::product_of(extents);
+using dlc::ceilDiv, dlc::roundUp;
+inline int64_t ceilDiv(std::integral auto count, std::integral auto size) {
+  return (int64_t(count) + int64_t(size) - 1) / int64_t(size);
 }
-
-inline int64_t ceilDiv(int64_t count, int64_t size) {
-  return (count + size - 1) / size;
-}
-
-inline int64_t roundUp(int64_t count, int64_t size) {
-  return ceilDiv(count, size) * size;
+inline int64_t roundUp(std::integral auto count, std::integral auto size) {
+  return ceilDiv(count, size) * int64_t(size);
 }
 
 struct Access {
@@ -42,7 +39,7 @@ struct Access {
 };
 
 struct Nest {
-  Extents loops, tile, over;
+  Shape loops, tile, over;
   std::vector<Access> terms, inputs;
   LinearMap writes;
 
@@ -54,12 +51,14 @@ struct Nest {
                 mlir::RankedTensorType type) const;
 
   /// What the maps of the terms take, and what `writes` takes.
-  Extents loopsAndOver() const;
-  Extents loopsAndTile() const;
+  Shape loopsAndOver() const { return joined(loops, over); }
+  Shape loopsAndTile() const { return joined(loops, tile); }
+  /// How many values the body yields.
+  int64_t yields() const { return product(tile).fixed(); }
   /// Where the body's value number `yield` goes, in terms of the loops alone.
   LinearMap writesOf(int64_t yield) const;
   /// Rewrites every map for `newLoops`, of which `oldLoops` is a function.
-  void reindex(llvm::ArrayRef<int64_t> newLoops, const LinearMap &oldLoops);
+  void reindex(Extents newLoops, const LinearMap &oldLoops);
 };
 
 /// The loops of a term's map as a kernel runs them: a `per_lane` nest spreads
@@ -72,7 +71,7 @@ void buildIdentity(mlir::Region &region, mlir::Location loc, mlir::Type scalar);
 /// A nest whose result at each index of `shape` is `source[map]`.
 NestOp createCopy(mlir::OpBuilder &builder, mlir::Location loc,
                   mlir::Value source, const LinearMap &map,
-                  llvm::ArrayRef<int64_t> shape);
+                  Extents shape);
 
 /// Whether `op` only moves the elements of one tensor.
 bool isCopy(NestOp op);
@@ -82,6 +81,9 @@ int64_t countArithmetic(mlir::Region &region);
 
 /// The kernels in `module`, or `module` itself if it is one.
 llvm::SmallVector<mlir::ModuleOp> kernelsOf(mlir::ModuleOp module);
+
+/// The dimensions whose sizes `kernel` takes.
+llvm::SmallVector<DimAttr> sizesOf(mlir::ModuleOp kernel);
 
 /// The value that `combiner` starts from.
 mlir::TypedAttr identityOf(Combiner combiner, mlir::Type scalar,

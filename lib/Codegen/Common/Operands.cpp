@@ -10,7 +10,7 @@ using namespace dlc::kernel;
 /// which pays when several rows of tiles read it.
 constexpr double kReuseToRepack = 24;
 
-int64_t kernel::strideAlong(const Access &access, size_t loop) {
+Extent kernel::strideAlong(const Access &access, size_t loop) {
   return access.map.flatten(stridesOf(access.source)).steps[loop];
 }
 
@@ -22,12 +22,12 @@ Preparation kernel::choosePreparation(NestOp op, const Nest &nest,
     return Preparation::None;
   bool isConstant = access.source.getDefiningOp<ConstantOp>();
   bool isContiguous = strideAlong(access, loop) == 1;
-  auto size = double(shapedType(access.source).getNumElements());
+  auto size = double(elementCount(access.source).typical());
   double distinct = 1, reuse = 1;
-  Extents extents = isTerm ? nest.loopsAndOver() : nest.loops;
+  Shape extents = isTerm ? nest.loopsAndOver() : nest.loops;
   for (auto [other, extent] : llvm::enumerate(extents))
     if (other != 0 || !op.getPartBlocks())
-      (access.dependsOn(other) ? distinct : reuse) *= double(extent);
+      (access.dependsOn(other) ? distinct : reuse) *= double(extent.typical());
 
   // Packing overlapping windows would be im2col.
   if (isTerm && op.isContraction() && distinct <= size &&

@@ -16,7 +16,7 @@ enum class Preparation : uint8_t {
 };
 
 /// The distance in memory between the elements that `loop` steps over.
-int64_t strideAlong(const Access &access, size_t loop);
+Extent strideAlong(const Access &access, size_t loop);
 
 /// The best way to read `access`, a term or an input of `op`, if vectors run
 /// along `loop`.

@@ -1,5 +1,6 @@
 #include "Common/Nest.h"
 #include "dlc/Codegen/Passes.h"
+#include "dlc/Dialect/Sizes.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringMap.h"
@@ -26,8 +27,8 @@ StringRef familyOf(Operation *op) {
   Nest loops = Nest::of(nest);
   auto hasWindow = [&](const Access &term) {
     return llvm::any_of(term.map.axes, [&](const LinearIndex &axis) {
-      auto moves = [](int64_t step) { return step != 0; };
-      ArrayRef steps(axis.steps);
+      auto moves = [](Extent step) { return step != 0; };
+      Extents steps(axis.steps);
       return llvm::any_of(steps.take_front(loops.loops.size()), moves) &&
              llvm::any_of(steps.take_back(loops.over.size()), moves);
     });
@@ -40,19 +41,19 @@ StringRef familyOf(Operation *op) {
   return loops.over.back() == 1 ? "depthwise" : "conv";
 }
 
-double flopsOf(Operation *op) {
+Extent flopsOf(Operation *op) {
   auto nest = dyn_cast<NestOp>(op);
   if (!nest)
     return 0;
-  auto flops = double(countArithmetic(nest.getBody()));
-  if (nest.isReduction()) {
-    // A nest that takes one lane or part at a time has a loop for them.
-    int64_t shares = (nest.getPerLane() ? nest.getLoops().back() : 1) *
-                     (nest.getPartBlocks() ? nest.getLoops().front() : 1);
-    flops += double(product(nest.getOver())) / double(shares) *
-             double(countArithmetic(nest.getTerm()) + 1 + nest.isContraction());
-  }
-  return flops * double(product(nest.getLoops()));
+  Shape loops = nest.getLoops();
+  Extent flops = product(loops) * countArithmetic(nest.getBody());
+  if (!nest.isReduction())
+    return flops;
+  // A nest that takes one lane or part at a time has a loop for them.
+  loops = loops.drop_back(nest.getPerLane())
+              .drop_front(nest.getPartBlocks().has_value());
+  return flops + product(loops) * product(nest.getOver()) *
+                     (countArithmetic(nest.getTerm()) + 1 + nest.isContraction());
 }
 
 /// A function of `arguments` that does `op`.
@@ -88,7 +89,10 @@ struct OutlineKernels : dlc::impl::OutlineKernelsBase<OutlineKernels> {
     kernel = ModuleOp::create(
         builder, op->getLoc(),
         StringRef((familyOf(op) + "_" + Twine(kernels.size() - 1)).str()));
-    kernel->setAttr(kFlopsAttr, builder.getF64FloatAttr(flopsOf(op)));
+    kernel->setAttr(kFlopsAttr, ExtentAttr::get(&getContext(), flopsOf(op)));
+    if (auto sizes = dimsOf(function); !sizes.empty())
+      kernel->setAttr(kSizesAttr,
+                      builder.getArrayAttr(llvm::to_vector_of<Attribute>(sizes)));
     kernel->setAttr(kDigestAttr,
                     builder.getStringAttr(llvm::toHex(llvm::BLAKE3::hash<16>(
                         llvm::arrayRefFromStringRef(text)))));
@@ -112,9 +116,12 @@ struct OutlineKernels : dlc::impl::OutlineKernelsBase<OutlineKernels> {
   void runOnOperation() override {
     kernels.clear();
     for (func::FuncOp function : getOperation().getOps<func::FuncOp>())
-      for (Operation &op : llvm::make_early_inc_range(function.front()))
-        if (isa<NestOp, ScatterOp>(op))
-          launch(&op);
+      function.walk<WalkOrder::PreOrder>([&](Operation *op) {
+        if (!isa<NestOp, ScatterOp>(op))
+          return WalkResult::advance();
+        launch(op);
+        return WalkResult::skip();
+      });
   }
 
   llvm::StringMap<ModuleOp> kernels;

@@ -34,7 +34,7 @@ int64_t panelWidth(const Target &target, VectorLanes lanes, int64_t columns) {
 
 /// The copies made so far, by source, index map and type. The steps of a
 /// recurrent layer all read the same weights.
-using Copies = DenseMap<std::tuple<Value, AffineMap, Type>, Value>;
+using Copies = DenseMap<std::tuple<Value, Attribute, Type>, Value>;
 
 class Packer {
 public:
@@ -47,7 +47,7 @@ public:
       prepare(term, /*isTerm=*/true);
       if (op.isContraction() && !op.getPerLane() && term.panel == 0 &&
           !term.dependsOn(vectorLoop) &&
-          (nest.over.back() < kMinTermsPerTap || slidesInnermost(term)))
+          (nest.over.back().typical() < kMinTermsPerTap || slidesInnermost(term)))
         pad(term);
     }
     for (Access &input : nest.inputs)
@@ -65,9 +65,9 @@ private:
       transpose(access);
   }
 
-  Value copy(Value source, const LinearMap &map, ArrayRef<int64_t> shape) {
-    Value &known = copies[{source, map.toAffine(op.getContext()),
-                           shapedType(source).clone(shape)}];
+  Value copy(Value source, const LinearMap &map, Extents shape) {
+    Value &known = copies[{source, map.toAttr(op.getContext()),
+                           withShape(source.getType(), shape)}];
     if (!known) {
       NestOp copy = createCopy(builder, op.getLoc(), source, map, shape);
       copy.setVectorLoop(shape.size() - 1);
@@ -79,12 +79,12 @@ private:
   /// The packed axes are the term's other loops, the panel, the loops of the
   /// sum, and the column within the panel.
   void pack(Access &term) {
-    Extents extents = nest.loopsAndOver(), shape;
+    Shape extents = nest.loopsAndOver(), shape;
     size_t loopCount = extents.size();
     int64_t width =
-        panelWidth(target, VectorLanes(target, op), extents[vectorLoop]);
+        panelWidth(target, VectorLanes(target, op), extents[vectorLoop].highest());
     Access packed{.map = {loopCount, {}}, .panel = width};
-    auto addAxis = [&](int64_t size, LinearIndex index) {
+    auto addAxis = [&](Extent size, LinearIndex index) {
       shape.push_back(size);
       packed.map.axes.push_back(std::move(index));
     };
@@ -111,7 +111,7 @@ private:
   }
 
   void transpose(Access &access) {
-    Extents shape(shapeOf(access.source));
+    Shape shape = shapeOf(access.source);
     LinearMap original = LinearMap::identity(shape.size());
     size_t axis = axisWalkedBy(access.map, vectorLoop).value_or(0);
     auto moveToBack = [&](auto &list) {
@@ -128,19 +128,19 @@ private:
   /// of a filter. Then every term would need a test for padding.
   bool slidesInnermost(const Access &term) const {
     return llvm::any_of(term.map.axes, [&](const LinearIndex &axis) {
-      return axis.steps.back() != 0 && axis.offset < 0;
+      return axis.steps.back() != 0 && axis.offset.lowest() < 0;
     });
   }
 
   /// The axes in the order of the last loop that each depends on.
-  static Extents layoutOfSum(const LinearMap &map) {
+  static Numbers layoutOfSum(const LinearMap &map) {
     auto lastLoop = [&](int64_t axis) {
       return llvm::find_if(llvm::reverse(map.axes[axis].steps),
-                           [](int64_t step) { return step != 0; })
+                           [](Extent step) { return step != 0; })
                  .base() -
              map.axes[axis].steps.begin();
     };
-    Extents layout = llvm::to_vector_of<int64_t, 8>(llvm::seq(map.axes.size()));
+    Numbers layout = llvm::to_vector_of<int64_t, 8>(llvm::seq(map.axes.size()));
     llvm::sort(layout, [&](int64_t a, int64_t b) {
       return std::pair(lastLoop(a), a) < std::pair(lastLoop(b), b);
     });
@@ -148,20 +148,19 @@ private:
   }
 
   void pad(Access &term) {
-    Extents extents = nest.loopsAndOver();
+    Shape extents = nest.loopsAndOver(), shape;
     ShapedType type = shapedType(term.source);
-    if (term.map.staysInside(type.getShape(), extents))
+    if (term.map.staysInside(shapeOf(type), extents))
       return;
-    Extents shape;
     LinearMap original = LinearMap::identity(type.getRank());
     for (auto [index, source] : llvm::zip_equal(term.map.axes, original.axes)) {
       source.offset = index.lowest(extents);
-      shape.push_back(index.highest(extents) - source.offset + 1);
+      shape.push_back(max(index.highest(extents) - source.offset + 1, 0));
     }
     if (!isWithinLimits(shape) ||
-        tensorBytes(type.clone(shape)) / shape.front() > kMaxPaddedBytes)
+        tensorBytes(withShape(type, shape.drop_front())).typical() > kMaxPaddedBytes)
       return;
-    Extents layout = layoutOf(term.source);
+    Numbers layout = layoutOf(term.source);
     int64_t contiguousAxis = layout.back();
     if (slidesInnermost(term))
       layout = layoutOfSum(term.map);

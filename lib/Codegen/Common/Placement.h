@@ -10,15 +10,27 @@ namespace dlc::kernel {
 struct Place {
   /// The tensor that owns the buffer. It is row-major unless it is computed.
   mlir::Value owner;
-  int64_t byteOffset = 0;
-  Extents strides;
-  /// How far the tensor moves with each slice.
-  int64_t stepBytes = 0;
+  /// In a loop, it moves with the start of the slice.
+  Extent byteOffset;
+  Shape strides;
 };
 
 /// Whether the graph computes `tensor` into memory that a plan must provide.
 bool isComputed(mlir::Value tensor);
 
+/// The ops of `function` as they run. A loop or a switch follows what it holds.
+llvm::SmallVector<mlir::Operation *> opsInOrder(mlir::func::FuncOp function);
+
+/// Tensors share a buffer in four ways:
+/// - a reshape or a slice lies where its input does;
+/// - an output, a part of a concatenation, the base of a scatter and what a
+///   region yields are computed where their user wants them. That user *claims*
+///   the tensor. Only one can, so a second one gets a copy;
+/// - a nest overwrites an input that dies in it;
+/// - the owners that are left get bytes of the workspace, by their lifetimes.
+///
+/// So in `return concat(relu(a), b)` both parts lie in the caller's output, and
+/// the relu cannot overwrite `a`, since it is claimed.
 class Placement {
 public:
   /// Adds to `function` the copies without which a tensor would have to be in
@@ -33,6 +45,7 @@ private:
   void claim(mlir::OpOperand &use, llvm::ArrayRef<int64_t> layout);
   void claimOperands(mlir::Operation *op);
   void placeParts(ConcatOp concat);
+  void placeYielded(YieldOp yield);
   void followInput(mlir::Operation *view);
   void reuseDyingInput(NestOp op);
 

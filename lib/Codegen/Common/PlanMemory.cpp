@@ -1,8 +1,11 @@
 #include "Common/Allocator.h"
 #include "Common/Layout.h"
 #include "Common/Placement.h"
+#include "Common/Regions.h"
 #include "dlc/Codegen/Passes.h"
 #include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace dlc {
 #define GEN_PASS_DEF_PLANMEMORY
@@ -17,7 +20,10 @@ namespace {
 
 MemRefType denseBuffer(Type tensor) {
   auto shaped = cast<ShapedType>(tensor);
-  return MemRefType::get(shaped.getShape(), shaped.getElementType());
+  Shape shape = shapeOf(tensor);
+  return areFixed(shape)
+             ? MemRefType::get(shaped.getShape(), shaped.getElementType())
+             : bufferOf(shape, rowMajorStrides(shape), shaped.getElementType());
 }
 
 /// Folding has erased where a constant came from. One that the model's file
@@ -45,58 +51,70 @@ public:
   }
 
   void run() {
-    int64_t workspaceBytes = planWorkspace();
+    buffers = builder.createBlock(&function.getBody(), function.end());
+    Extent workspaceBytes = planWorkspace();
     SmallVector<Type> types;
     for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
                                               function.getResultTypes()))
       types.push_back(denseBuffer(type));
-    types.push_back(MemRefType::get({workspaceBytes}, builder.getI8Type()));
-    buffers = builder.createBlock(
-        &function.getBody(), function.end(), types,
-        SmallVector<Location>(types.size(), function.getLoc()));
-    for (Operation &op : tensors) {
-      if (auto nest = dyn_cast<NestOp>(op))
-        bufferize(nest);
-      else if (auto scatter = dyn_cast<ScatterRowsOp>(op))
-        bufferize(scatter);
-    }
+    types.push_back(denseBuffer(tensorOf(workspaceBytes, builder.getI8Type())));
+    buffers->addArguments(
+        types, SmallVector<Location>(types.size(), function.getLoc()));
+    bufferize(tensors);
     func::ReturnOp::create(builder, function.getLoc());
     tensors.erase();
     setSignature(types);
   }
 
 private:
-  int64_t planWorkspace() {
-    // By group of slices, its first and last step.
-    DenseMap<Attribute, std::pair<int64_t, int64_t>> groups;
-    for (auto [step, op] : llvm::enumerate(tensors))
-      if (Attribute slices = op.getAttr(kSlicesAttr))
-        groups.try_emplace(slices, step, step).first->second.second =
-            int64_t(step);
+  /// A dimension that stands for `offset` from here on.
+  Extent define(Extent offset) {
+    Extent &name = offsetNames[offset];
+    if (name == 0) {
+      DimAttr dim = newDim(function, "offset" + Twine(offsetNames.size()),
+                           std::max<int64_t>(offset.lowest(), 0),
+                           offset.highest());
+      DefineOp::create(builder, function.getLoc(), dim, offset);
+      name = dim;
+    }
+    return name;
+  }
+
+  Extent planWorkspace() {
+    SmallVector<Operation *> ops = opsInOrder(function);
+    // By loop, its first and last step.
+    DenseMap<Operation *, std::pair<int64_t, int64_t>> loops;
+    for (auto [step, op] : llvm::enumerate(ops))
+      for (ForSlicesOp loop : loopsAround(op))
+        loops.try_emplace(loop, step, step).first->second.second = int64_t(step);
 
     llvm::MapVector<Value, Allocation> lifetimes;
-    auto use = [&](Value tensor, int64_t step, Attribute slices) {
+    auto use = [&](Value tensor, Operation *user, int64_t step) {
       Value owner = placement.of(tensor).owner;
       if (!isComputed(owner) || placement.outputOf(owner))
         return;
+      // What belongs outside a loop lives through all its slices.
       Operation *producer = owner.getDefiningOp();
-      bool spansSlices = slices && (producer->getAttr(kSlicesAttr) != slices ||
-                                    isa<JoinOp>(producer));
-      auto [first, last] =
-          spansSlices ? groups.at(slices) : std::pair(step, step);
-      Allocation fresh{storageBytes(owner), first};
-      Allocation &lifetime = lifetimes.try_emplace(owner, fresh).first->second;
-      lifetime.last = std::max(lifetime.last, last);
+      std::pair span(step, step);
+      for (ForSlicesOp loop : llvm::reverse(loopsAround(user)))
+        if (!loop->isProperAncestor(producer))
+          span = loops.at(loop);
+      if (!lifetimes.contains(owner))
+        lifetimes[owner] = {storageBytes(owner), span.first, span.second,
+                            oneIfRun(producer)};
+      lifetimes[owner].last = std::max(lifetimes[owner].last, span.second);
     };
-    for (auto [step, op] : llvm::enumerate(tensors)) {
+    for (auto [step, op] : llvm::enumerate(ops)) {
       if (!isa<NestOp, ScatterRowsOp>(op))
         continue;
-      for (Value operand : op.getOperands())
-        use(operand, int64_t(step), op.getAttr(kSlicesAttr));
-      use(op.getResult(0), int64_t(step), op.getAttr(kSlicesAttr));
+      for (Value operand : op->getOperands())
+        use(operand, op, int64_t(step));
+      use(op->getResult(0), op, int64_t(step));
     }
+
     auto allocations = llvm::to_vector(lifetimes.values());
-    int64_t total = assignOffsets(allocations);
+    Extent total = assignOffsets(
+        allocations, [&](Extent offset) { return define(offset); });
     for (auto [owner, allocation] :
          llvm::zip_equal(lifetimes.keys(), allocations))
       offsets[owner] = allocation.offset;
@@ -104,7 +122,7 @@ private:
   }
 
   /// The buffer that holds `owner`, and its offset there.
-  std::pair<Value, int64_t> baseOf(Value owner) {
+  std::pair<Value, Extent> baseOf(Value owner) {
     if (auto input = dyn_cast<BlockArgument>(owner))
       return {buffers->getArgument(input.getArgNumber()), 0};
     if (std::optional<unsigned> output = placement.outputOf(owner))
@@ -120,7 +138,7 @@ private:
           RunArgumentsOp::create(builder, owner.getLoc(),
                                  MemRefType::get({3}, builder.getI64Type())),
           int64_t(sizeof(uint64_t)) * int64_t(argument.getWhich())};
-    return {buffers->getArguments().back(), offsets.at(owner)};
+    return {buffers->getArguments().back(), owner.getDefiningOp<EmptyOp>() ? 0 : offsets.at(owner)};
   }
 
   Value viewOf(Value tensor) {
@@ -131,12 +149,36 @@ private:
       return view = builder.clone(*iota)->getResult(0);
     const Place &place = placement.of(tensor);
     auto [base, offset] = baseOf(place.owner);
-    ShapedType type = shapedType(tensor);
-    auto layout = StridedLayoutAttr::get(type.getContext(), 0, place.strides);
-    return view = ViewOp::create(
-               builder, tensor.getLoc(),
-               MemRefType::get(type.getShape(), type.getElementType(), layout),
-               base, offset + place.byteOffset, place.stepBytes);
+    return view = ViewOp::create(builder, tensor.getLoc(),
+                                 bufferOf(shapeOf(tensor), place.strides,
+                                          shapedType(tensor).getElementType()),
+                                 base, offset + place.byteOffset);
+  }
+
+  void bufferize(Block &block) {
+    for (Operation &op : block)
+      llvm::TypeSwitch<Operation *>(&op)
+          .Case<NestOp, ScatterRowsOp>([&](auto typed) { bufferize(typed); })
+          .Case<ForSlicesOp, SwitchOp>([&](auto) { bufferizeRegions(&op); });
+  }
+
+  void bufferizeRegions(Operation *op) {
+    NamedAttrList attributes(op->getAttrDictionary());
+    attributes.erase(kLayoutAttr);
+    attributes.erase("axes");
+    OperationState state(op->getLoc(), op->getName(), {}, {}, attributes);
+    for (unsigned i = 0; i < op->getNumRegions(); ++i)
+      state.addRegion();
+    Operation *onBuffers = builder.create(state);
+    for (auto [from, to] :
+         llvm::zip_equal(op->getRegions(), onBuffers->getRegions())) {
+      OpBuilder::InsertionGuard guard(builder);
+      // What is made in one region does not reach into another.
+      llvm::SaveAndRestore outerViews(views, {});
+      builder.createBlock(&to);
+      bufferize(from.front());
+      YieldOp::create(builder, op->getLoc(), ValueRange());
+    }
   }
 
   void bufferize(NestOp op) {
@@ -156,7 +198,7 @@ private:
   }
 
   void bufferize(ScatterRowsOp op) {
-    if (op.getUpdates().getType().getNumElements() == 0)
+    if (elementCount(op.getUpdates()) == 0)
       return;
     Value rows = viewOf(op.getRows()), updates = viewOf(op.getUpdates());
     ScatterOp::create(builder, op.getLoc(), rows, updates, viewOf(op),
@@ -181,7 +223,8 @@ private:
   Block *buffers = nullptr;
   OpBuilder builder;
   bool hasOpenShapes = false;
-  DenseMap<Value, int64_t> offsets;
+  DenseMap<Value, Extent> offsets;
+  DenseMap<Extent, Extent> offsetNames;
   DenseMap<Value, Value> views;
 };
 

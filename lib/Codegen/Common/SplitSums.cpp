@@ -20,11 +20,11 @@ constexpr int64_t kMinStreamedBytes = int64_t{1} << 22;
 
 /// Gives the terms of `op` to a new nest with one more loop, of `count` steps
 /// at `position`, and makes `op` join that nest's results in `joinOrder`.
-NestOp splitOff(NestOp op, size_t position, int64_t count,
+NestOp splitOff(NestOp op, size_t position, Extent count,
                 OrderAttr joinOrder) {
   Nest join = Nest::of(op), partial = join;
   size_t loopCount = join.loops.size();
-  Extents loops = join.loops;
+  Shape loops = join.loops;
   loops.insert(loops.begin() + position, count);
   LinearMap oldLoops = LinearMap::identity(loopCount + 1);
   oldLoops.axes.erase(oldLoops.axes.begin() + position);
@@ -35,7 +35,7 @@ NestOp splitOff(NestOp op, size_t position, int64_t count,
   OpBuilder builder(op);
   Type scalar = op.getBody().getArgument(0).getType();
   NestOp first = partial.create(builder, op.getLoc(),
-                                RankedTensorType::get(loops, scalar));
+                                tensorOf(loops, scalar));
   first.getTerm().takeBody(op.getTerm());
   buildIdentity(first.getBody(), op.getLoc(), scalar);
   first.setCombiner(op.getCombiner());
@@ -67,7 +67,7 @@ NestOp splitLanes(NestOp op) {
   if (lanes == 1)
     return op;
   // A lane without terms holds the identity, which changes nothing.
-  int64_t used = std::min(lanes, op.getOver().back());
+  int64_t used = std::min(lanes, op.getOver().back().highest());
   NestOp first = splitOff(op, op.getLoops().size(), used, chainsOf(op, lanes));
   first.setPerLane(true);
   return first;
@@ -79,10 +79,9 @@ bool streamsMatrixRows(NestOp op) {
   Nest nest = Nest::of(op);
   return op.isContraction() && nest.over.size() == 1 && !op.getPerLane() &&
          llvm::any_of(nest.terms, [&](const Access &term) {
-           ShapedType type = shapedType(term.source);
            return !term.source.getDefiningOp<ConstantOp>() &&
-                  tensorBytes(type) >= kMinStreamedBytes &&
-                  type.getNumElements() == product(nest.loopsAndOver()) &&
+                  tensorBytes(term.source.getType()).lowest() >= kMinStreamedBytes &&
+                  elementCount(term.source) == product(nest.loopsAndOver()) &&
                   term.map.axes.back().steps.back() == 0;
          });
 }
@@ -95,7 +94,7 @@ struct Worthwhile {
 std::optional<Worthwhile> whenToSplit(NestOp op) {
   if (streamsMatrixRows(op))
     return {{4, 1 << 15}};
-  if (product(op.getLoops()) >= kEnoughResults)
+  if (product(op.getLoops()).typical() >= kEnoughResults)
     return std::nullopt;
   return {{64, 1 << 15}};
 }
@@ -103,24 +102,32 @@ std::optional<Worthwhile> whenToSplit(NestOp op) {
 /// A run of fan_in^n boxes is a whole subtree, and the levels above it are a
 /// sum whose chains are fan_in long.
 void splitParts(NestOp op) {
-  int64_t results = product(op.getLoops()), blocks = 1;
   std::optional<Worthwhile> least = whenToSplit(op);
   if (!least)
     return;
   OrderAttr order = op.getOrderAttr();
-  Extents over(op.getOver());
+  Shape over = op.getOver();
   over.back() = ceilDiv(over.back(), order.getLanes());
+  Extent boxes = 1, results = product(op.getLoops());
   for (auto [extent, size] :
        llvm::zip_equal(over, order.getBlock().asArrayRef()))
-    blocks *= ceilDiv(extent, size);
-  int64_t blockTerms = results * (product(over) / blocks);
+    boxes *= ceilDiv(extent, size);
+
+  // If the results never fill a machine, the parts are for the longest sum.
+  auto expected = [&](Extent extent) {
+    return std::clamp<int64_t>(
+        results.highest() < kEnoughResults ? extent.highest() : extent.typical(),
+        1, kMaxElements);
+  };
+  int64_t blocks = expected(boxes);
+  int64_t blockTerms = expected(results) * (expected(product(over)) / blocks);
   int64_t partBlocks = 1;
   while (partBlocks < blocks && (partBlocks * blockTerms < least->termsOfPart ||
                                  ceilDiv(blocks, partBlocks) > kMaxParts))
     partBlocks *= std::min(order.getFanIn(), blocks);
   if (partBlocks >= blocks || blocks < least->blocks)
     return;
-  splitOff(op, 0, ceilDiv(blocks, partBlocks), chainsOf(op, order.getFanIn()))
+  splitOff(op, 0, max(ceilDiv(boxes, partBlocks), 1), chainsOf(op, order.getFanIn()))
       .setPartBlocks(partBlocks);
 }
 

@@ -1,0 +1,163 @@
+#include "dlc/Dialect/Sizes.h"
+
+#include "dlc/Dialect/LinearMap.h"
+#include "dlc/Dialect/NetworkOps.h"
+#include "dlc/Dialect/SourceName.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace dlc;
+
+void dlc::forEachExtent(Operation *op, function_ref<void(Extent)> visit) {
+  AttrTypeWalker walker;
+  walker.addWalk([&](ExtentAttr one) { visit(one.getValue()); });
+  walker.addWalk([&](RequirementAttr one) { visit(one.getValue()); });
+  walker.addWalk([&](DimAttr dim) { visit(dim); });
+  walker.addWalk([&](ExtentsAttr list) { llvm::for_each(list.getValues(), visit); });
+  op->walk<WalkOrder::PreOrder>([&](Operation *inner) {
+    if (isa<arith::ArithDialect>(inner->getDialect()))
+      return;
+    for (Region &region : inner->getRegions())
+      for (Type type : region.getArgumentTypes())
+        walker.walk(type);
+    for (Type type : inner->getOperandTypes())
+      walker.walk(type);
+    for (Type type : inner->getResultTypes())
+      walker.walk(type);
+    walker.walk(inner->getAttrDictionary());
+  });
+}
+
+llvm::SetVector<DimAttr> dlc::dimsOf(Operation *op) {
+  llvm::SetVector<DimAttr> dims;
+  forEachExtent(op, [&](Extent extent) { extent.collectDims(dims); });
+  return dims;
+}
+
+void dlc::substituteDims(Operation *op, function_ref<Extent(DimAttr)> sizeOf) {
+  MLIRContext *context = op->getContext();
+  auto each = [&](Extents extents) {
+    return Shape(llvm::map_range(
+        extents, [&](Extent extent) { return extent.substitute(sizeOf); }));
+  };
+  auto whole = [](auto replacement) {
+    return std::pair(replacement, WalkResult::skip());
+  };
+  using NewAttribute = AttrTypeReplacer::ReplaceFnResult<Attribute>;
+
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([&](ExtentAttr one) -> NewAttribute {
+    return whole(ExtentAttr::get(context, one.getValue().substitute(sizeOf)));
+  });
+  replacer.addReplacement([&](RequirementAttr one) -> NewAttribute {
+    return whole(RequirementAttr::get(
+        context, one.getValue().substitute(sizeOf), one.getMessage()));
+  });
+  replacer.addReplacement([&](ExtentsAttr list) -> NewAttribute {
+    return whole(extentsAttr(context, each(list.getValues())));
+  });
+  replacer.addReplacement([&](IndexMapAttr attribute) -> NewAttribute {
+    LinearMap map = LinearMap::from(attribute);
+    for (LinearIndex &axis : map.axes)
+      axis = {each(axis.steps), axis.offset.substitute(sizeOf)};
+    return whole(map.toAttr(context));
+  });
+  replacer.addReplacement(
+      [&](RankedTensorType type) -> AttrTypeReplacer::ReplaceFnResult<Type> {
+        return whole(withShape(type, each(shapeOf(type))));
+      });
+  replacer.recursivelyReplaceElementsIn(op, /*replaceAttrs=*/true,
+                                        /*replaceLocs=*/false,
+                                        /*replaceTypes=*/true);
+}
+
+Requirements::Requirements(func::FuncOp function) {
+  if (auto list = function->getAttrOfType<ArrayAttr>(DlcDialect::kRequiresAttr))
+    for (auto requirement : list.getAsRange<RequirementAttr>())
+      if (known.insert(requirement.getValue()).second)
+        requirements.push_back(requirement);
+}
+
+void Requirements::atLeast(Extent value, Extent least, Location source,
+                           const Twine &reason) {
+  Extent margin = value - least;
+  if (margin.lowest() >= 0 || !known.insert(margin).second)
+    return;
+  MLIRContext *context = source.getContext();
+  requirements.push_back(RequirementAttr::get(
+      context, margin,
+      StringAttr::get(context, "node '" + sourceName(source) + "' " + reason)));
+}
+
+void Requirements::equal(Extent a, Extent b, Location source,
+                         const Twine &reason) {
+  atLeast(a, b, source, reason);
+  atLeast(b, a, source, reason);
+}
+
+void Requirements::withinLimits(Extents extents, Location source) {
+  if (areFixed(extents))
+    return;
+  Extent points = 1;
+  for (Extent extent : extents) {
+    atLeast(extent, 0, source,
+            llvm::formatv("needs {0} to be at least 0", extent));
+    points *= max(extent, 1);
+  }
+  atLeast(kMaxElements, points, source,
+          "would pass the limit of 2^40 elements");
+}
+
+void Requirements::addThoseOf(Operation *op) {
+  Location source = op->getLoc();
+  auto fitsWindow = [&](auto typed) {
+    bool isCeiling = op->hasAttr("ceil_mode");
+    for (auto [extent, axis] : llvm::zip_equal(
+             shapeOf(typed.getInput()).drop_front(2), typed.getWindow())) {
+      Extent least = axis.span() - axis.padBefore - axis.padAfter -
+                     (isCeiling ? axis.stride - 1 : 0);
+      atLeast(extent, least, source,
+              llvm::formatv("needs {0} to be at least {1} for its window",
+                            extent, least));
+      atLeast(min(axis.padBefore, axis.padAfter), 0, source,
+              "needs padding that is not negative");
+    }
+  };
+  llvm::TypeSwitch<Operation *>(op)
+      .Case<ConvOp, MaxPoolOp, AveragePoolOp>(fitsWindow)
+      .Case([&](ReshapeOp reshape) {
+        if (elementCount(reshape.getInput()) != elementCount(reshape))
+          equal(elementCount(reshape.getInput()), elementCount(reshape), source,
+                "cannot reshape " + listText(shapeOf(reshape.getInput())) +
+                    " to " + listText(shapeOf(reshape.getType())));
+      })
+      .Case([&](SliceOp slice) {
+        for (auto [extent, start, size, step] :
+             llvm::zip_equal(shapeOf(slice.getInput()), slice.getStarts(),
+                             slice.getSizes(), slice.getSteps())) {
+          if (areFixed({extent, start, size}))
+            continue;
+          Extent last = start + (size - 1) * step;
+          Extent margin = step > 0 ? min(start, extent - 1 - last)
+                                   : min(last, extent - 1 - start);
+          atLeast(max(margin, -size), 0, source,
+                  llvm::formatv("needs {0} elements of an axis that has {1}",
+                                size, extent));
+        }
+      })
+      .Case([&](MapOp map) { withinLimits(map.getLoops(), source); })
+      .Case([&](ContractOp sum) {
+        withinLimits(sum.getLoops(), source);
+        withinLimits(sum.getOver(), source);
+      })
+      .Case([&](AccumulateOp sum) { withinLimits(sum.getOver(), source); });
+  for (Type type : op->getResultTypes())
+    withinLimits(shapeOf(type), source);
+}
+
+void Requirements::storeIn(func::FuncOp function) const {
+  if (!requirements.empty())
+    function->setAttr(DlcDialect::kRequiresAttr,
+                      ArrayAttr::get(function.getContext(),
+                                     llvm::to_vector_of<Attribute>(list())));
+}
