@@ -49,9 +49,9 @@ dlc_compiler_library(DlcCodegen
   Emit/CompiledModel.cpp
   Emit/EntryModule.cpp
   Emit/HeaderCheck.cpp
-  Emit/Formulas.cpp
   Emit/Linker.cpp
   Emit/Manifest.cpp
+  Emit/MemoryPlan.cpp
   Emit/MemoryReport.cpp
   Emit/ModelPlan.cpp
   Emit/Program.cpp
@@ -70,7 +70,8 @@ foreach(arch x86_64 aarch64)
             $<$<STREQUAL:${arch},aarch64>:-mno-outline-atomics>
             -I${PROJECT_SOURCE_DIR}/include -emit-llvm -c
             ${CMAKE_CURRENT_SOURCE_DIR}/Emit/entry.c -o ${bitcode}
-    DEPENDS Emit/entry.c ${run_header}
+    DEPENDS Emit/entry.c Emit/entry_cpu.h Emit/entry_sizes.h Emit/entry_tables.h
+            ${run_header} ${PROJECT_SOURCE_DIR}/include/dlc/Runtime/DeviceCode.h
             ${PROJECT_SOURCE_DIR}/include/dlc/Runtime/format.h
     COMMAND_EXPAND_LISTS VERBATIM)
   list(APPEND embedded ${bitcode})

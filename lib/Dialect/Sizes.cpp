@@ -34,6 +34,15 @@ llvm::SetVector<DimAttr> dlc::dimsOf(Operation *op) {
   return dims;
 }
 
+llvm::SetVector<DimAttr> dlc::inputDims(func::FuncOp function) {
+  llvm::SetVector<DimAttr> dims;
+  for (Type input : function.getArgumentTypes())
+    for (Extent extent : shapeOf(input))
+      if (DimAttr dim = extent.asDim())
+        dims.insert(dim);
+  return dims;
+}
+
 void dlc::substituteDims(Operation *op, function_ref<Extent(DimAttr)> sizeOf) {
   MLIRContext *context = op->getContext();
   auto each = [&](Extents extents) {

@@ -25,10 +25,8 @@ static bool isSupportedTensor(Type type) {
 /// A run must be able to read each size off the shape of an input.
 static LogicalResult checkDims(func::FuncOp main) {
   DenseMap<StringAttr, DimAttr> given;
-  for (Type input : main.getArgumentTypes())
-    for (Extent extent : shapeOf(input))
-      if (DimAttr dim = extent.asDim())
-        given.try_emplace(dim.getName(), dim);
+  for (DimAttr dim : inputDims(main))
+    given.try_emplace(dim.getName(), dim);
   for (DimAttr dim : dimsOf(main))
     if (dim.getHighest() > kMaxElements)
       return emitError(main.getLoc(), "the range of the dimension '")

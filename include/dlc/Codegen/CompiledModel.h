@@ -9,9 +9,10 @@
 
 namespace dlc {
 
-/// The model at one set of sizes.
+/// The model at one set of sizes, or of ranges.
 struct Variant {
-  /// One size for each of `BuildOptions::dimNames`.
+  /// One size for each of `BuildOptions::dimNames`. Where the graph has a
+  /// dimension of that name, its range counts instead.
   llvm::SmallVector<int64_t> dims;
   /// Pinned. Compiling rewrites it, and it must outlive the CompiledModel.
   mlir::ModuleOp graph;
@@ -36,6 +37,7 @@ struct BuildOptions {
   Target target;
   /// A C identifier that begins every exported symbol.
   std::string prefix = "model";
+  /// In the order in which C passes sizes. The graphs' other dimensions follow.
   std::vector<std::string> dimNames;
   /// Keep the weights out of the object. Above 1 GiB they always are.
   bool separateWeights = false;
@@ -55,8 +57,11 @@ public:
   bool hasSeparateWeights() const;
   const dlc_weights_header &weightsHeader() const;
 
-  /// Of the variant that needs the most.
+  /// Bounds for all variants and all sizes within their ranges.
   llvm::Expected<MemoryReport> memoryReport(int threads);
+  /// Exact, for a size of each dimension that has more than one.
+  llvm::Expected<MemoryReport>
+  memoryReport(int threads, const std::map<std::string, int64_t> &sizes);
 
   /// The contents of each kind of file.
   llvm::Expected<std::string> linkObject();

@@ -6,27 +6,46 @@
 
 namespace dlc {
 
-struct Launch {
+/// One loop around a launch. Its slices of `total` positions begin `step` apart,
+/// and the last is the first that reaches `total`, where it is cut off.
+template <typename Number> struct BasicSlicing {
+  /// Of the launch's result.
+  int64_t axis = 0;
+  Number step = 0, size = 0, total = 0;
+};
+
+template <typename Number> struct BasicLaunch {
   /// Its source node.
   std::string name;
   /// Of what it writes: a dlc_element_type, the shape, and strides in elements.
+  /// In a loop, the shape is that of a full slice.
   uint64_t type = 0;
-  std::vector<int64_t> shape, strides;
+  std::vector<Number> shape, strides;
   std::string kernel;
-  int64_t flops = 0, tasks = 0;
+  /// The operations of all its slices, and the tasks of a full one. A launch
+  /// that does not run at these sizes has no tasks.
+  Number flops = 0, tasks = 0;
   /// The position in `@main` of the pinned op that it completes, or -1.
   int64_t op = -1;
-  /// It runs this many times, and `shape` is that of one slice along
-  /// `sliceAxis`.
-  int64_t slices = 1, sliceAxis = 0;
-  /// How far apart the slices start; 0 if each starts where the last ends.
-  int64_t sliceStep = 0;
+  /// How often it runs.
+  Number slices = 1;
+  /// The outermost loop first. Empty unless it completes an op.
+  std::vector<BasicSlicing<Number>> slicing;
 };
 
-llvm::Expected<std::vector<Launch>> readLaunches(llvm::StringRef manifest,
-                                                 size_t variant);
+using Slicing = BasicSlicing<int64_t>;
+using Launch = BasicLaunch<int64_t>;
+class Extent;
 
-std::string writeManifest(llvm::ArrayRef<std::vector<Launch>> variants);
+/// `dims` has a size for each of the model's dimensions, if it takes ranges.
+llvm::Expected<std::vector<Launch>>
+readLaunches(llvm::StringRef manifest, size_t variant,
+             llvm::ArrayRef<int64_t> dims = {});
+
+/// The extents may use the dimensions of `dimNames`.
+std::string
+writeManifest(llvm::ArrayRef<std::vector<BasicLaunch<Extent>>> variants,
+              llvm::ArrayRef<std::string> dimNames);
 
 } // namespace dlc
 

@@ -14,6 +14,9 @@ void forEachExtent(mlir::Operation *op, llvm::function_ref<void(Extent)> visit);
 /// Those that `op` and the ops inside it use, in the order in which they occur.
 llvm::SetVector<DimAttr> dimsOf(mlir::Operation *op);
 
+/// Those that are by themselves the extent of an axis of an argument.
+llvm::SetVector<DimAttr> inputDims(mlir::func::FuncOp function);
+
 /// Replaces each dimension in `op` and in the ops inside it. No op comes or
 /// goes, so a position in a graph stays what it was.
 void substituteDims(mlir::Operation *op,

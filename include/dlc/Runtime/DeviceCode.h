@@ -1,43 +1,51 @@
-// What a model that was compiled for a GPU tells the runtime. It is part of the
-// compiled-model format, so every field is eight bytes wide. Not installed.
+/* What a model that was compiled for a GPU tells the runtime. It is part of the
+ * compiled-model format, so every field is eight bytes wide. A model's own C
+ * code fills these in for the sizes of a run. Not installed. */
 #ifndef DLC_RUNTIME_DEVICECODE_H
 #define DLC_RUNTIME_DEVICECODE_H
 
 #include "dlc/Runtime/format.h"
 
 struct dlc_device_code {
-  /// The least compute capability, as in 80 for 8.0.
+  /* The least compute capability, as in 80 for 8.0. */
   uint64_t capability;
   const char *ptx;
   uint64_t kernelCount;
   const char *const *kernelNames;
 };
 
+#ifdef __cplusplus
 namespace dlc::runtime {
+#endif
 
-/// CUDA gives a kernel 4 KiB of parameters.
-constexpr uint64_t kMaxDeviceArguments = 4096 / sizeof(uint64_t);
+/* What the `offset` of an argument counts from. A size counts from nothing. */
+enum { kInArena, kInWeights, kIsSize };
 
-/// An address within the weights, or else within the arena.
 struct DeviceArgument {
-  uint64_t isWeight, offset;
+  uint64_t space, offset;
 };
 
+/* One without blocks is not launched, and not observed. */
 struct DeviceLaunch {
   uint64_t kernel, blocks, threads, argumentCount;
-  const DeviceArgument *arguments;
+  const struct DeviceArgument *arguments;
 };
 
-/// A variant's `program`. Its arena is one allocation on the device: the
-/// workspace, a copy of each input and output, and the run arguments.
+/* The `program` of a variant of version 1, or of a dlc_sized_variant. Its arena
+ * is one allocation on the device: the workspace, a copy of each input and
+ * output, and the run arguments. */
 struct DeviceProgram {
   uint64_t arenaBytes;
   const uint64_t *tensorOffsets;
-  /// Of the seed, the step and the first sample; -1 if no kernel reads them.
+  /* Of the seed, the step and the first sample; -1 if no kernel reads them. */
   int64_t runArgumentsOffset;
   uint64_t launchCount;
-  const DeviceLaunch *launches;
+  const struct DeviceLaunch *launches;
 };
+
+#ifdef __cplusplus
+/// CUDA gives a kernel 4 KiB of parameters.
+constexpr uint64_t kMaxDeviceArguments = 4096 / sizeof(uint64_t);
 
 inline const DeviceProgram &deviceProgram(const dlc_variant_info &variant) {
   return *static_cast<const DeviceProgram *>(variant.program);
@@ -47,5 +55,6 @@ inline const DeviceProgram &deviceProgram(const dlc_variant_info &variant) {
 bool readResult(void *copy, const void *result, uint64_t bytes);
 
 } // namespace dlc::runtime
+#endif
 
-#endif // DLC_RUNTIME_DEVICECODE_H
+#endif /* DLC_RUNTIME_DEVICECODE_H */

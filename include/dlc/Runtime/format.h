@@ -16,7 +16,10 @@ extern "C" {
 #define DLC_WEIGHTS_MAGIC UINT64_C(0x5448474557434c44) /* "DLCWEGHT" */
 
 enum {
+  /* Of a weights file, and of a model whose sizes are all fixed. */
   DLC_FORMAT_VERSION = 1,
+  /* Of a model that takes ranges of sizes: see dlc_ranged_model_info. */
+  DLC_RANGES_VERSION = 2,
   /* The weights follow the header of their file at this offset. */
   DLC_WEIGHTS_OFFSET = 4096
 };
@@ -46,7 +49,8 @@ typedef struct dlc_tensor_info {
   uint64_t bytes;
 } dlc_tensor_info;
 
-/* The model at one set of sizes. */
+/* The model at one set of sizes. For a range of sizes, `dims` are the highest,
+ * and every extent and number of bytes is a bound for the whole range. */
 typedef struct dlc_variant_info {
   /* One size for each of the model's `dim_names`. */
   const int64_t *dims;
@@ -99,6 +103,50 @@ typedef struct dlc_model_info {
    * in for `supported` and `run`, which are null. */
   const struct dlc_device_code *device_code;
 } dlc_model_info;
+
+/* The sizes that one variant takes for one dimension. */
+typedef struct dlc_range {
+  int64_t lowest;
+  int64_t highest;
+  /* An axis of an input whose extent is the size, or -1 for both if there is
+   * only one size. */
+  int64_t input;
+  int64_t axis;
+} dlc_range;
+
+/* The model at one set of sizes within its ranges. */
+typedef struct dlc_sized_variant {
+  /* Exact, and what the model's `run` takes. */
+  dlc_variant_info variant;
+  /* The position in `variants`, and in the manifest, of the one that it is of. */
+  uint64_t number;
+  /* Without the forms of a layer that only other sizes read. */
+  uint64_t weights_bytes;
+} dlc_sized_variant;
+
+/* What the dlc_model_info of version 2 is the start of. */
+typedef struct dlc_ranged_model_info {
+  dlc_model_info model;
+  /* For each variant, a range for each dimension. */
+  const dlc_range *ranges;
+  /* What a GPU holds besides the weights, at most. */
+  uint64_t device_bytes;
+  /* The storage that `at_sizes` needs, aligned to 8 bytes. */
+  uint64_t sized_bytes;
+  /* Takes a size for each of `dim_names`. The result lies in `storage`. If the
+   * model cannot run at these sizes it is null, and `refusal` names the
+   * dimension or the node in a text that lives as long as the model. */
+  const dlc_sized_variant *(*at_sizes)(const int64_t *dims, void *storage,
+                                       const char **refusal);
+} dlc_ranged_model_info;
+
+/* Null if all the model's sizes are fixed. */
+static inline const dlc_ranged_model_info *
+dlc_ranges_of(const dlc_model_info *model) {
+  return model->version >= DLC_RANGES_VERSION
+             ? (const dlc_ranged_model_info *)model
+             : NULL;
+}
 
 #ifdef __cplusplus
 }

@@ -1,5 +1,7 @@
 #include "Common/Regions.h"
 
+#include "dlc/Dialect/Sizes.h"
+
 using namespace mlir;
 using namespace dlc;
 using namespace dlc::kernel;
@@ -25,10 +27,7 @@ Extent kernel::oneIfRun(Operation *op) {
 
 DimAttr kernel::newDim(func::FuncOp function, const Twine &stem, int64_t lowest,
                        int64_t highest) {
-  llvm::SetVector<DimAttr> given;
-  for (Type input : function.getArgumentTypes())
-    for (Extent extent : shapeOf(input))
-      extent.collectDims(given);
+  llvm::SetVector<DimAttr> given = inputDims(function);
   std::string name = stem.str();
   while (llvm::any_of(given, [&](DimAttr dim) { return dim.getName() == name; }))
     name += "_";

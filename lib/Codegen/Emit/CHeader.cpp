@@ -50,9 +50,6 @@ std::string stringLiteral(StringRef text) {
   return literal;
 }
 
-std::string list(ArrayRef<int64_t> values) {
-  return formatv("{0:$[, ]}", make_range(values.begin(), values.end()));
-}
 
 class HeaderPrinter {
 public:
@@ -66,7 +63,9 @@ public:
                    plan.options.target.name, plan.options.prefix,
                    runHeaderText());
     for (auto [index, tensor] : enumerate(plan.variants.front().tensors))
-      printTensor(tensor, index < plan.inputCount);
+      printTensor(tensor, index);
+    for (size_t dim = 0; dim < plan.options.dimNames.size(); ++dim)
+      printDim(dim);
     out << "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n";
     printHeaderCheck(plan, out);
     if (plan.options.target.isGpu())
@@ -77,19 +76,41 @@ public:
   }
 
 private:
-  void printTensor(const TensorPlan &tensor, bool isInput) {
-    std::string name = identifiers.make(tensor.name);
-    auto define = [&](const Twine &what, const auto &value) {
+  auto definerFor(std::string name) {
+    return [this, name](const Twine &what, const auto &value) {
       out << "#define " << macro << "_" << StringRef(name).upper() << "_"
           << what << " " << value << "\n";
     };
+  }
+
+  void printDim(size_t dim) {
+    std::string name = identifiers.make(plan.options.dimNames[dim]);
+    dimIdentifiers[plan.options.dimNames[dim]] = name;
+    sizes += ",\n    int64_t size_" + name;
+    int64_t lowest = kMaxElements, highest = 0;
+    for (const VariantPlan &variant : plan.variants) {
+      lowest = std::min(lowest, variant.sizes[dim].lowest());
+      highest = std::max(highest, variant.sizes[dim].highest());
+    }
+    out << "/* A dimension */\n";
+    definerFor(name)("LOWEST", lowest);
+    definerFor(name)("HIGHEST", highest);
+    out << "\n";
+  }
+
+  void printTensor(const TensorPlan &tensor, size_t index) {
+    bool isInput = index < plan.inputCount;
+    std::string name = identifiers.make(tensor.name);
+    auto define = definerFor(name);
     out << formatv("/* {0} of {1} */\n", isInput ? "An input" : "An output",
                    tensor.type.getElementType());
     define("NAME", stringLiteral(tensor.name));
     define("RANK", tensor.type.getRank());
-    for (auto [axis, size] : enumerate(tensor.type.getShape()))
-      define("DIM_" + Twine(axis), size);
-    define("ELEMENTS", tensor.type.getNumElements());
+    Shape shape = shapeOf(tensor.type);
+    for (auto [axis, size] : enumerate(shape))
+      define("DIM_" + Twine(axis), size.highest());
+    define("ELEMENTS", product(shape).highest());
+    define("INDEX", index);
     out << "\n";
     buffers += formatv(",\n    {0}{1} *{2}_{3}", isInput ? "const " : "",
                        spell(tensor.type.getElementType()).cType,
@@ -109,7 +130,8 @@ extern const struct dlc_model_info {0}_info;
     out << formatv(R"(/* Nonzero if this CPU has {1}. */
 int {0}_supported(void);
 
-/* The workspace of one call that uses up to `threads` threads. */
+/* The workspace of one call that uses up to `threads` threads, at any of the
+ * model's sizes. */
 size_t {0}_workspace_bytes(int threads);
 
 /* Runs the model, and returns when every output is written. It allocates
@@ -135,31 +157,52 @@ dlc_status {0}_map_weights(const char *path);
       printRunShaped();
   }
 
+  /// By the names of the parameters, since a user's name could end the comment.
+  void printShape(mlir::Type tensor) {
+    out << " [";
+    interleaveComma(shapeOf(tensor), out, [&](Extent extent) {
+      printExtent(out, extent, [&](DimAttr dim) {
+        out << dimIdentifiers.at(dim.getName().getValue());
+      });
+    });
+    out << "]";
+  }
+
   void printRunShaped() {
-    std::string sizes;
-    for (const std::string &name : plan.options.dimNames)
-      sizes += ",\n    int64_t size_" + identifiers.make(name);
-    out << "/* The same at the given sizes, which must be one of these. The "
-           "first "
-           "are those\n * of the shapes above.\n";
+    out << "/* The same at the given sizes, which must be among these. The shapes "
+           "above are\n * those of the first line, with the highest size of any "
+           "range.\n";
     for (const VariantPlan &variant : plan.variants) {
-      out << " *   (" << list(variant.dims) << "):";
+      out << " *   (" << join(map_range(variant.sizes, rangeText), ", ") << "):";
       for (const TensorPlan &tensor : variant.tensors)
-        out << " [" << list(tensor.type.getShape()) << "]";
+        printShape(tensor.type);
       out << "\n";
     }
-    out << formatv(
-        " */\ndlc_status {0}_run_shaped(const dlc_run_options *options, "
-        "void *workspace{1}{2});\n\n",
-        plan.options.prefix, sizes, buffers);
+    out << formatv(R"( * At other sizes it returns DLC_UNSUPPORTED_SHAPE, having written nothing. */
+dlc_status {0}_run_shaped(const dlc_run_options *options, void *workspace{1}{2});
+
+/* Null if the model runs at these sizes. Otherwise a static text that names the
+ * dimension or the node that is at fault. */
+const char *{0}_shape_error({3});
+
+/* The workspace of one call at these sizes; 0 if the model refuses them. */
+size_t {0}_workspace_bytes_shaped(int threads{1});
+
+/* Fills `shape` with the extents of a tensor, given by its _INDEX. */
+dlc_status {0}_shape_of(int tensor, int64_t *shape{1});
+
+)",
+                   plan.options.prefix, sizes, buffers,
+                   StringRef(sizes).drop_front());
   }
 
   const ModelPlan &plan;
   raw_ostream &out;
   std::string macro;
   Identifiers identifiers;
-  /// The parameters that follow the workspace and the sizes.
-  std::string buffers;
+  StringMap<std::string> dimIdentifiers;
+  /// Lists of parameters, each after a comma.
+  std::string sizes, buffers;
 };
 
 } // namespace

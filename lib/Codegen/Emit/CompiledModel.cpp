@@ -1,10 +1,10 @@
 #include "dlc/Codegen/CompiledModel.h"
 
 #include "Emit/CHeader.h"
-#include "Emit/DeviceArena.h"
 #include "Emit/EntryModule.h"
 #include "Emit/HeaderCheck.h"
 #include "Emit/Linker.h"
+#include "Emit/MemoryPlan.h"
 #include "Emit/Ptx.h"
 #include "dlc/Codegen/Passes.h"
 #include "dlc/Dialect/Dialect.h"
@@ -22,6 +22,7 @@ using llvm::ArrayRef, llvm::Error, llvm::Expected, llvm::raw_ostream,
 struct CompiledModel::State {
   ModelPlan plan;
   mlir::MLIRContext *context;
+  std::vector<Program> programs;
   /// The kernels, then the entry. Empty until `compile`.
   std::vector<MachineCode> objects;
   Footprint footprint;
@@ -55,18 +56,9 @@ struct CompiledModel::State {
 
   std::unique_ptr<llvm::Module> entryModule(Backend &backend) const {
     std::unique_ptr<llvm::Module> entry =
-        isGpu() ? buildDeviceTables(backend, plan, footprint, ptx)
-                : buildEntryModule(backend, plan, footprint);
+buildEntryModule(backend, plan, programs, footprint, ptx);
     exportCheckedNames(plan, *entry);
     return entry;
-  }
-
-  /// LLVM does not count the entry's array of a launch's arguments.
-  int64_t argumentBytes() const {
-    size_t most = 0;
-    for (const VariantPlan &variant : plan.variants)
-      most = std::max(most, isGpu() ? 0 : variant.mostArguments());
-    return int64_t(llvm::alignTo(most * sizeof(uint64_t), 16));
   }
 
   void compile() {
@@ -81,7 +73,9 @@ struct CompiledModel::State {
     auto compileEntry = [&] { return backend.compile(*entryModule(backend)); };
     MachineCode draft = compileEntry();
     footprint.codeBytes += draft.loadedBytes;
-    footprint.stackBytes += draft.stackBytes + argumentBytes();
+    footprint.stackBytes += draft.stackBytes + llvm::max_element(programs, [](auto &a, auto &b) {
+      return a.stackBytes() < b.stackBytes();
+    })->stackBytes();
     objects.push_back(compileEntry());
   }
 
@@ -121,8 +115,13 @@ Expected<CompiledModel> CompiledModel::build(ArrayRef<Variant> variants,
   for (const Variant &variant : variants)
     if (Error error = generateKernels(variant.graph, options.target))
       return error;
-  return CompiledModel(std::make_unique<State>(
-      ModelPlan(variants, options), variants.front().graph->getContext()));
+  auto state = std::make_unique<State>(ModelPlan(variants, options),
+                                       variants.front().graph->getContext());
+  for (const VariantPlan &variant : state->plan.variants)
+    if (Error error = Program::of(state->plan, variant)
+                          .moveInto(state->programs.emplace_back()))
+      return error;
+  return CompiledModel(std::move(state));
 }
 
 CompiledModel::CompiledModel(std::unique_ptr<State> state)
@@ -138,47 +137,16 @@ const dlc_weights_header &CompiledModel::weightsHeader() const {
   return state->plan.weightsHeader;
 }
 
-static std::vector<MemoryReport::Buffer>
-largestBuffers(const VariantPlan &variant) {
-  constexpr size_t kListed = 10;
-  std::vector<MemoryReport::Buffer> buffers;
-  for (const LaunchPlan &launch : variant.launches) {
-    if (launch.arguments.back().space != ArgumentPlan::Workspace)
-      continue;
-    std::string type;
-    for (int64_t size : launch.result.getShape())
-      type += std::to_string(size) + "x";
-    type += llvm::formatv("{0}", launch.result.getElementType());
-    buffers.push_back({launch.owner, type, tensorBytes(launch.result)});
-  }
-  llvm::sort(buffers, [](auto &a, auto &b) { return a.bytes > b.bytes; });
-  buffers.resize(std::min(buffers.size(), kListed));
-  return buffers;
-}
-
 Expected<MemoryReport> CompiledModel::memoryReport(int threads) {
   state->compile();
-  const ModelPlan &plan = state->plan;
-  MemoryReport report{
-      {.weights = plan.weights.size(),
-       .code = uint64_t(state->footprint.codeBytes),
-       .stack = uint64_t(threads * state->footprint.stackBytes)},
-      threads};
-  for (const VariantPlan &variant : plan.variants) {
-    uint64_t inputs = 0, outputs = 0;
-    for (auto [index, tensor] : llvm::enumerate(variant.tensors))
-      (index < plan.inputCount ? inputs : outputs) += tensorBytes(tensor.type);
-    if (state->isGpu())
-      report.device =
-          std::max(report.device, report.weights + DeviceArena(variant).bytes);
-    report.inputs = std::max(report.inputs, inputs);
-    report.outputs = std::max(report.outputs, outputs);
-    if (std::cmp_greater(variant.workspaceBytes(threads), report.workspace)) {
-      report.workspace = variant.workspaceBytes(threads);
-      report.largestBuffers = largestBuffers(variant);
-    }
-  }
-  return report;
+  return reportRanges(state->plan, state->footprint, threads);
+}
+
+Expected<MemoryReport>
+CompiledModel::memoryReport(int threads,
+                            const std::map<std::string, int64_t> &sizes) {
+  state->compile();
+  return reportSizes(state->plan, state->footprint, threads, sizes);
 }
 
 Expected<std::string> CompiledModel::linkObject() {

@@ -11,30 +11,31 @@ namespace dlc::emit {
 /// never change, as a CUDA graph needs, and all are aligned.
 struct DeviceArena {
   explicit DeviceArena(const VariantPlan &variant) {
-    auto take = [&](int64_t size) {
+    auto take = [&](Extent size) {
       return std::exchange(
-          bytes, bytes + kernel::roundUp(size, kernel::kBufferAlignment));
+          bytes, bytes + roundUp(size, kernel::kBufferAlignment));
     };
     take(variant.workspaceBytes(1));
     for (const TensorPlan &tensor : variant.tensors)
       tensors.push_back(take(tensorBytes(tensor.type)));
     for (const LaunchPlan &launch : variant.launches)
       for (const ArgumentPlan &argument : launch.arguments)
-        if (argument.space == ArgumentPlan::RunArguments && runArguments < 0)
+        if (argument.space == ENTRY_RUN_ARGUMENTS && runArguments == -1)
           runArguments = take(3 * sizeof(uint64_t));
   }
 
-  /// From the start of the arena, or of the weights.
-  int64_t offsetOf(const ArgumentPlan &argument) const {
-    if (argument.space >= ArgumentPlan::FirstBuffer)
-      return tensors[argument.space - ArgumentPlan::FirstBuffer] +
-             argument.offset;
-    return argument.offset +
-           (argument.space == ArgumentPlan::RunArguments ? runArguments : 0);
+  /// With the arena for the workspace.
+  ArgumentPlan place(const ArgumentPlan &argument) const {
+    if (argument.space >= ENTRY_FIRST_BUFFER)
+      return {ENTRY_WORKSPACE,
+              tensors[argument.space - ENTRY_FIRST_BUFFER] + argument.offset};
+    if (argument.space == ENTRY_RUN_ARGUMENTS)
+      return {ENTRY_WORKSPACE, runArguments + argument.offset};
+    return argument;
   }
 
-  int64_t bytes = 0, runArguments = -1;
-  llvm::SmallVector<int64_t> tensors;
+  Extent bytes, runArguments = -1;
+  Shape tensors;
 };
 
 } // namespace dlc::emit

@@ -1,5 +1,6 @@
 #include "Emit/EntryModule.h"
 
+#include "Common/Regions.h"
 #include "Emit/DeviceArena.h"
 #include "Emit/Embedded.h"
 #include "dlc/Dialect/Dialect.h"
@@ -12,15 +13,15 @@ using namespace dlc::emit;
 
 namespace {
 
-/// Writes the structs of entry.c, format.h and DeviceCode.h, field by field in
+/// Writes the structs of entry_tables.h, format.h and DeviceCode.h, field by field in
 /// their order.
 class EntryBuilder {
 public:
-  EntryBuilder(Module &module, const ModelPlan &plan)
-      : module(module), plan(plan), builder(module.getContext()) {}
+  EntryBuilder(Module &module, const ModelPlan &plan, ArrayRef<Program> programs)
+      : module(module), plan(plan), programs(programs),
+        target(plan.options.target), builder(module.getContext()) {}
 
-  void build(const Footprint &footprint) {
-    const dlc::Target &target = plan.options.target;
+  void build(const Footprint &footprint, StringRef ptx) {
     define("entry_requirements",
            record({word(target.x86Level), word(target.usesSve),
                    word(target.scalable ? 0 : target.vectorBytes)}));
@@ -29,36 +30,45 @@ public:
                                         toStringRef(plan.shapeConstants),
                                         /*AddNull=*/false))
         ->setAlignment(Align(kernel::kBufferAlignment));
-    GlobalVariable *info = define("entry_info", modelInfo(footprint));
+    define("entry_range_refusals",
+           rows(seq(plan.options.dimNames.size()),
+                [&](size_t dim) { return text(plan.rangeRefusal(dim)); }));
+    Constant *ranges =
+        define("entry_ranges", rows(plan.variants, [&](const VariantPlan &each) {
+                 return rows(each.sizes,
+                             [&](Extent size) { return range(each, size); });
+               }));
+    GlobalVariable *info =
+        define("entry_ranged_info", rangedInfo(modelInfo(footprint, ptx), ranges));
+
     for (Function &function : module)
       if (!function.isDeclaration())
         function.setLinkage(GlobalValue::InternalLinkage);
-
     publish(info, kInfoSymbol);
     info->setVisibility(GlobalValue::HiddenVisibility);
+    if (target.isGpu())
+      GlobalAlias::create(GlobalValue::ExternalLinkage, plan.symbol("info"),
+                          info);
+    else
+      publishFunctions();
+  }
+
+private:
+  void publishFunctions() {
     publish(module.getFunction("entry_supported"), "supported");
     publish(module.getFunction("entry_workspace_bytes"), "workspace_bytes");
     if (plan.options.separateWeights)
       publish(module.getFunction("entry_map_weights"), "map_weights");
-    defineRun("run", 0);
-    if (!plan.options.dimNames.empty())
-      defineRun("run_shaped", plan.options.dimNames.size());
+    size_t dims = plan.options.dimNames.size();
+    size_t buffers = plan.variants.front().tensors.size();
+    defineWrapper("run", "entry_call", 0, buffers);
+    if (dims == 0)
+      return;
+    defineWrapper("run_shaped", "entry_call", dims, buffers);
+    for (std::string name : {"workspace_bytes_shaped", "shape_of", "shape_error"})
+      defineWrapper(name, "entry_" + name, dims);
   }
 
-  void buildForDevice(const Footprint &footprint, StringRef ptx) {
-    deviceCode = global(record({word(plan.options.target.capability), text(ptx),
-                                word(plan.kernels.size()),
-                                table(plan.kernels, [&](auto &kernel) {
-                                  return text(kernel.name);
-                                })}));
-    GlobalVariable *info = global(modelInfo(footprint));
-    publish(info, kInfoSymbol);
-    info->setVisibility(GlobalValue::HiddenVisibility);
-    GlobalAlias::create(GlobalValue::ExternalLinkage, plan.symbol("info"),
-                        info);
-  }
-
-private:
   Constant *word(uint64_t value) { return builder.getInt64(value); }
 
   Constant *record(ArrayRef<Constant *> fields) {
@@ -77,15 +87,24 @@ private:
   }
 
   template <typename Range, typename Describe>
-  Constant *table(const Range &entries, Describe describe) {
-    SmallVector<Constant *> rows;
+  Constant *rows(const Range &entries, Describe describe) {
+    SmallVector<Constant *> described;
     for (const auto &entry : entries)
-      rows.push_back(describe(entry));
-    return global(record(rows));
+      described.push_back(describe(entry));
+    return record(described);
   }
 
-  Constant *words(ArrayRef<int64_t> values) {
-    return table(values, [&](int64_t value) { return word(value); });
+  template <typename Range, typename Describe>
+  Constant *table(const Range &entries, Describe describe) {
+    return global(rows(entries, describe));
+  }
+
+  Constant *bounds(Extents values) {
+    return table(values, [&](Extent value) { return word(value.highest()); });
+  }
+
+  Constant *value(entry_value value) {
+    return record({word(value.constant), word(value.word)});
   }
 
   GlobalVariable *define(StringRef name, Constant *value) {
@@ -111,60 +130,117 @@ private:
     value->setLinkage(GlobalValue::ExternalLinkage);
   }
 
-  Constant *launch(const LaunchPlan &launch) {
-    const KernelPlan &kernel = plan.kernels[launch.kernel];
+  Constant *kernelOf(const LaunchPlan &launch) {
+    if (target.isGpu())
+      return word(launch.kernel);
     Type *pointer = builder.getPtrTy();
-    FunctionCallee function =
-        module.getOrInsertFunction(kernel.symbol, builder.getVoidTy(), pointer,
-                                   builder.getInt64Ty(), pointer);
-    return record({hidden(function.getCallee()), word(kernel.tasks),
-                   word(launch.slices), word(launch.endsGroup),
-                   word(launch.arguments.size()),
-                   table(launch.arguments, [&](const ArgumentPlan &argument) {
-                     return record({word(argument.space), word(argument.offset),
-                                    word(argument.step)});
-                   })});
+    return hidden(module
+                      .getOrInsertFunction(plan.kernels[launch.kernel].symbol,
+                                           builder.getVoidTy(), pointer,
+                                           builder.getInt64Ty(), pointer)
+                      .getCallee());
   }
 
+  Constant *entryProgram(const VariantPlan &variant, const Program &program) {
+    auto instruction = [&](const entry_instruction &each) {
+      return record(
+          {word(each.opcode), word(each.target), value(each.a), value(each.b)});
+    };
+    auto requirement = [&](const Program::Requirement &each) {
+      return record({value(each.notNegative), text(each.refusal)});
+    };
+    auto launch = [&](size_t number) {
+      const LaunchPlan &each = variant.launches[number];
+      return record(
+          {kernelOf(each), word(plan.kernels[each.kernel].threads),
+           word(each.arguments.size()),
+           table(program.arguments[number], [&](const entry_argument &argument) {
+             return record({word(argument.space), value(argument.offset)});
+           })});
+    };
+    auto tensor = [&](size_t number) {
+      const Program::Tensor &each = program.tensors[number];
+      return record(
+          {word(elementBytes(variant.tensors[number].type.getElementType())),
+           table(each.shape, [&](entry_value extent) { return value(extent); }),
+           value(each.bytes), value(each.deviceOffset)});
+    };
+    return global(record(
+        {word(program.wordCount), word(program.setupCount),
+         word(program.instructions.size()),
+         table(program.instructions, instruction),
+         word(program.requirements.size()),
+         table(program.requirements, requirement), word(variant.launches.size()),
+         table(seq(variant.launches.size()), launch),
+         word(program.mostArguments()),
+         table(seq(variant.tensors.size()), tensor), value(program.sharedBytes),
+         value(program.weightsBytes), value(program.arenaBytes),
+         value(program.runArgumentsOffset)}));
+  }
+
+  /// In version 1 of the format, the runtime reads this straight from the file.
   Constant *deviceProgram(const VariantPlan &variant) {
     DeviceArena arena(variant);
     auto argument = [&](const ArgumentPlan &each) {
-      return record({word(each.space == ArgumentPlan::Weights),
-                     word(arena.offsetOf(each))});
+      auto [space, offset] = arena.place(each);
+      return record({word(space), word(offset.fixed())});
     };
     auto launch = [&](const LaunchPlan &each) {
       const KernelPlan &kernel = plan.kernels[each.kernel];
-      return record({word(each.kernel), word(kernel.tasks),
+      Extent blocks = kernel.tasks * kernel::oneIfRun(each.op);
+      return record({word(each.kernel), word(blocks.fixed()),
                      word(kernel.threads), word(each.arguments.size()),
                      table(each.arguments, argument)});
     };
-    return global(record(
-        {word(arena.bytes), words(arena.tensors), word(arena.runArguments),
-         word(variant.launches.size()), table(variant.launches, launch)}));
+    return global(record({word(arena.bytes.fixed()), bounds(arena.tensors),
+                          word(arena.runArguments.fixed()),
+                          word(variant.launches.size()),
+                          table(variant.launches, launch)}));
   }
 
-  Constant *variantInfo(const VariantPlan &variant) {
+  Constant *variantInfo(size_t number) {
+    const VariantPlan &variant = plan.variants[number];
     auto tensorInfo = [&](const TensorPlan &tensor) {
       return record({text(tensor.name),
                      word(spell(tensor.type.getElementType()).number),
-                     word(tensor.type.getRank()), words(tensor.type.getShape()),
-                     word(tensorBytes(tensor.type))});
+                     word(tensor.type.getRank()), bounds(shapeOf(tensor.type)),
+                     word(tensorBytes(tensor.type).highest())});
     };
-    auto alignment = [&](const TensorPlan &tensor) {
-      return word(std::min(tensorBytes(tensor.type),
-                           elementBytes(tensor.type.getElementType())));
-    };
-    Constant *program =
-        deviceCode
-            ? deviceProgram(variant)
-            : global(record({word(variant.launches.size()),
-                             table(variant.launches,
-                                   [&](auto &each) { return launch(each); }),
-                             word(variant.mostArguments()),
-                             table(variant.tensors, alignment)}));
-    return record({words(variant.dims), table(variant.tensors, tensorInfo),
-                   word(variant.sharedBytes), word(variant.threadBytes),
-                   program});
+    return record({bounds(variant.sizes), table(variant.tensors, tensorInfo),
+                   word(variant.sharedBytes.highest()), word(variant.threadBytes),
+                   target.isGpu() && !plan.hasRanges()
+                       ? deviceProgram(variant)
+                       : entryProgram(variant, programs[number])});
+  }
+
+  Constant *range(const VariantPlan &variant, Extent size) {
+    std::pair<int64_t, int64_t> source(-1, -1);
+    for (size_t input = plan.inputCount; !size.isFixed() && input-- > 0;) {
+      Shape shape = shapeOf(variant.tensors[input].type);
+      if (auto *axis = find(shape, size); axis != shape.end())
+        source = {input, axis - shape.begin()};
+    }
+    return record({word(size.lowest()), word(size.highest()), word(source.first),
+                   word(source.second)});
+  }
+
+  Constant *rangedInfo(Constant *model, Constant *ranges) {
+    if (!plan.hasRanges())
+      return model;
+    int64_t deviceBytes = 0, sizedBytes = 0;
+    for (auto [variant, program] : zip_equal(plan.variants, programs)) {
+      if (target.isGpu())
+        deviceBytes = std::max(deviceBytes, DeviceArena(variant).bytes.highest());
+      sizedBytes = std::max(sizedBytes, program.sizedBytes(target.isGpu()));
+    }
+    return record({model, ranges, word(deviceBytes), word(sizedBytes),
+                   module.getFunction("entry_at_sizes")});
+  }
+
+  Constant *deviceCode(StringRef ptx) {
+    return global(record(
+        {word(target.capability), text(ptx), word(plan.kernels.size()),
+         table(plan.kernels, [&](auto &kernel) { return text(kernel.name); })}));
   }
 
   Constant *orNull(Constant *pointer) {
@@ -178,39 +254,45 @@ private:
                                            builder.getInt8Ty()));
   }
 
-  Constant *modelInfo(const Footprint &footprint) {
+  Constant *modelInfo(const Footprint &footprint, StringRef ptx) {
+    auto forCpu = [&](StringRef name) {
+      return orNull(target.isGpu() ? nullptr : module.getFunction(name));
+    };
     const dlc_weights_header &header = plan.weightsHeader;
     const BuildOptions &options = plan.options;
     return record(
-        {word(DLC_MODEL_MAGIC), word(DLC_FORMAT_VERSION),
+        {word(DLC_MODEL_MAGIC), word(plan.hasRanges() ? DLC_RANGES_VERSION : DLC_FORMAT_VERSION),
          text(options.target.name), text(options.target.requirement),
          word(plan.inputCount),
          word(plan.variants.front().tensors.size() - plan.inputCount),
          word(options.dimNames.size()),
          table(options.dimNames, [&](auto &name) { return text(name); }),
          word(plan.variants.size()),
-         table(plan.variants, [&](auto &each) { return variantInfo(each); }),
+         table(seq(plan.variants.size()), [&](size_t i) { return variantInfo(i); }),
          word(footprint.codeBytes), word(footprint.stackBytes), weights(),
          record({word(header.magic), word(header.version), word(header.bytes),
                  word(header.hash[0]), word(header.hash[1])}),
-         text(plan.manifest()), orNull(module.getFunction("entry_supported")),
-         orNull(module.getFunction("entry_run")), orNull(deviceCode)});
+         text(plan.manifest()), forCpu("entry_supported"), forCpu("entry_run"),
+         orNull(target.isGpu() ? deviceCode(ptx) : nullptr)});
   }
 
-  /// Puts the sizes and the buffers, which C passes one by one, into arrays.
-  void defineRun(StringRef name, size_t dimCount) {
-    constexpr size_t kFirstDim = 2;
-    Function *call = module.getFunction("entry_call");
-    size_t bufferCount = plan.variants.front().tensors.size();
-    SmallVector<Type *> parameters(kFirstDim + dimCount + bufferCount,
-                                   builder.getPtrTy());
-    std::fill_n(parameters.begin() + kFirstDim, dimCount, builder.getInt64Ty());
+  /// Calls a function of entry.c whose last parameters are an array of sizes,
+  /// and perhaps one of buffers. C passes those one by one.
+  void defineWrapper(StringRef name, StringRef callee, size_t dimCount,
+                     std::optional<size_t> bufferCount = std::nullopt) {
+    Function *call = module.getFunction(callee);
+    SmallVector<Type *> parameters(
+        call->getFunctionType()->params().drop_back(bufferCount ? 2 : 1));
+    size_t firstDim = parameters.size();
+    parameters.append(dimCount, builder.getInt64Ty());
+    parameters.append(bufferCount.value_or(0), builder.getPtrTy());
     Function *run = Function::Create(
         FunctionType::get(call->getReturnType(), parameters, false),
         GlobalValue::ExternalLinkage, "", module);
     publish(run, name);
     run->setUWTableKind(UWTableKind::Default);
     builder.SetInsertPoint(BasicBlock::Create(module.getContext(), "", run));
+
     auto gather = [&](size_t first, size_t count) -> Value * {
       if (count == 0)
         return ConstantPointerNull::get(builder.getPtrTy());
@@ -221,37 +303,34 @@ private:
             builder.CreateConstGEP1_64(builder.getInt64Ty(), array, i));
       return array;
     };
-    Value *dims = gather(kFirstDim, dimCount);
-    Value *buffers = gather(kFirstDim + dimCount, bufferCount);
-    builder.CreateRet(builder.CreateCall(
-        call, {dims, run->getArg(0), run->getArg(1), buffers}));
+    SmallVector<Value *> arguments;
+    for (size_t i = 0; i < firstDim; ++i)
+      arguments.push_back(run->getArg(i));
+    arguments.push_back(gather(firstDim, dimCount));
+    if (bufferCount)
+      arguments.push_back(gather(firstDim + dimCount, *bufferCount));
+    builder.CreateRet(builder.CreateCall(call, arguments));
   }
 
   Module &module;
   const ModelPlan &plan;
+  ArrayRef<Program> programs;
+  const dlc::Target &target;
   IRBuilder<> builder;
-  Constant *deviceCode = nullptr;
 };
 
 } // namespace
 
 std::unique_ptr<Module> emit::buildEntryModule(Backend &backend,
                                                const ModelPlan &plan,
-                                               const Footprint &footprint) {
+                                               ArrayRef<Program> programs,
+                                               const Footprint &footprint,
+                                               StringRef ptx) {
   std::unique_ptr<Module> module = cantFail(parseBitcodeFile(
       MemoryBufferRef(entryBitcode(plan.options.target.arch), "entry"),
       backend.context()));
   module->setSourceFileName(plan.options.prefix);
-  EntryBuilder(*module, plan).build(footprint);
+  EntryBuilder(*module, plan, programs).build(footprint, ptx);
   backend.optimize(*module, "globaldce");
-  return module;
-}
-
-std::unique_ptr<Module> emit::buildDeviceTables(Backend &backend,
-                                                const ModelPlan &plan,
-                                                const Footprint &footprint,
-                                                StringRef ptx) {
-  std::unique_ptr<Module> module = backend.createModule(plan.options.prefix);
-  EntryBuilder(*module, plan).buildForDevice(footprint, ptx);
   return module;
 }

@@ -3,6 +3,7 @@
 #define DLC_CODEGEN_EMIT_ENTRYMODULE_H
 
 #include "Emit/Backend.h"
+#include "Emit/Program.h"
 
 namespace dlc::emit {
 
@@ -14,15 +15,11 @@ struct Footprint {
   int64_t codeBytes = 0, stackBytes = 0;
 };
 
-std::unique_ptr<llvm::Module> buildEntryModule(Backend &backend,
-                                               const ModelPlan &plan,
-                                               const Footprint &footprint);
-
-/// For a GPU there are only tables, which the runtime library works through.
-std::unique_ptr<llvm::Module> buildDeviceTables(Backend &backend,
-                                                const ModelPlan &plan,
-                                                const Footprint &footprint,
-                                                llvm::StringRef ptx);
+/// For a GPU it runs nothing: it has `ptx`, and tables for the runtime library.
+std::unique_ptr<llvm::Module>
+buildEntryModule(Backend &backend, const ModelPlan &plan,
+                 llvm::ArrayRef<Program> programs, const Footprint &footprint,
+                 llvm::StringRef ptx);
 
 } // namespace dlc::emit
 

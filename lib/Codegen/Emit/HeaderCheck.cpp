@@ -13,7 +13,8 @@ static SmallVector<std::string> plainNames(const ModelPlan &plan) {
     return {plan.symbol("info")};
   if (plan.options.dimNames.empty())
     return {plan.symbol("run")};
-  return {plan.symbol("run"), plan.symbol("run_shaped")};
+  return {plan.symbol("run"), plan.symbol("run_shaped"), plan.symbol("workspace_bytes_shaped"),
+ plan.symbol("shape_of"), plan.symbol("shape_error")};
 }
 
 static std::string checkedName(const ModelPlan &plan, StringRef plainName) {
@@ -22,12 +23,12 @@ static std::string checkedName(const ModelPlan &plan, StringRef plainName) {
   for (const std::string &name : plan.options.dimNames)
     text += formatv(" dim {0} {1}", name.size(), name);
   for (const VariantPlan &variant : plan.variants) {
-    for (int64_t size : variant.dims)
-      text += formatv(" size {0}", size);
+    for (Extent size : variant.sizes)
+      text += " size " + rangeText(size);
     for (const TensorPlan &tensor : variant.tensors)
       text += formatv(" tensor {0} {1} {2} {3}", tensor.name.size(),
                       tensor.name, tensor.type.getElementType(),
-                      iterator_range(tensor.type.getShape()));
+                      listText(shapeOf(tensor.type)));
   }
   return formatv("{0}_of_header_{1:x-16}", plainName, xxh3_64bits(text));
 }

@@ -4,9 +4,13 @@
 #include "GPU/Passes.h"
 #include "dlc/Codegen/Manifest.h"
 #include "dlc/Dialect/Constants.h"
+#include "dlc/Dialect/Sizes.h"
 #include "dlc/Dialect/SourceName.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/ADT/MapVector.h"
 #include "llvm/Support/xxhash.h"
+
+#include <set>
 
 using namespace mlir;
 using namespace dlc;
@@ -26,6 +30,18 @@ static int64_t integerAttr(Operation *op, StringRef name) {
   return op->getAttrOfType<IntegerAttr>(name).getInt();
 }
 
+/// The workspace, which is the last argument, may have a dimension of its own.
+static SmallVector<DimAttr> dimsOfInputs(func::FuncOp main) {
+  llvm::SetVector<DimAttr> dims = inputDims(main);
+  for (DefineOp define : main.getOps<DefineOp>())
+    dims.remove(define.getDim());
+  return llvm::to_vector(dims);
+}
+
+static Extent extentAttr(Operation *op, StringRef name) {
+  return op->getAttrOfType<ExtentAttr>(name).getValue();
+}
+
 namespace {
 
 /// Constants laid out in one block, equal ones once.
@@ -35,6 +51,8 @@ public:
 
   /// Returns the offset of `value`.
   int64_t add(ElementsAttr value) {
+    if (auto seen = placed.find(value); seen != placed.end())
+      return seen->second;
     SmallVector<char> storage;
     ArrayRef<char> bytes = constantBytes(value, storage);
     llvm::XXH128_hash_t hash = hashOf(bytes);
@@ -44,7 +62,7 @@ public:
       constants.emplace_back(value, end);
       end += roundUp(std::ssize(bytes), kBufferAlignment);
     }
-    return known->second;
+    return placed[value] = known->second;
   }
 
   /// Only now is the size known, so the bytes are copied just once.
@@ -57,6 +75,7 @@ public:
 
 private:
   DenseMap<std::tuple<uint64_t, uint64_t, size_t>, int64_t> offsets;
+  DenseMap<Attribute, int64_t> placed;
   std::vector<std::pair<ElementsAttr, int64_t>> constants;
   int64_t end = 0;
 };
@@ -68,36 +87,32 @@ public:
   VariantPlan read(const Variant &graph) {
     SymbolTable symbols(graph.graph);
     auto main = symbols.lookup<func::FuncOp>("main");
-    VariantPlan variant{graph.dims};
+    VariantPlan variant{main, sizesOf(main, graph)};
     plan.inputCount = integerAttr(main, kInputCountAttr);
     for (BlockArgument buffer : main.getArguments().drop_back())
       variant.tensors.push_back({nameOf(main, buffer.getArgNumber()),
                                  cast<MemRefType>(buffer.getType())});
     variant.sharedBytes = tensorBytes(shapedType(main.getArguments().back()));
-    SlicesAttr group;
-    for (LaunchOp op : main.getOps<LaunchOp>()) {
-      LaunchPlan launch{
-          .kernel = addKernel(symbols.lookup<ModuleOp>(op.getKernel())),
-          .owner = sourceName(op.getLoc()),
-          .result = cast<MemRefType>(op.getArgs().back().getType())};
-      if (op->hasAttr(kPinnedOpAttr))
-        launch.pinnedOp = integerAttr(op, kPinnedOpAttr);
-      if (op->hasAttr(kSliceAxisAttr))
-        launch.sliceAxis = integerAttr(op, kSliceAxisAttr);
-      auto slices = op->getAttrOfType<SlicesAttr>(kSlicesAttr);
-      if (slices) {
-        launch.slices = slices.getCount();
-        launch.sliceStep = slices.getStep();
-      }
-      if (std::exchange(group, slices) == slices && slices)
-        variant.launches.back().endsGroup = false;
+    Requirements requirements(main);
+    weightsRead.clear();
+    main.walk([&](LaunchOp op) {
+      auto module = symbols.lookup<ModuleOp>(op.getKernel());
+      LaunchPlan launch{op, addKernel(module)};
+      for (DimAttr dim : kernel::sizesOf(module))
+        launch.arguments.push_back({ENTRY_NOTHING, dim});
       for (Value argument : op.getArgs())
         launch.arguments.push_back(locate(argument.getDefiningOp<ViewOp>()));
+      const KernelPlan &kernel = plan.kernels[launch.kernel];
       variant.threadBytes = std::max(
-          variant.threadBytes,
-          roundUp(plan.kernels[launch.kernel].scratchBytes, kBufferAlignment));
+          variant.threadBytes, roundUp(kernel.scratchBytes, kBufferAlignment));
+      if (plan.options.target.isGpu())
+        requirements.atLeast(kMaxBlocks, kernel.tasks, op.getLoc(),
+                             "would need more than 2^31 blocks of GPU threads");
       variant.launches.push_back(std::move(launch));
-    }
+    });
+    llvm::append_range(variant.requirements, requirements.list());
+    for (auto [constant, isRead] : weightsRead)
+      variant.weightsBytes += isRead * constant.second;
     return variant;
   }
 
@@ -107,6 +122,15 @@ public:
   }
 
 private:
+  Shape sizesOf(func::FuncOp main, const Variant &graph) const {
+    Shape sizes(graph.dims);
+    sizes.resize(plan.options.dimNames.size());
+    for (DimAttr dim : dimsOfInputs(main))
+      sizes[llvm::find(plan.options.dimNames, dim.getName().getValue()) -
+            plan.options.dimNames.begin()] = dim;
+    return sizes;
+  }
+
   std::string nameOf(func::FuncOp main, size_t buffer) const {
     Attribute name = main.getArgAttr(buffer, DlcDialect::kNameAttr);
     return buffer < plan.inputCount
@@ -126,46 +150,55 @@ private:
           plan.options.kernelStore ? (family + "_" + digest).str() : name;
       plan.kernels.push_back(
           {name, plan.symbol("kernel." + symbol), module,
-           integerAttr(module, kTasksAttr), integerAttr(module, kScratchAttr),
-           module->getAttrOfType<FloatAttr>(kFlopsAttr).getValueAsDouble()});
+           extentAttr(module, kTasksAttr), extentAttr(module, kFlopsAttr),
+           integerAttr(module, kScratchAttr)});
       if (plan.options.target.isGpu())
         plan.kernels.back().threads = integerAttr(module, kThreadsAttr);
     }
     return known->second;
   }
 
-  ArgumentPlan locate(WeightsOp constant, int64_t offset, int64_t step) {
-    bool isWithCode = constant.getPerShape() && !plan.options.target.isGpu() &&
-                      shapeConstants.size() + tensorBytes(constant.getType()) <=
-                          kMaxShapeConstants;
-    if (isWithCode)
-      return {ArgumentPlan::ShapeConstants,
-              shapeConstants.add(constant.getValue()) + offset, step};
-    return {ArgumentPlan::Weights, weights.add(constant.getValue()) + offset,
-            step};
+  ArgumentPlan locate(WeightsOp constant, Extent offset) {
+    int64_t bytes = tensorBytes(constant.getType()).fixed();
+    if (constant.getPerShape() && !plan.options.target.isGpu() &&
+        shapeConstants.size() + bytes <= kMaxShapeConstants)
+      return {ENTRY_SHAPE_CONSTANTS,
+              shapeConstants.add(constant.getValue()) + offset};
+    int64_t start = weights.add(constant.getValue());
+    Extent &isRead = weightsRead[{start, roundUp(bytes, kBufferAlignment)}];
+    isRead = max(isRead, oneIfRun(constant));
+    return {ENTRY_WEIGHTS, start + offset};
   }
 
   ArgumentPlan locate(ViewOp view) {
-    auto offset = int64_t(view.getOffset()), step = int64_t(view.getStep());
+    Extent offset = view.getOffset();
     if (auto constant = view.getBase().getDefiningOp<WeightsOp>())
-      return locate(constant, offset, step);
+      return locate(constant, offset);
     auto buffer = dyn_cast<BlockArgument>(view.getBase());
     if (!buffer)
-      return {ArgumentPlan::RunArguments, offset};
+      return {ENTRY_RUN_ARGUMENTS, offset};
     if (buffer == buffer.getOwner()->getArguments().back())
-      return {ArgumentPlan::Workspace, offset, step};
-    return {ArgumentPlan::FirstBuffer + buffer.getArgNumber(), offset, step};
+      return {ENTRY_WORKSPACE, offset};
+    return {ENTRY_FIRST_BUFFER + buffer.getArgNumber(), offset};
   }
 
   ModelPlan &plan;
   DenseMap<Attribute, size_t> kernelNumbers;
   ConstantPool weights, shapeConstants;
+  /// By a constant's start and size: 1 at the sizes where the variant reads it.
+  llvm::MapVector<std::pair<int64_t, int64_t>, Extent> weightsRead;
 };
 
 } // namespace
 
 ModelPlan::ModelPlan(ArrayRef<Variant> graphs, const BuildOptions &options)
     : options(options) {
+  std::vector<std::string> &names = this->options.dimNames;
+  for (Variant graph : graphs)
+    for (DimAttr dim : dimsOfInputs(graph.graph.lookupSymbol<func::FuncOp>("main")))
+      if (!llvm::is_contained(names, dim.getName().getValue()))
+        names.push_back(dim.getName().str());
+
   PlanReader reader(*this);
   for (const Variant &graph : graphs)
     variants.push_back(reader.read(graph));
@@ -178,38 +211,77 @@ ModelPlan::ModelPlan(ArrayRef<Variant> graphs, const BuildOptions &options)
   this->options.separateWeights |= weights.size() > kMaxEmbeddedWeights;
 }
 
-int64_t VariantPlan::workspaceBytes(int threads) const {
-  return std::max(sharedBytes + threads * threadBytes, kBufferAlignment);
+Extent VariantPlan::workspaceBytes(int threads) const {
+  return max(sharedBytes + threads * threadBytes, kBufferAlignment);
 }
 
-size_t VariantPlan::mostArguments() const {
-  size_t most = 1;
-  for (const LaunchPlan &launch : launches)
-    most = std::max(most, launch.arguments.size());
-  return most;
+bool ModelPlan::hasRanges() const {
+  return llvm::any_of(
+      variants, [](const VariantPlan &each) { return !areFixed(each.sizes); });
+}
+
+std::string ModelPlan::rangeRefusal(size_t dim) const {
+  llvm::SetVector<std::string, std::vector<std::string>, std::set<std::string>>
+      choices;
+  for (const VariantPlan &variant : variants)
+    choices.insert(rangeText(variant.sizes[dim]));
+  return llvm::formatv("the dimension '{0}' must be {1}", options.dimNames[dim],
+                       llvm::join(choices, " or "));
+}
+
+std::string emit::rangeText(Extent size) {
+  return size.isFixed()
+             ? llvm::formatv("{0}", size).str()
+             : llvm::formatv("{0}..{1}", size.lowest(), size.highest()).str();
+}
+
+static BasicLaunch<Extent> describe(const LaunchPlan &launch,
+                                    const KernelPlan &kernel) {
+  LaunchOp op = launch.op;
+  auto full = [&](Extent extent) { return atFullSlices(extent, op); };
+  auto allFull = [&](Extents extents) {
+    auto each = llvm::map_range(extents, full);
+    return std::vector<Extent>(each.begin(), each.end());
+  };
+  BasicLaunch<Extent> described{
+      .name = sourceName(op.getLoc()),
+      .type = spell(shapedType(launch.result()).getElementType()).number,
+      .shape = allFull(shapeOf(launch.result())),
+      .strides = allFull(stridesOf(launch.result())),
+      .kernel = kernel.name,
+      .flops = kernel.flops * oneIfRun(op),
+      .tasks = full(kernel.tasks) * oneIfRun(op)};
+  if (op->hasAttr(kPinnedOpAttr))
+    described.op = integerAttr(op, kPinnedOpAttr);
+
+  SmallVector<ForSlicesOp> loops = loopsAround(op);
+  for (ForSlicesOp loop : llvm::reverse(loops)) {
+    Extent total = loop.getTotal(), size = loop.getSize();
+    Extent count = ceilDiv(max(total - size, 0), loop.getStep()) + 1;
+    described.slices = full(described.slices * count);
+    // Slices that may be short do not overlap, and so add up to the whole.
+    described.flops =
+        loop.getLength() ? described.flops.substitute([&](DimAttr dim) {
+          return dim == loop.getLengthAttr() ? total : dim;
+        })
+                         : described.flops * count;
+  }
+  if (auto axes = op->getAttrOfType<DenseI64ArrayAttr>(kSliceAxesAttr);
+      axes && described.op >= 0)
+    for (auto [loop, axis] : llvm::zip_equal(loops, axes.asArrayRef()))
+      described.slicing.push_back({axis, full(loop.getStep()),
+                                   full(loop.getSize()), full(loop.getTotal())});
+  return described;
 }
 
 std::string ModelPlan::manifest() const {
-  std::vector<std::vector<Launch>> described;
+  std::vector<std::vector<BasicLaunch<Extent>>> described;
   for (const VariantPlan &variant : variants) {
-    std::vector<Launch> &launches = described.emplace_back();
-    for (const LaunchPlan &launch : variant.launches) {
-      const KernelPlan &kernel = kernels[launch.kernel];
-      launches.push_back(
-          {.name = launch.owner,
-           .type = spell(launch.result.getElementType()).number,
-           .shape = launch.result.getShape(),
-           .strides = ArrayRef(launch.result.getStridesAndOffset().first),
-           .kernel = kernel.name,
-           .flops = int64_t(kernel.flops * double(launch.slices)),
-           .tasks = kernel.tasks,
-           .op = launch.pinnedOp,
-           .slices = launch.slices,
-           .sliceAxis = launch.sliceAxis,
-           .sliceStep = launch.sliceStep});
-    }
+    described.emplace_back();
+    for (const LaunchPlan &launch : variant.launches)
+      described.back().push_back(describe(launch, kernels[launch.kernel]));
   }
-  return writeManifest(described);
+  return writeManifest(described, options.dimNames);
 }
 
 ElementSpelling emit::spell(Type element) {

@@ -2,7 +2,10 @@
 #ifndef DLC_CODEGEN_EMIT_MODELPLAN_H
 #define DLC_CODEGEN_EMIT_MODELPLAN_H
 
+#include "Emit/entry_tables.h"
 #include "dlc/Codegen/CompiledModel.h"
+#include "dlc/Codegen/KernelOps.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/StringMap.h"
 
 namespace dlc::emit {
@@ -15,48 +18,41 @@ struct TensorPlan {
 struct KernelPlan {
   std::string name, symbol;
   mlir::ModuleOp module;
-  int64_t tasks = 0, scratchBytes = 0;
-  double flops = 0;
+  Extent tasks, flops;
+  int64_t scratchBytes = 0;
   /// On a GPU, a task is a block of this many threads.
   int64_t threads = 0;
 };
 
 struct ArgumentPlan {
-  /// As in entry.c. The caller's buffers follow.
-  enum Space : uint8_t {
-    Weights,
-    ShapeConstants,
-    Workspace,
-    RunArguments,
-    FirstBuffer
-  };
-  uint64_t space = Weights;
-  int64_t offset = 0, step = 0;
+  /// An entry_space, or one of the caller's buffers.
+  uint64_t space = ENTRY_WEIGHTS;
+  Extent offset;
 };
 
 struct LaunchPlan {
+  kernel::LaunchOp op;
   size_t kernel = 0;
+  /// The sizes, and then the buffers.
   llvm::SmallVector<ArgumentPlan> arguments;
-  /// The user's name for the op, and what the launch writes.
-  std::string owner;
-  mlir::MemRefType result;
-  int64_t pinnedOp = -1;
-  /// As in the manifest.
-  int64_t slices = 1, sliceAxis = 0, sliceStep = 0;
-  /// Whether it ends the launches that take one slice after another together.
-  bool endsGroup = true;
+
+  mlir::Value result() const { return kernel::LaunchOp(op).getArgs().back(); }
 };
 
 struct VariantPlan {
-  llvm::SmallVector<int64_t> dims;
+  mlir::func::FuncOp main;
+  /// For each of the model's dimensions, its size or the dimension itself.
+  Shape sizes;
+  llvm::SmallVector<RequirementAttr> requirements;
   /// The inputs, then the outputs.
   std::vector<TensorPlan> tensors;
   std::vector<LaunchPlan> launches;
-  int64_t sharedBytes = 0, threadBytes = 0;
+  Extent sharedBytes;
+  int64_t threadBytes = 0;
+  /// Of the model's weights, without those in cases that do not run.
+  Extent weightsBytes;
 
-  int64_t workspaceBytes(int threads) const;
-  /// Of any one launch, and at least 1. The entry holds them on its stack.
-  size_t mostArguments() const;
+  Extent workspaceBytes(int threads) const;
 };
 
 struct ModelPlan {
@@ -74,9 +70,15 @@ struct ModelPlan {
   std::string symbol(llvm::StringRef name) const {
     return options.prefix + "_" + name.str();
   }
+  bool hasRanges() const;
+  /// Says which sizes dimension number `dim` may have.
+  std::string rangeRefusal(size_t dim) const;
   /// For `dlc_model_info::manifest`.
   std::string manifest() const;
 };
+
+/// "8" or "1..64", as `--dim` takes it.
+std::string rangeText(Extent size);
 
 struct ElementSpelling {
   dlc_element_type number;

@@ -15,6 +15,8 @@ void registerGpuDialects(mlir::DialectRegistry &registry);
 
 namespace kernel {
 
+constexpr int64_t kMaxBlocks = std::numeric_limits<int32_t>::max();
+
 constexpr llvm::StringLiteral kAlignedAttr = "dlck.aligned";
 constexpr llvm::StringLiteral kGpuTileAttr = "dlck.gpu_tile";
 /// On a kernel's module: the threads of a block. Its tasks are its blocks.

@@ -13,7 +13,8 @@ public:
   Arguments(const DeviceLaunch &launch, Address weights, Address arena) {
     for (uint64_t i = 0; i < launch.argumentCount; ++i) {
       const DeviceArgument &argument = launch.arguments[i];
-      values[i] = (argument.isWeight ? weights : arena) + argument.offset;
+      Address spaces[] = {arena, weights, 0};
+      values[i] = spaces[argument.space] + argument.offset;
       pointers[i] = &values[i];
     }
   }

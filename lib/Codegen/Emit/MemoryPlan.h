@@ -1,0 +1,20 @@
+// The memory report that follows from a model's plan.
+#ifndef DLC_CODEGEN_EMIT_MEMORYPLAN_H
+#define DLC_CODEGEN_EMIT_MEMORYPLAN_H
+
+#include "Emit/EntryModule.h"
+
+namespace dlc::emit {
+
+/// Each line is the most that any variant needs at any of its sizes.
+MemoryReport reportRanges(const ModelPlan &plan, const Footprint &footprint,
+                          int threads);
+
+/// Fails, naming the dimension or the node, where a run would.
+llvm::Expected<MemoryReport>
+reportSizes(const ModelPlan &plan, const Footprint &footprint, int threads,
+            const std::map<std::string, int64_t> &sizes);
+
+} // namespace dlc::emit
+
+#endif // DLC_CODEGEN_EMIT_MEMORYPLAN_H

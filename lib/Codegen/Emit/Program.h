@@ -1,0 +1,42 @@
+// The instructions and tables of one variant: see entry_tables.h.
+#ifndef DLC_CODEGEN_EMIT_PROGRAM_H
+#define DLC_CODEGEN_EMIT_PROGRAM_H
+
+#include "Emit/ModelPlan.h"
+#include "Emit/entry_tables.h"
+
+namespace dlc::emit {
+
+struct Program {
+  /// Fails if it would need too much of the caller's stack.
+  static llvm::Expected<Program> of(const ModelPlan &model,
+                                    const VariantPlan &variant);
+
+  struct Requirement {
+    entry_value notNegative;
+    std::string refusal;
+  };
+  struct Tensor {
+    std::vector<entry_value> shape;
+    entry_value bytes, deviceOffset;
+  };
+
+  uint64_t wordCount = 0, setupCount = 0;
+  std::vector<entry_instruction> instructions;
+  std::vector<Requirement> requirements;
+  /// Of each launch.
+  std::vector<std::vector<entry_argument>> arguments;
+  std::vector<Tensor> tensors;
+  entry_value sharedBytes{}, weightsBytes{}, arenaBytes{}, runArgumentsOffset{};
+
+  /// Of any one launch, and at least 1.
+  size_t mostArguments() const;
+  /// The arrays that a run keeps on its stack, which LLVM does not count.
+  int64_t stackBytes() const;
+  /// What `at_sizes` takes of its storage.
+  int64_t sizedBytes(bool isGpu) const;
+};
+
+} // namespace dlc::emit
+
+#endif // DLC_CODEGEN_EMIT_PROGRAM_H
