@@ -7,6 +7,8 @@
 #include "dlc/Runtime/format.h"
 #include "mlir/IR/BuiltinOps.h"
 
+#include <map>
+
 namespace dlc {
 
 /// The model at one set of sizes, or of ranges.

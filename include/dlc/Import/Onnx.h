@@ -13,7 +13,8 @@ namespace dlc {
 struct OnnxDim {
   /// Nothing for a symbolic or unknown dimension.
   std::optional<int64_t> size;
-  /// Empty unless the dimension is symbolic.
+  /// Empty if there is a size. Where the file gives neither, the name is the
+  /// input's and the axis, as in "image.2".
   std::string name;
 };
 
@@ -36,7 +37,28 @@ struct OnnxSignature {
   std::vector<std::string> externalFiles;
 };
 
-/// What makes the shapes of a model static.
+/// The sizes that a dimension may have in a run, both included.
+struct SizeRange {
+  int64_t lowest = 0, highest = 0;
+};
+
+/// The error of a model that cannot follow some of its ranges. With fixed sizes
+/// for `dims` it may compile. The message names the node.
+class NeedsFixedSizes : public llvm::ErrorInfo<NeedsFixedSizes> {
+public:
+  static inline char ID = 0;
+  NeedsFixedSizes(std::vector<std::string> dims, std::string text)
+      : dims(std::move(dims)), text(std::move(text)) {}
+  void log(llvm::raw_ostream &out) const override { out << text; }
+  std::error_code convertToErrorCode() const override {
+    return llvm::inconvertibleErrorCode();
+  }
+
+  std::vector<std::string> dims;
+  std::string text;
+};
+
+/// What gives the inputs of a model their shapes.
 struct OnnxBindings {
   /// Shapes by input name. An input with a default is an argument of `@main`
   /// only if it is listed here; otherwise it is a constant.
@@ -46,6 +68,9 @@ struct OnnxBindings {
   /// For each input that decides shapes, its elements separated by commas. It
   /// becomes a constant.
   std::map<std::string, std::string> values;
+  /// The symbolic dimensions that stay so. Where `shapes` gives one a size, that
+  /// need only lie in its range.
+  std::map<std::string, SizeRange> ranges;
 };
 
 /// Fails, naming them all, if the model has ops that dlc does not support.

@@ -1,6 +1,7 @@
 #include "Emit/ModelPlan.h"
 
 #include "Common/Layout.h"
+#include "Common/Regions.h"
 #include "GPU/Passes.h"
 #include "dlc/Codegen/Manifest.h"
 #include "dlc/Dialect/Constants.h"
