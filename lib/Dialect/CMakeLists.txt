@@ -12,6 +12,12 @@ dlc_compiler_library(DlcDialect
   Polynomial.cpp
   ShapeRules.cpp
   Sizes.cpp
+  Tensor.cpp
+  TensorBuilder.cpp
   TrainingOps.cpp
   WindowOps.cpp
   PinnedOps.cpp)
+
+# The importer's refusals are exceptions, and they pass through these.
+set_source_files_properties(Tensor.cpp TensorBuilder.cpp PROPERTIES
+  COMPILE_OPTIONS -fexceptions SKIP_PRECOMPILE_HEADERS ON)

@@ -32,7 +32,6 @@ add_library(DlcImport STATIC
   Onnx.cpp
   Rules.cpp
   Sort.cpp
-  Tensor.cpp
   Rules/Activations.cpp
   Rules/Arithmetic.cpp
   Rules/Attention.cpp

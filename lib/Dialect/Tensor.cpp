@@ -1,55 +1,22 @@
-#include "Tensor.h"
+#include "dlc/Dialect/Tensor.h"
 
-#include "Elements.h"
-#include "Graph.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
+using llvm::formatv;
 
-namespace dlc::importer {
+namespace dlc {
 
-int64_t normalizeAxis(int64_t which, int64_t rank) {
-  if (which < -rank || which >= rank)
-    refuse("there is no axis {0} in a tensor of rank {1}", which, rank);
-  return which < 0 ? which + rank : which;
-}
-
-Shape distinctAxes(Ints axes, int64_t rank) {
-  Shape distinct;
-  for (int64_t which : axes) {
-    int64_t axis = normalizeAxis(which, std::min(rank, kMaxRank));
-    if (llvm::is_contained(distinct, axis))
-      refuse("axis {0} is listed twice", axis);
-    distinct.push_back(axis);
-  }
-  return distinct;
-}
-
-Shape axesBetween(int64_t first, int64_t end) {
+IntList axesBetween(int64_t first, int64_t end) {
   return llvm::to_vector(llvm::seq(first, std::max(first, end)));
 }
 
-int64_t product(Ints extents) {
-  if (!isWithinLimits(extents, 2 * kMaxRank))
-    refuse("the extents {0} are negative or span more than 2^40 elements",
-           listText(extents));
-  return llvm::product_of(extents);
-}
-
-int64_t Tensor::axis(int64_t which) const {
-  return normalizeAxis(which, rank());
-}
+int64_t Tensor::axis(int64_t which) const { return owner->axis(which, rank()); }
 
 Tensor Tensor::withRank(int64_t expected) const {
   if (rank() != expected)
-    refuse("an input has shape {0} but needs rank {1}", listText(shape()),
-           expected);
-  return *this;
-}
-
-Tensor Tensor::withShape(Ints expected) const {
-  if (shape() != expected)
-    refuse("an input has shape {0} but needs {1}", listText(shape()),
-           listText(expected));
+    owner->fail(formatv("an input has shape {0} but needs rank {1}",
+                        listText(shape()), expected));
   return *this;
 }
 
@@ -57,54 +24,40 @@ Tensor Tensor::scalar(double number) const {
   return owner->scalar(number, element());
 }
 
-Tensor Tensor::to(Type type) const {
-  return owner->create<CastOp>(checkedType(shape(), type), value);
+Tensor Tensor::scalar(Extent number) const {
+  if (number.isFixed() && isFloat())
+    return scalar(static_cast<double>(number.fixed()));
+  return owner->integer(number).to(element());
 }
 
-Tensor Tensor::bitcast(Type type) const {
-  return owner->create<BitcastOp>(checkedType(shape(), type), value);
+Tensor Tensor::to(Type element) const {
+  return owner->make<CastOp>(withElement(type(), element), value);
 }
 
-static bool isNarrow(Type type) { return type.isF16() || type.isBF16(); }
-
-Tensor Tensor::widened() const {
-  if (Tensor wide = owner->unrounded(value))
-    return wide;
-  return isNarrow(element()) ? to(owner->types().getF32Type()) : *this;
+Tensor Tensor::bitcast(Type element) const {
+  return owner->make<BitcastOp>(withElement(type(), element), value);
 }
 
-Tensor Tensor::narrowed(Type type) const {
-  Tensor narrow = to(type);
-  if (isNarrow(type) && element().isF32())
-    owner->setUnrounded(narrow, *this);
-  return narrow;
+Tensor Tensor::reshape(Extents extents) const {
+  RankedTensorType type = owner->checkedType(extents, element());
+  if (surely::unequal(product(extents), size()))
+    owner->fail("cannot reshape " + listText(shape()) + " to " +
+                listText(extents));
+  return owner->make<ReshapeOp>(type, value);
 }
 
-Tensor Tensor::settled() const {
-  return owner->unrounded(value) ? to(owner->types().getF32Type()).to(element())
-                                 : *this;
-}
-
-Tensor Tensor::reshape(Ints extents) const {
-  RankedTensorType type = checkedType(extents, element());
-  if (type.getNumElements() != size())
-    refuse("cannot reshape {0} to {1}", listText(shape()), listText(extents));
-  return owner->create<ReshapeOp>(type, value);
-}
-
-Tensor Tensor::regroup(int64_t first, int64_t count, Ints extents) const {
+Tensor Tensor::regroup(int64_t first, int64_t count, Extents extents) const {
   if (first < 0 || count < 0 || first + count > rank())
-    refuse("an input of shape {0} has too few axes", listText(shape()));
-  Shape regrouped(shape().take_front(first));
-  llvm::append_range(regrouped, extents);
-  llvm::append_range(regrouped, shape().drop_front(first + count));
-  return reshape(regrouped);
+    owner->fail("an input of shape " + listText(shape()) + " has too few axes");
+  return reshape(joined(joined(shape().take_front(first), extents),
+                        shape().drop_front(first + count)));
 }
 
 Tensor Tensor::unsqueeze(int64_t first, int64_t count) const {
   if (count < 0)
-    refuse("an input of shape {0} has too many axes", listText(shape()));
-  return regroup(normalizeAxis(first, rank() + 1), 0, Shape(count, 1));
+    owner->fail("an input of shape " + listText(shape()) +
+                " has too many axes");
+  return regroup(owner->axis(first, rank() + 1), 0, Shape(count, 1));
 }
 
 Tensor Tensor::squeeze(int64_t which) const {
@@ -112,13 +65,13 @@ Tensor Tensor::squeeze(int64_t which) const {
 }
 
 Tensor Tensor::flatten(int64_t first) const {
-  Ints merged = shape().drop_front(normalizeAxis(first, rank() + 1));
+  Shape merged = shape().drop_front(owner->axis(first, rank() + 1));
   return regroup(first, std::ssize(merged), {product(merged)});
 }
 
 Tensor Tensor::along(int64_t which, int64_t rank) const {
   Shape extents(rank, 1);
-  extents[normalizeAxis(which, rank)] = size();
+  extents[owner->axis(which, rank)] = size();
   return reshape(extents);
 }
 
@@ -126,37 +79,38 @@ Tensor Tensor::transpose(Ints permutation) const {
   return owner->infer<TransposeOp>(value, permutation);
 }
 
-Tensor Tensor::broadcast(Ints extents) const {
-  return owner->create<BroadcastOp>(checkedType(extents, element()), value);
+Tensor Tensor::broadcast(Extents extents) const {
+  return owner->make<BroadcastOp>(owner->checkedType(extents, element()),
+                                  value);
 }
 
-Tensor Tensor::slice(int64_t which, int64_t start, int64_t count,
+Tensor Tensor::slice(int64_t which, Extent start, Extent count,
                      int64_t step) const {
   which = axis(which);
   Shape starts(rank(), 0);
   Shape sizes(shape());
-  Shape steps(rank(), 1);
+  IntList steps(rank(), 1);
   starts[which] = start;
   sizes[which] = count;
   steps[which] = step;
-  return owner->infer<SliceOp>(value, Ints(starts), Ints(sizes), Ints(steps));
+  return owner->infer<SliceOp>(value, starts, sizes, Ints(steps));
 }
 
-Tensor Tensor::at(int64_t which, int64_t index) const {
-  if (index < 0 || index >= dim(which))
-    refuse("index {0} is outside axis {1} of shape {2}", index, which,
-           listText(shape()));
+Tensor Tensor::at(int64_t which, Extent index) const {
+  if (index.highest() < 0 || surely::atLeast(index, dim(which)))
+    owner->fail(formatv("index {0} is outside axis {1} of shape {2}", index,
+                        which, listText(shape())));
   return slice(which, index, 1).squeeze(which);
 }
 
-Tensor Tensor::pad(int64_t which, int64_t before, int64_t after,
+Tensor Tensor::pad(int64_t which, Extent before, Extent after,
                    double fill) const {
   which = axis(which);
   Shape befores(rank(), 0);
   Shape afters(rank(), 0);
   befores[which] = before;
   afters[which] = after;
-  return owner->infer<PadOp>(value, scalar(fill), Ints(befores), Ints(afters));
+  return owner->infer<PadOp>(value, scalar(fill), befores, afters);
 }
 
 Tensor Tensor::takeAlong(int64_t which, Tensor indices) const {
@@ -178,25 +132,31 @@ Tensor Tensor::positions(int64_t which) const {
 }
 
 Tensor Tensor::reduce(Reduction kind, Ints axes, bool keepDims) const {
-  Shape sorted =
+  IntList sorted =
       llvm::map_to_vector(axes, [&](int64_t which) { return axis(which); });
   llvm::sort(sorted);
   sorted.erase(llvm::unique(sorted), sorted.end());
   return owner->infer<ReduceOp>(kind, value, Ints(sorted), keepDims);
 }
 
+Tensor Operand::beside(const Operand &other) const {
+  if (tensor)
+    return tensor;
+  return extent ? other.tensor.scalar(*extent) : other.tensor.scalar(number);
+}
+
 template <typename Op> static Tensor binary(Operand a, Operand b) {
   Tensor lhs = a.beside(b);
-  return lhs.graph().infer<Op>(Value(lhs), Value(b.beside(a)));
+  return lhs.builder().infer<Op>(Value(lhs), Value(b.beside(a)));
 }
 
 static Tensor compare(Comparison predicate, Operand a, Operand b) {
   Tensor lhs = a.beside(b);
-  return lhs.graph().infer<CompareOp>(predicate, lhs, b.beside(a));
+  return lhs.builder().infer<CompareOp>(predicate, lhs, b.beside(a));
 }
 
 template <typename Op> static Tensor unary(Tensor x) {
-  return x.graph().infer<Op>(Value(x));
+  return x.builder().infer<Op>(Value(x));
 }
 
 Tensor operator+(Operand a, Operand b) { return binary<AddOp>(a, b); }
@@ -243,27 +203,23 @@ Tensor atan(Tensor x) { return unary<AtanOp>(x); }
 
 Tensor where(Tensor condition, Operand onTrue, Operand onFalse) {
   Tensor first = onTrue.beside(onFalse);
-  return condition.graph().infer<SelectOp>(condition, first,
-                                           onFalse.beside(onTrue));
+  return condition.builder().infer<SelectOp>(condition, first,
+                                             onFalse.beside(onTrue));
+}
+
+Tensor fma(Tensor a, Operand b, Operand addend) {
+  Tensor factor = b.beside(a);
+  return a.builder().infer<FmaOp>(Value(a), Value(factor),
+                                  Value(addend.beside(a)));
 }
 
 Tensor concat(ArrayRef<Tensor> parts, int64_t axis) {
-  if (parts.empty())
-    refuse("there is nothing to join");
-  return parts[0].graph().infer<ConcatOp>(
+  return parts[0].builder().infer<ConcatOp>(
       ValueRange(llvm::to_vector_of<Value>(parts)), parts[0].axis(axis));
 }
 
 Tensor gemm(Tensor lhs, Tensor rhs, bool transposeLhs, bool transposeRhs) {
-  return lhs.graph().infer<GemmOp>(lhs, rhs, transposeLhs, transposeRhs);
+  return lhs.builder().infer<GemmOp>(lhs, rhs, transposeLhs, transposeRhs);
 }
 
-Tensor fromEnd(Tensor indices, int64_t extent) {
-  if (indices.isFloat())
-    refuse("indices are integers, not {0}", indices.element());
-  Graph &graph = indices.graph();
-  indices = indices.to(graph.types().getI64Type());
-  return where(indices < 0, indices + graph.integer(extent), indices);
-}
-
-} // namespace dlc::importer
+} // namespace dlc
