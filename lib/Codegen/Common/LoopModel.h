@@ -26,6 +26,9 @@ struct Stream {
   Extent panelStride;
 
   bool dependsOn(size_t loop) const;
+  bool isStridedAlong(size_t loop) const {
+    return offset.steps[loop] != 0 && offset.steps[loop] != 1;
+  }
 };
 
 /// Loops of one step are gone, and neighbours that walk memory as one loop are

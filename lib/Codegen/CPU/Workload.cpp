@@ -1,0 +1,68 @@
+#include "CPU/Workload.h"
+
+using namespace dlc;
+using namespace dlc::kernel;
+
+/// In vector instructions: a task outweighs the cost of claiming it.
+constexpr int64_t kMinTaskWork = int64_t{1} << 13;
+constexpr int64_t kTasksPerKernel = 64;
+/// Less work than this is done before another thread has fetched its operands.
+constexpr int64_t kMinSharedWork = int64_t{1} << 16;
+
+Workload::Workload(NestOp op, const Target &target)
+    : op(op), model(op), target(target), lanes(target, op),
+      allRowLoops(std::ssize(model.rowCandidates)),
+      columnVectors(ceilDiv(model.columns(), lanes.least)) {}
+
+Extent Workload::termCount() const {
+  Extent all = product(model.over());
+  return model.partBlocks == 0
+             ? all
+             : min(all, model.partBlocks * product(model.block));
+}
+
+int64_t Workload::termBytes() const {
+  return elementBytes(op.getBody().getArgument(0).getType());
+}
+
+bool Workload::isOuterProduct() const {
+  return op.isContraction() &&
+         llvm::any_of(model.terms, [&](const Stream &term) {
+           return !term.dependsOn(model.vectorLoop);
+         });
+}
+
+bool Workload::isWide() const {
+  return model.inputs.size() > 8 || model.stores.size() > 4;
+}
+
+bool Workload::isPacking() const {
+  if (!isCopy(op) || model.rowCandidates.size() < 2 ||
+      model.columns().highest() > target.tileVectors * 2 * lanes.most)
+    return false;
+  Extents steps = model.inputs.front().offset.steps;
+  llvm::ArrayRef<size_t> loops = model.rowLoops(2);
+  return steps[model.vectorLoop] == 1 &&
+         steps[loops[0]].typical() < steps[loops[1]].typical();
+}
+
+Extent Workload::vectorWork() const {
+  Extent work = countArithmetic(op.getBody()) + 2 * std::ssize(model.inputs) +
+                2 * std::ssize(model.stores);
+  if (op.isReduction())
+    work += max(termCount(), 0) * (countArithmetic(op.getTerm()) + 1);
+  return min(work, kMaxTaskWork);
+}
+
+Extent Workload::taskWork(int64_t rowLoops) const {
+  Extent results = product(model.extents.take_front(model.parallelCount));
+  Extent vectorCount = ceilDiv(results, lanes.least), work = vectorWork();
+  // Packing is worth sharing sooner, since its readers are shared.
+  Extent least = kMinTaskWork / (isPacking() ? 4 : 1);
+  if (op.isContraction() && rowCount(rowLoops) != 1)
+    least = max(least, 2 * kMinSharedWork *
+                           oneIfAtLeast(floorDiv(kMinSharedWork, work),
+                                        vectorCount + 1));
+  return min(max(ceilDiv(vectorCount, kTasksPerKernel) * work, least),
+             kMaxTaskWork);
+}

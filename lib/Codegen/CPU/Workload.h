@@ -1,0 +1,46 @@
+// How much work a nest is on a CPU, and how much of it makes a task.
+#ifndef DLC_CODEGEN_CPU_WORKLOAD_H
+#define DLC_CODEGEN_CPU_WORKLOAD_H
+
+#include "Common/LoopModel.h"
+#include "Common/Vectors.h"
+
+namespace dlc::kernel {
+
+/// In vector instructions: the threads of a run finish close together.
+constexpr int64_t kMaxTaskWork = int64_t{1} << 19;
+
+struct Workload {
+  Workload(NestOp op, const Target &target);
+
+  mutable NestOp op;
+  const LoopModel model;
+  const Target &target;
+  const VectorLanes lanes;
+  /// How many loops could be rows, and the vectors that the columns fill.
+  const int64_t allRowLoops;
+  const Extent columnVectors;
+
+  Extent rowCount(int64_t rowLoops) const {
+    return model.pointsOf(model.rowLoops(rowLoops));
+  }
+  /// Of one result of a sum.
+  Extent termCount() const;
+  int64_t termBytes() const;
+
+  /// Whether a tile is broadcasts of one operand times vectors of the other.
+  bool isOuterProduct() const;
+  /// Whether the body has so many values that it leaves no registers.
+  bool isWide() const;
+  /// Whether this copies short pieces of long rows, one piece of every row
+  /// after the other.
+  bool isPacking() const;
+
+  /// The instructions that one vector of results takes, and that a task should.
+  Extent vectorWork() const;
+  Extent taskWork(int64_t rowLoops) const;
+};
+
+} // namespace dlc::kernel
+
+#endif // DLC_CODEGEN_CPU_WORKLOAD_H
