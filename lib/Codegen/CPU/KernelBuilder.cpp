@@ -1,6 +1,7 @@
 #include "CPU/KernelBuilder.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 using namespace dlc;
@@ -18,9 +19,13 @@ KernelBuilder::KernelBuilder(func::FuncOp source, const Target &target,
       scratch(entry->getArgument(2)),
       kernelModule(source->getParentOfType<ModuleOp>()) {
   Type pointer = scratch.getType();
-  for (int64_t i = 0; i < source.getNumArguments(); ++i)
-    addresses.push_back(LLVM::LoadOp::create(
-        *this, pointer, advance(entry->getArgument(0), pointer, i)));
+  size_t sizes = sizesOf(kernelModule).size();
+  Values arguments;
+  for (size_t i : llvm::seq(argumentCount(source)))
+    arguments.push_back(
+        LLVM::LoadOp::create(*this, i < sizes ? indexType : pointer,
+                             advance(entry->getArgument(0), pointer, i)));
+  bindArguments(arguments);
 }
 
 Value KernelBuilder::opaque(Value value) {
@@ -53,36 +58,70 @@ Value KernelBuilder::usedLanes() {
   return value(minimum(scale * lanes.least, lanes.most));
 }
 
-void KernelBuilder::forEachTile(const Index &first, int64_t block,
-                                int64_t total, int64_t size,
-                                function_ref<void(Index, int64_t)> body) {
-  bool isOnlyBlock = block >= total;
-  Index length = isOnlyBlock          ? Index(total)
-                 : total % block == 0 ? Index(block)
-                                      : minimum(block, Index(total) - first);
+Index KernelBuilder::blockLength(const Index &first, Extent block,
+                                 Extent total) {
+  if (surely::atLeast(block, total))
+    return total;
+  return surely::multipleOf(total, block) ? Index(block)
+                                          : minimum(block, Index(total) - first);
+}
+
+void KernelBuilder::forEachTile(const Index &first, Extent block, Extent total,
+                                int64_t size,
+                                function_ref<void(const Span &)> body) {
+  Index length = blockLength(first, block, total);
   Index whole = quotient(length, size);
-  loop(whole, 1, [&](Index tile) { body(std::move(tile), size); });
-  if (total % size != 0)
-    onlyIf(isOnlyBlock
-               ? Value()
-               : compare(arith::CmpIPredicate::sgt, first + block, total),
-           [&] { body((total - 1) % block / size, total % size); });
+  loop(whole, 1, [&](Index tile) { body({std::move(tile), size}); });
+
+  // Blocks are whole tiles, so only the last one has anything left.
+  Extent rest = floorMod(total, size);
+  if (rest == 0)
+    return;
+  Index left = length - whole * size;
+  Value hasRest = left.isFixed() ? Value()
+                                 : compare(arith::CmpIPredicate::ne, left, 0);
+  onlyIf(hasRest, [&] {
+    if (!rest.isFixed())
+      return body({whole, size - 1, left});
+    body({areFixed({block, total})
+              ? Index((total.fixed() - 1) % block.fixed() / size)
+              : whole,
+          rest.fixed()});
+  });
+}
+
+void KernelBuilder::forEachVector(const Index &first, const Index &count,
+                                  function_ref<void(ArrayRef<Columns>)> body) {
+  loop(count, lanes.least, [&](const Index &done) {
+    VectorType words = vectorOf(getI32Type());
+    Value left = pure<arith::TruncIOp>(getI32Type(), value(count - done));
+    Value mask = pure<arith::CmpIOp>(arith::CmpIPredicate::slt,
+                                     pure<arith::TruncIOp>(words, laneNumbers()),
+                                     pure<vector::BroadcastOp>(words, left));
+    body(Columns{first + done, 0, mask,
+                 target.hasMasks ? Value()
+                                 : compare(arith::CmpIPredicate::sge,
+                                           count - done, lanes.least)});
+  });
 }
 
 void KernelBuilder::forEachColumnTile(
-    const Index &first, int64_t block, int64_t total, int64_t vectors,
+    const Index &first, Extent block, Extent total, int64_t vectors,
     function_ref<void(ArrayRef<Columns>)> body) {
   if (!target.scalable) {
     int64_t width = vectors * lanes.least;
-    return forEachTile(
-        first, block, total, width, [&](const Index &tile, int64_t size) {
-          SmallVector<Columns> columns;
-          for (int64_t done = 0; done < size; done += lanes.least)
-            columns.push_back({first + tile * width + done,
-                               std::min(lanes.least, size - done)});
-          body(columns);
-        });
+    return forEachTile(first, block, total, width, [&](const Span &tile) {
+      Index start = first + tile.number * width;
+      if (tile.used)
+        return forEachVector(start, *tile.used, body);
+      SmallVector<Columns> columns;
+      for (int64_t done = 0; done < tile.size; done += lanes.least)
+        columns.push_back(
+            {start + done, std::min(lanes.least, tile.size - done)});
+      body(columns);
+    });
   }
+
   Index used = usedLanes();
   Index length = minimum(block, Index(total) - first);
   loop(length, used * vectors, [&](const Index &tile) {

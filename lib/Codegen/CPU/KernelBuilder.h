@@ -13,6 +13,17 @@ struct Columns {
   /// How many lanes are in use, if that is known. Otherwise `mask` tells.
   int64_t count = 0;
   mlir::Value mask;
+  /// Where masks are slow: whether this one has all its lanes after all.
+  mlir::Value isWhole;
+};
+
+/// The rows or columns of one tile.
+struct Span {
+  /// The tile's number in its block.
+  Index number;
+  int64_t size = 0;
+  /// If only a run knows that some are past the end: how many are not.
+  std::optional<Index> used;
 };
 
 class KernelBuilder : public IndexBuilder {
@@ -35,16 +46,21 @@ public:
   mlir::Value laneNumbers();
 
   /// Covers one block of a range of `total` with tiles of `size`. The block
-  /// starts at `first`, and `body` gets a tile's number in it and its size.
-  void forEachTile(const Index &first, int64_t block, int64_t total,
-                   int64_t size, llvm::function_ref<void(Index, int64_t)> body);
+  /// starts at `first`.
+  void forEachTile(const Index &first, Extent block, Extent total, int64_t size,
+                   llvm::function_ref<void(const Span &)> body);
   /// The same for columns, in tiles of at most `vectors` vectors.
   void
-  forEachColumnTile(const Index &first, int64_t block, int64_t total,
+  forEachColumnTile(const Index &first, Extent block, Extent total,
                     int64_t vectors,
                     llvm::function_ref<void(llvm::ArrayRef<Columns>)> body);
 
 private:
+  /// Of the block that starts at `first`.
+  Index blockLength(const Index &first, Extent block, Extent total);
+  /// Covers `count` columns, which only a run knows, one vector at a time.
+  void forEachVector(const Index &first, const Index &count,
+                     llvm::function_ref<void(llvm::ArrayRef<Columns>)> body);
   /// The lanes of a scalable vector that the kernel uses.
   mlir::Value usedLanes();
 

@@ -26,29 +26,34 @@ void skew(NestOp op, Value tensor, const LinearMap &map, size_t streams) {
   if (!producer || needsRowMajor(tensor) || producer->hasAttr(kSkewAttr))
     return;
   ShapedType type = shapedType(tensor);
-  Extents layout = layoutOf(tensor), strides = stridesOf(tensor);
+  Numbers layout = layoutOf(tensor);
+  Shape shape = shapeOf(tensor), strides = stridesOf(tensor);
   for (int64_t axis : llvm::reverse(layout)) {
-    ArrayRef<int64_t> steps = map.axes[axis].steps;
+    Extents steps = map.axes[axis].steps;
     bool holdsLanes = steps[op.getVectorLoopAttr().getInt()] != 0;
     bool holdsStreams =
         streams >= kManyStreams && llvm::count(steps, 0) == std::ssize(steps);
     bool holdsRows = op.isContraction() &&
                      axis == layout[std::max<size_t>(layout.size(), 2) - 2];
-    int64_t bytes = strides[axis] * elementBytes(type.getElementType());
-    if (type.getDimSize(axis) > 1 &&
-        ((holdsLanes || holdsStreams) ? bytes % kConflictBytes == 0
-                                      : holdsRows && bytes % kOneSetBytes == 0))
+    Extent bytes = strides[axis] * elementBytes(type.getElementType());
+    // Streams whose distance varies will collide at some sizes.
+    bool collides =
+        holdsLanes || holdsStreams
+            ? surely::multipleOf(bytes, kConflictBytes) ||
+                  (holdsStreams && !bytes.isFixed())
+            : holdsRows && surely::multipleOf(bytes, kOneSetBytes);
+    if (shape[axis].highest() > 1 && collides)
       return producer->setAttr(kSkewAttr, Builder(op).getI64IntegerAttr(axis));
   }
 }
 
 struct SkewLayouts : dlc::impl::SkewLayoutsBase<SkewLayouts> {
   void runOnOperation() override {
-    for (NestOp op : getOperation().getOps<NestOp>()) {
+    getOperation().walk([&](NestOp op) {
       if (!op.getVectorLoop())
-        continue;
+        return;
       Nest nest = Nest::of(op);
-      skew(op, op.getResult(), nest.writesOf(0), product(nest.tile));
+      skew(op, op.getResult(), nest.writesOf(0), nest.yields());
       for (const Access &term : nest.terms)
         if (op.isContraction() &&
             !term.dependsOn(op.getVectorLoopAttr().getInt()))
@@ -57,7 +62,7 @@ struct SkewLayouts : dlc::impl::SkewLayoutsBase<SkewLayouts> {
         if (!input.isTable)
           skew(op, input.source, input.map,
                llvm::count(op.getInputs(), input.source));
-    }
+    });
   }
 };
 

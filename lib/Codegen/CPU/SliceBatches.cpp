@@ -19,29 +19,30 @@ constexpr int64_t kCachedWeightBytes = int64_t{1} << 19;
 
 /// An op that treats each sample alone, and the bytes it touches for one.
 struct PerSample : Sliceable {
-  int64_t bytes = 0;
+  Extent bytes;
   /// Of the factors that all samples share.
   int64_t weightBytes = 0;
 };
 
-class BatchSlicer {
+/// Neighbouring ops that treat each position of one axis of an input alone.
+using Run = std::vector<PerSample>;
+
+/// Follows one axis of an input through the graph, to see if it is a batch.
+class BatchFinder {
 public:
-  explicit BatchSlicer(func::FuncOp function)
-      : function(function), batch(batchOf(function)) {}
-
-  void run() {
-    if (batch < 2)
-      return;
-    for (Value input : function.getArguments())
-      if (shapeOf(input).size() > 1 && shapeOf(input).front() == batch)
-        axes[input] = 0;
-
-    // Slicing replaces tensors, so all the runs are found first.
-    std::vector<std::vector<PerSample>> runs(1);
-    for (Operation &op : function.front().without_terminator()) {
-      if (std::optional<PerSample> sample = analyze(&op);
-          sample && !wantsBatch(&op)) {
+  BatchFinder(BlockArgument input, size_t axis)
+      : batch(shapeOf(input)[axis]), axes{{input, axis}}, runs(1) {
+    int64_t usesLeft = input.getNumUses();
+    for (Operation &op : input.getOwner()->without_terminator()) {
+      if (usesLeft == 0)
+        break;
+      SmallVector<std::optional<size_t>> given = slicedOperandAxes(&op, axes);
+      usesLeft -= std::ssize(given) - llvm::count(given, std::nullopt);
+      std::optional<PerSample> sample = analyze(&op, given);
+      usesLeft += sample ? op.getResult(0).getNumUses() : 0;
+      if (sample && !wantsBatch(*sample)) {
         runs.back().push_back(*sample);
+        carriedBytes += double((sample->bytes * batch).typical());
       } else if (!runs.back().empty() &&
                  isReadyBefore(&op, runs.back().front().op)) {
         bystanders.insert(&op);
@@ -49,13 +50,18 @@ public:
         runs.emplace_back();
       }
     }
-    for (std::vector<PerSample> &run : runs)
-      sliceRun(run);
   }
+
+  Extent batch;
+  /// Of each tensor that holds samples, the axis that counts them.
+  DenseMap<Value, size_t> axes;
+  std::vector<Run> runs;
+  /// What all the ops of the runs read and write.
+  double carriedBytes = 0;
 
 private:
   bool isReadyBefore(Operation *op, Operation *first) const {
-    return !op->hasAttr(kSlicesAttr) &&
+    return !isa<ForSlicesOp>(op) &&
            llvm::all_of(op->getOperands(), [&](Value operand) {
              Operation *producer = operand.getDefiningOp();
              return !producer || bystanders.contains(producer) ||
@@ -63,100 +69,125 @@ private:
            });
   }
 
-  std::optional<Sliceable> alongBatch(Operation *op) const {
-    auto given = slicedOperandAxes(op, axes);
-    if (given.empty())
-      return std::nullopt;
-    auto nest = dyn_cast<NestOp>(op);
-    if (!nest)
-      return isa<ReshapeOp>(op) && given.front() != 0
-                 ? std::nullopt
-                 : Sliceable::ofView(op, given);
-    for (auto [loop, extent] : llvm::enumerate(nest.getLoops()))
-      if (auto found = extent == batch && nest.getVectorLoop() != loop
-                           ? Sliceable::along(nest, loop)
-                           : std::nullopt;
-          found && found->operandAxes == given)
-        return found;
-    return std::nullopt;
-  }
-
   /// Also records the axis of the result.
-  std::optional<PerSample> analyze(Operation *op) {
-    std::optional<Sliceable> sliceable = alongBatch(op);
-    if (!sliceable)
+  std::optional<PerSample> analyze(Operation *op,
+                                   ArrayRef<std::optional<size_t>> given) {
+    std::optional<Sliceable> sliceable =
+        given.empty() ? std::nullopt : Sliceable::following(op, given);
+    auto nest = dyn_cast<NestOp>(op);
+    // Only a slice of the first axis is dense, as a reshape needs.
+    if (!sliceable || (nest && nest.getVectorLoop() == sliceable->loop) ||
+        (isa<ReshapeOp>(op) && given.front() != 0))
       return std::nullopt;
-    PerSample sample{*sliceable};
+    PerSample sample{*sliceable, sliceable->bytesOfPosition()};
     axes[op->getResult(0)] = sample.axis;
-    llvm::SmallDenseSet<Value> tensors(llvm::from_range, op->getOperands());
-    tensors.insert(op->getResult(0));
-    for (Value tensor : tensors)
-      if (axes.contains(tensor))
-        sample.bytes += tensorBytes(shapedType(tensor)) / batch;
-    if (auto nest = dyn_cast<NestOp>(op))
-      for (Value term : nest.getTerms())
-        if (!axes.contains(term))
-          sample.weightBytes += tensorBytes(shapedType(term));
+    for (Value term : sharedTerms(sample))
+      sample.weightBytes += tensorBytes(term.getType()).typical();
     return sample;
   }
 
-  bool wantsBatch(Operation *op) const {
-    auto nest = dyn_cast<NestOp>(op);
-    return nest && llvm::any_of(nest.getTerms(), [&](Value term) {
-             ShapedType type = shapedType(term);
-             double uses = double(product(nest.getLoops())) / double(batch) *
-                           double(product(nest.getOver()));
-             return !axes.contains(term) &&
-                    tensorBytes(type) > kCachedWeightBytes &&
-                    uses < double(kMinWeightUses * type.getNumElements());
-           });
+  static SmallVector<Value> sharedTerms(const Sliceable &sample) {
+    SmallVector<Value> shared;
+    if (auto nest = dyn_cast<NestOp>(sample.op))
+      for (auto [term, axis] : llvm::zip_first(nest.getTerms(), sample.operandAxes))
+        if (!axis)
+          shared.push_back(term);
+    return shared;
   }
 
-  /// The most samples that divide the batch and fit a slice.
-  int64_t samplesFor(int64_t bytes) const {
-    int64_t samples = std::clamp<int64_t>(
-        kSliceBytes / std::max<int64_t>(bytes, 1), 1, batch);
-    while (batch % samples != 0)
-      --samples;
-    return samples;
+  static bool wantsBatch(const Sliceable &sample) {
+    return llvm::any_of(sharedTerms(sample), [&](Value term) {
+      Shape loops = Nest::of(cast<NestOp>(sample.op)).loopsAndOver();
+      double uses = 1;
+      for (auto [loop, extent] : llvm::enumerate(loops))
+        uses *= loop == sample.loop ? 1 : double(extent.typical());
+      return tensorBytes(term.getType()).typical() > kCachedWeightBytes &&
+             uses < double(kMinWeightUses) * double(elementCount(term).typical());
+    });
   }
 
-  /// Tensors shrink along a network, so later groups take more samples at once
-  /// and read their larger weights less often.
-  void sliceRun(MutableArrayRef<PerSample> run) const {
-    for (size_t i = run.size(); i-- > 1;)
-      run[i - 1].bytes = std::max(run[i - 1].bytes, run[i].bytes);
-    while (!run.empty()) {
-      int64_t samples = samplesFor(run.front().bytes);
-      // Slices far smaller than need be would cost more in launches.
-      if (samples == batch || samples * run.front().bytes * 16 < kSliceBytes)
-        return;
-      ArrayRef<PerSample> group = run.take_while([&](const PerSample &next) {
-        if (next.weightBytes > 4 * samples * next.bytes &&
-            samplesFor(next.bytes) >= 2 * samples)
-          return false;
-        return next.bytes * 4 > run.front().bytes ||
-               next.bytes * 4 * samples > kSliceBytes;
-      });
-      // A group that ended inside a view would have to copy it.
-      while (group.size() < run.size() && !isa<NestOp>(run[group.size()].op))
-        group = run.take_front(group.size() + 1);
-      if (group.size() > 1)
-        sliceGroup(llvm::to_vector_of<Sliceable, 0>(group), batch / samples);
-      run = run.drop_front(group.size());
-    }
-  }
-
-  func::FuncOp function;
-  int64_t batch;
-  /// Of each tensor that holds samples, the axis that counts them.
-  DenseMap<Value, size_t> axes;
   /// Ops amid a run that need nothing from it.
   DenseSet<Operation *> bystanders;
 };
 
+/// As many samples as fit a slice. Fixed sizes take a number that divides the
+/// batch, if there is a fair one, so that their kernels stay fixed.
+SliceSize slicesFor(Extent batch, Extent bytes) {
+  Extent wanted = max(floorDiv(kSliceBytes, max(bytes, 1)), 1);
+  if (!areFixed({batch, wanted}))
+    return evenSlices(batch, wanted);
+  int64_t most = std::min(wanted.fixed(), batch.fixed()), samples = most;
+  while (batch.fixed() % samples != 0)
+    --samples;
+  // Slices far smaller than need be would cost more in launches.
+  return samples * 16 < most ? evenSlices(batch, wanted)
+                             : SliceSize{samples, samples};
+}
+
+/// Whether the result of `op` leads to an alternative and to nothing else.
+bool servesAChoice(Operation *op) {
+  constexpr int kLongestAlternative = 4;
+  for (int i = 0; i < kLongestAlternative && !op->use_empty() &&
+                  llvm::all_equal(op->getUsers());
+       ++i)
+    if (op = *op->user_begin(); isa<ChooseOp>(op))
+      return true;
+  return false;
+}
+
+/// Tensors shrink along a network, so later groups take more samples at once and
+/// read their larger weights less often.
+void sliceRun(MutableArrayRef<PerSample> run, Extent batch) {
+  llvm::SetVector<Extent> sizes;
+  for (Extent most; PerSample &sample : llvm::reverse(run)) {
+    if (sizes.insert(sample.bytes))
+      most = max(most, sample.bytes);
+    sample.bytes = most;
+  }
+  auto samplesOf = [&](const PerSample &sample) {
+    return slicesFor(batch.highest(), sample.bytes.typical()).size.fixed();
+  };
+  while (!run.empty()) {
+    if (surely::atMost(batch * run.front().bytes, kSliceBytes))
+      return;
+    int64_t samples = samplesOf(run.front());
+    ArrayRef<PerSample> group = run.take_while([&](const PerSample &next) {
+      double bytes = double(next.bytes.typical());
+      if (double(next.weightBytes) > 4 * double(samples) * bytes &&
+          samplesOf(next) >= 2 * samples)
+        return false;
+      return 4 * bytes >= double(run.front().bytes.typical()) + 1 ||
+             4 * bytes * double(samples) > kSliceBytes || &next == run.data();
+    });
+    // A group that ended inside a view would have to copy it, and one that ended
+    // among alternatives would have to compute them all.
+    auto endsBefore = [&](Operation *next) {
+      return isa<NestOp>(next) && !servesAChoice(group.back().op);
+    };
+    while (group.size() < run.size() && !endsBefore(run[group.size()].op))
+      group = run.take_front(group.size() + 1);
+    if (group.size() > 1)
+      sliceGroup(llvm::to_vector_of<Sliceable, 0>(group),
+                 slicesFor(batch, run.front().bytes));
+    run = run.drop_front(group.size());
+  }
+}
+
 struct SliceBatches : dlc::impl::SliceBatchesBase<SliceBatches> {
-  void runOnOperation() override { BatchSlicer(getOperation()).run(); }
+  void runOnOperation() override {
+    std::optional<BatchFinder> best;
+    for (BlockArgument input : getOperation().getArguments())
+      for (auto [axis, extent] : llvm::enumerate(shapeOf(input))) {
+        if (extent.highest() < 2)
+          continue;
+        BatchFinder found(input, axis);
+        if (!best || found.carriedBytes > best->carriedBytes)
+          best = std::move(found);
+      }
+    if (best)
+      for (Run &run : best->runs)
+        sliceRun(run, best->batch);
+  }
 };
 
 } // namespace

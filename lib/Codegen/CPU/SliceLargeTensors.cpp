@@ -1,4 +1,6 @@
 #include "CPU/Slices.h"
+#include "Common/Layout.h"
+#include "Common/Regions.h"
 #include "dlc/Codegen/Passes.h"
 
 namespace dlc {
@@ -19,19 +21,30 @@ constexpr int64_t kMinRows = 48;
 /// Keeps the search linear in the length of the graph.
 constexpr int kMaxSpan = 64;
 
+/// The most that `extent` can be in a slice of one sample. Slices are for the
+/// long end of a range: at the short end there is only one.
+int64_t largest(Extent extent, Operation *op) {
+  for (ForSlicesOp loop : loopsAround(op))
+    extent = extent.substitute([&](DimAttr dim) {
+      return dim == loop.getLengthAttr() ? Extent(1) : dim;
+    });
+  return std::min(extent.highest(), 8 * kMaxElements);
+}
+
 /// A contraction and the ops after it, up to the last that reads a tensor of
 /// about the size of its result.
 class Group {
 public:
   static std::optional<Group> grow(NestOp seed, size_t loop) {
     std::optional<Sliceable> first = Sliceable::along(seed, loop);
-    if (!first || seed.getLoops()[loop] == 1 || seed.getVectorLoop() == loop)
+    if (!first || largest(seed.getLoops()[loop], seed) < 2 ||
+        seed.getVectorLoop() == loop)
       return std::nullopt;
     Group group(seed, *first);
     Operation *op = seed;
     for (int span = 0; group.openUses > 0; ++span) {
       op = op->getNextNode();
-      if (span == kMaxSpan || op->hasAttr(kSlicesAttr) || !group.take(op))
+      if (span == kMaxSpan || isa<ForSlicesOp>(op) || !op->getNextNode() || !group.take(op))
         return std::nullopt;
     }
     for (size_t next = 0; next < group.members.size(); ++next)
@@ -49,50 +62,62 @@ public:
           tensors.insert(operand);
     int64_t bytes = 0;
     for (Value tensor : tensors)
-      bytes += tensorBytes(shapedType(tensor));
+      bytes += bytesOf(tensor);
     return bytes;
   }
 
-  /// Slices of about the right size, with the least work done twice.
-  int64_t sliceCount() const {
-    int64_t wanted = std::max(kLargeBytes / (seedBytes / extent),
-                              sharesFactor() ? kMinRows : 1);
-    int64_t fewest = ceilDiv(extent, wanted), best = fewest;
+  /// Slices of about the right size. Fixed ones overlap, so that their kernels
+  /// stay fixed, with the least work done twice.
+  SliceSize slicesFor(Extent total, Extent bytesOfPosition) const {
+    Extent wanted = max(floorDiv(kLargeBytes, max(bytesOfPosition, 1)),
+                        sharesFactor() ? kMinRows : 1);
+    if (!areFixed({total, wanted}))
+      return evenSlices(total, wanted);
+    int64_t extent = total.fixed();
+    int64_t fewest = ceilDiv(extent, wanted.fixed()), best = fewest;
+    auto size = [&](int64_t count) { return extent / count + extent % count; };
     auto work = [&](int64_t count) {
-      return count * (sliceExtent(extent, count) + sharesFactor());
+      return count * (size(count) + sharesFactor());
     };
     for (int64_t count = fewest; count <= std::min(extent, 2 * fewest + 16);
          ++count)
       if (work(count) < work(best))
         best = count;
-    return best;
+    return {extent / best, size(best)};
+  }
+
+  /// What is left of the seed's result at its largest.
+  int64_t sliceBytes() const {
+    int64_t extent = largest(total, seed), each = seedBytes / extent;
+    return each * slicesFor(extent, each).size.fixed();
   }
 
   /// Lower is better: a slice that fits, and then one that reads nothing twice.
   std::pair<int64_t, bool> rank() const {
-    return {std::max(seedBytes / extent * sliceExtent(extent, sliceCount()),
-                     kLargeBytes),
-            sharesFactor()};
+    return {std::max(sliceBytes(), kLargeBytes), sharesFactor()};
   }
 
   void slice() {
-    int64_t count = sliceCount();
-    Operation *seed = members.front().op;
+    Shape position = storageShape(seed.getResult());
+    position[members.front().axis] = 1;
+    SliceSize slices =
+        slicesFor(atFullSlices(total, seed),
+                  tensorBytes(withShape(seed.getResult().getType(), position)));
     llvm::sort(members, [](const Sliceable &a, const Sliceable &b) {
       return a.op->isBeforeInBlock(b.op);
     });
-    // Producers from far ahead must not draw what lies between into the group.
-    for (const Sliceable &member : members)
-      if (member.op->isBeforeInBlock(seed))
-        member.op->moveBefore(seed);
-    sliceGroup(members, count);
+    sliceGroup(members, slices);
   }
 
 private:
   Group(NestOp seed, const Sliceable &first)
-      : seedBytes(tensorBytes(shapedType(seed.getResult()))),
-        extent(seed.getLoops()[first.loop]), termCount(seed.getTerms().size()) {
+      : seed(seed), seedBytes(bytesOf(seed.getResult())),
+        total(seed.getLoops()[first.loop]), termCount(seed.getTerms().size()) {
     add(first);
+  }
+
+  int64_t bytesOf(Value tensor) const {
+    return largest(tensorBytes(tensor.getType()), seed);
   }
 
   bool sharesFactor() const {
@@ -102,7 +127,7 @@ private:
   }
 
   bool isLarge(Value tensor) const {
-    return 2 * tensorBytes(shapedType(tensor)) > seedBytes;
+    return 2 * bytesOf(tensor) > seedBytes;
   }
 
   void add(const Sliceable &member) {
@@ -121,8 +146,8 @@ private:
          llvm::zip_equal(reader.op->getOperands(), reader.operandAxes)) {
       auto map = operand.getDefiningOp<NestOp>();
       if (!axis || !map || map.isReduction() || !operand.hasOneUse() ||
-          axes.contains(operand) ||
-          tensorBytes(shapedType(operand)) <= kLargeBytes / 4)
+          axes.contains(operand) || map->getBlock() != seed->getBlock() ||
+          bytesOf(operand) <= kLargeBytes / 4)
         continue;
       for (size_t loop : llvm::seq(map.getLoops().size()))
         if (auto found = Sliceable::along(map, loop);
@@ -137,16 +162,7 @@ private:
     auto given = slicedOperandAxes(op, axes);
     if (given.empty())
       return true;
-    auto agrees = [](auto needed, auto known) {
-      return !known || needed == known;
-    };
-    std::optional<Sliceable> member = Sliceable::ofView(op, given);
-    auto nest = dyn_cast<NestOp>(op);
-    for (size_t loop = 0; nest && !member && loop < nest.getLoops().size();
-         ++loop)
-      if (auto found = Sliceable::along(nest, loop);
-          found && std::ranges::equal(found->operandAxes, given, agrees))
-        member = found;
+    std::optional<Sliceable> member = Sliceable::following(op, given);
     if (member)
       add(*member);
     return member.has_value();
@@ -155,7 +171,9 @@ private:
   /// The seed comes first.
   std::vector<Sliceable> members;
   Value last;
-  int64_t seedBytes, extent;
+  NestOp seed;
+  int64_t seedBytes;
+  Extent total;
   size_t termCount;
   /// The reads of large tensors that no member has made yet.
   int64_t openUses = 0;
@@ -164,21 +182,28 @@ private:
 
 struct SliceLargeTensors : dlc::impl::SliceLargeTensorsBase<SliceLargeTensors> {
   void runOnOperation() override {
-    int64_t batch = std::max<int64_t>(batchOf(getOperation()), 1);
-    for (NestOp seed : llvm::to_vector(getOperation().getOps<NestOp>())) {
-      int64_t sampleBytes = tensorBytes(shapedType(seed.getResult())) / batch;
-      if (!seed.isContraction() || sampleBytes <= kLargeBytes)
+    DenseSet<Operation *> sliced;
+    SmallVector<NestOp> products;
+    getOperation().walk([&](NestOp op) {
+      if (op.isContraction())
+        products.push_back(op);
+    });
+    for (NestOp seed : products) {
+      int64_t bytes = largest(tensorBytes(seed.getResult().getType()), seed);
+      // An earlier group may have taken it in.
+      if (bytes <= kLargeBytes || sliced.contains(seed))
         continue;
       std::optional<Group> best;
       for (size_t loop : llvm::seq(seed.getLoops().size())) {
         std::optional<Group> group = Group::grow(seed, loop);
-        // Otherwise slices of the batch save more memory.
-        if (group && group->boundaryBytes() < sampleBytes &&
-            group->sliceCount() > 1 && (!best || group->rank() < best->rank()))
+        if (group && group->boundaryBytes() < bytes &&
+            group->sliceBytes() < bytes && (!best || group->rank() < best->rank()))
           best = std::move(group);
       }
-      if (best)
-        best->slice();
+      if (!best)
+        continue;
+      best->slice();
+      sliced.insert_range(llvm::make_pointer_range(*seed->getBlock()));
     }
   }
 };

@@ -1,6 +1,7 @@
 #include "CPU/Slices.h"
 
 #include "Common/Layout.h"
+#include "Common/Regions.h"
 
 using namespace mlir;
 using namespace dlc;
@@ -8,7 +9,7 @@ using namespace dlc::kernel;
 
 /// The axis of `tensor` that is `loop` and nothing else, if no other has it.
 static std::optional<size_t> axisOf(const LinearMap &map, size_t loop,
-                                    int64_t extent, Value tensor) {
+                                    Extent extent, Value tensor) {
   std::optional<size_t> axis = axisWalkedBy(map, loop);
   if (axis && map.axes[*axis] == LinearIndex::loop(map.loopCount, loop) &&
       (shapeOf(tensor)[*axis] == extent || tensor.getDefiningOp<IotaOp>()))
@@ -18,10 +19,10 @@ static std::optional<size_t> axisOf(const LinearMap &map, size_t loop,
 
 std::optional<Sliceable> Sliceable::along(NestOp op, size_t loop) {
   Nest nest = Nest::of(op);
-  int64_t extent = nest.loops[loop];
+  Extent extent = nest.loops[loop];
   std::optional<size_t> axis =
       axisOf(nest.writes, loop, extent, op.getResult());
-  if (!axis || op->hasAttr(kSlicesAttr) || (op.getPartBlocks() && loop == 0) ||
+  if (!axis || (op.getPartBlocks() && loop == 0) ||
       (op.getPerLane() && loop + 1 == nest.loops.size()))
     return std::nullopt;
   Sliceable sliceable{op, *axis, {}, loop};
@@ -36,9 +37,9 @@ std::optional<Sliceable> Sliceable::along(NestOp op, size_t loop) {
   return sliceable;
 }
 
-std::optional<Sliceable>
-Sliceable::ofView(Operation *op, ArrayRef<std::optional<size_t>> operandAxes) {
-  if (!isa<ConcatOp, ReshapeOp>(op) || op->hasAttr(kSlicesAttr) ||
+static std::optional<Sliceable>
+ofView(Operation *op, ArrayRef<std::optional<size_t>> operandAxes) {
+  if (!isa<ConcatOp, ChooseOp, ReshapeOp>(op) ||
       !operandAxes.front() || !llvm::all_equal(operandAxes))
     return std::nullopt;
   Sliceable sliceable{op, operandAxes.front().value_or(0),
@@ -47,8 +48,11 @@ Sliceable::ofView(Operation *op, ArrayRef<std::optional<size_t>> operandAxes) {
     return concat.getAxis() == sliceable.axis ? std::nullopt
                                               : std::optional(sliceable);
 
-  ArrayRef<int64_t> from = shapeOf(op->getOperand(0)),
-                    to = shapeOf(op->getResult(0));
+  if (isa<ChooseOp>(op))
+    return sliceable;
+  Shape from = shapeOf(op->getOperand(0)), to = shapeOf(op->getResult(0));
+  if (product(from) != product(to))
+    return std::nullopt;
   for (auto [axis, extent] : llvm::enumerate(to)) {
     if (extent == from[sliceable.axis] &&
         product(to.take_front(axis)) ==
@@ -58,6 +62,33 @@ Sliceable::ofView(Operation *op, ArrayRef<std::optional<size_t>> operandAxes) {
     }
   }
   return std::nullopt;
+}
+
+std::optional<Sliceable>
+Sliceable::following(Operation *op, ArrayRef<std::optional<size_t>> operandAxes) {
+  auto nest = dyn_cast<NestOp>(op);
+  if (!nest)
+    return ofView(op, operandAxes);
+  auto agrees = [](auto needed, auto known) { return !known || needed == known; };
+  for (size_t loop : llvm::seq(nest.getLoops().size()))
+    if (auto found = along(nest, loop);
+        found && std::ranges::equal(found->operandAxes, operandAxes, agrees))
+      return found;
+  return std::nullopt;
+}
+
+Extent Sliceable::bytesOfPosition() const {
+  llvm::SmallDenseMap<Value, size_t> tensors{{op->getResult(0), axis}};
+  for (auto [operand, own] : llvm::zip_equal(op->getOperands(), operandAxes))
+    if (own && !operand.getDefiningOp<IotaOp>())
+      tensors[operand] = *own;
+  Extent bytes;
+  for (auto [tensor, own] : tensors) {
+    Shape shape = storageShape(tensor);
+    shape[own] = 1;
+    bytes += tensorBytes(withShape(tensor.getType(), shape));
+  }
+  return bytes;
 }
 
 SmallVector<std::optional<size_t>>
@@ -70,111 +101,115 @@ kernel::slicedOperandAxes(Operation *op, const DenseMap<Value, size_t> &axes) {
   });
 }
 
-int64_t kernel::batchOf(func::FuncOp function) {
-  for (Value input : function.getArguments())
-    if (shapeOf(input).size() > 1)
-      return shapeOf(input).front();
-  return 1;
+SliceSize kernel::evenSlices(Extent total, Extent wanted) {
+  total = max(total, 1);
+  wanted = max(wanted, 1);
+  Extent size = min(max(ceilDiv(total, ceilDiv(total, wanted)), 1),
+                    min(wanted, total));
+  return {size, size};
 }
 
 namespace {
 
 class GroupSlicer {
 public:
-  GroupSlicer(ArrayRef<Sliceable> group, int64_t count)
-      : group(group), first(group.front().op), before(first),
-        after(group.back().op->getNextNode()),
-        extent(shapeOf(first->getResult(0))[group.front().axis]),
-        size(sliceExtent(extent, count)),
-        slices(before.getAttr<SlicesAttr>(freeGroupNumber(), extent / count,
-                                          count)) {}
-
-  void run() {
+  explicit GroupSlicer(ArrayRef<Sliceable> group)
+      : group(group), builder(group.back().op) {
     for (const Sliceable &member : group)
-      member.op->setAttr(kSlicesAttr, slices);
-    for (Operation &op : llvm::make_early_inc_range(llvm::make_range(
-             first->getIterator(), group.back().op->getIterator())))
-      if (!isInside(&op))
-        op.moveBefore(first);
+      members.insert(member.op);
+  }
+
+  void run(SliceSize slices) {
+    SmallVector<Value> results;
+    SmallVector<int64_t> axes;
+    for (const Sliceable &member : group)
+      if (llvm::any_of(member.op->getUsers(), [&](Operation *user) {
+            return !members.contains(user);
+          })) {
+        results.push_back(member.op->getResult(0));
+        axes.push_back(int64_t(member.axis));
+      }
+    createLoop(slices, ValueRange(results).getTypes(), axes);
+    for (auto [part, whole] : llvm::zip_equal(results, loop.getResults()))
+      part.replaceUsesWithIf(whole, [&](OpOperand &use) {
+        return !members.contains(use.getOwner());
+      });
+
+    Block *body = builder.createBlock(&loop.getRegion());
     for (const Sliceable &member : group) {
-      for (auto [use, axis] :
-           llvm::zip_equal(member.op->getOpOperands(), member.operandAxes))
-        if (axis && !isInside(use.get().getDefiningOp()))
-          use.set(sliceOf(use.get(), *axis));
+      sliceOperands(member);
+      member.op->moveBefore(body, body->end());
       shrink(member);
     }
+    YieldOp::create(builder, loop.getLoc(), results);
   }
 
 private:
-  int64_t freeGroupNumber() const {
-    int64_t number = 0;
-    for (JoinOp join : first->getBlock()->getOps<JoinOp>())
-      number = std::max(
-          number, join->getAttrOfType<SlicesAttr>(kSlicesAttr).getGroup() + 1);
-    return number;
+  void createLoop(SliceSize slices, TypeRange results, ArrayRef<int64_t> axes) {
+    Operation *first = group.front().op;
+    Extent total = shapeOf(first->getResult(0))[group.front().axis];
+    auto function = first->getParentOfType<func::FuncOp>();
+    // Named by depth, so that equal kernels of two loops stay equal.
+    std::string depth = std::to_string(loopsAround(first).size());
+    DimAttr start = newDim(function, "start" + depth, 0, total.highest() - 1);
+    DimAttr length;
+    if (!surely::multipleOf(total - slices.size, slices.step))
+      length = newDim(function, "slice" + depth, 1, slices.size.highest());
+    loop = ForSlicesOp::create(builder, first->getLoc(), results, total,
+                               slices.step, slices.size, start, length, axes);
   }
 
-  bool isInside(Operation *op) const {
-    return op && op->getAttr(kSlicesAttr) == slices;
+  RankedTensorType sliceType(Value tensor, size_t axis) {
+    Shape shape = shapeOf(tensor);
+    shape[axis] = loop.getSliceExtent();
+    return withShape(tensor.getType(), shape);
   }
 
-  RankedTensorType sliceType(Value tensor, size_t axis) const {
-    Extents shape(shapeOf(tensor));
-    shape[axis] = size;
-    return tensorType(tensor).clone(shape);
-  }
-
-  Value sliceOf(Value tensor, size_t axis) {
-    Value &known = sliced[{tensor, axis}];
-    if (known)
-      return known;
-    // A kernel does not know its slice, so it reads positions from memory.
-    if (tensor.getDefiningOp<IotaOp>()) {
-      OpBuilder top(tensor.getDefiningOp()->getNextNode());
-      NestOp positions = createCopy(top, tensor.getLoc(), tensor,
-                                    LinearMap::identity(1), extent);
-      positions.setVectorLoop(0);
-      tensor = positions.getResult();
+  void sliceOperands(const Sliceable &member) {
+    for (auto [use, axis] :
+         llvm::zip_equal(member.op->getOpOperands(), member.operandAxes)) {
+      Value tensor = use.get();
+      if (!axis || members.contains(tensor.getDefiningOp()) ||
+          tensor.getDefiningOp<IotaOp>())
+        continue;
+      Value &slice = sliced[{tensor, *axis}];
+      if (!slice)
+        slice = SliceOp::create(builder, tensor.getLoc(),
+                                sliceType(tensor, *axis), tensor, *axis);
+      use.set(slice);
     }
-    auto slice = SliceOp::create(before, tensor.getLoc(),
-                                 sliceType(tensor, axis), tensor, axis);
-    slice->setAttr(kSlicesAttr, slices);
-    setLayout(slice, layoutOf(tensor));
-    return known = slice;
   }
 
-  /// Makes `member` compute one slice. Users outside the group get them all.
+  /// Makes `member` compute one slice.
   void shrink(const Sliceable &member) {
     Value result = member.op->getResult(0);
-    if (!llvm::all_of(result.getUsers(),
-                      [&](Operation *user) { return isInside(user); })) {
-      auto whole = JoinOp::create(after, result.getLoc(), result.getType(),
-                                  result, member.axis);
-      whole->setAttr(kSlicesAttr, slices);
-      setLayout(whole, layoutOf(result));
-      result.replaceUsesWithIf(
-          whole, [&](OpOperand &use) { return !isInside(use.getOwner()); });
-    }
     result.setType(sliceType(result, member.axis));
-    if (auto nest = dyn_cast<NestOp>(member.op)) {
-      Extents loops(nest.getLoops());
-      loops[member.loop] = size;
-      nest.setLoops(loops);
-    }
-    member.op->setAttr(kSliceAxisAttr,
-                       after.getI64IntegerAttr(int64_t(member.axis)));
+    auto op = dyn_cast<NestOp>(member.op);
+    if (!op)
+      return;
+    Nest nest = Nest::of(op);
+    nest.loops[member.loop] = loop.getSliceExtent();
+    for (Access &input : nest.inputs)
+      if (input.isPosition() && input.dependsOn(member.loop))
+        input.map.axes.front().offset += loop.getStart();
+    nest.storeIn(op);
+
+    SmallVector<int64_t> axes;
+    if (auto outer = op->getAttrOfType<DenseI64ArrayAttr>(kSliceAxesAttr))
+      axes.assign(outer.asArrayRef());
+    axes.push_back(int64_t(member.axis));
+    op->setAttr(kSliceAxesAttr, builder.getDenseI64ArrayAttr(axes));
   }
 
   ArrayRef<Sliceable> group;
-  Operation *first;
-  OpBuilder before, after;
-  int64_t extent, size;
-  SlicesAttr slices;
+  DenseSet<Operation *> members;
+  OpBuilder builder;
+  ForSlicesOp loop;
   DenseMap<std::pair<Value, size_t>, Value> sliced;
 };
 
 } // namespace
 
-void kernel::sliceGroup(ArrayRef<Sliceable> group, int64_t count) {
-  GroupSlicer(group, count).run();
+void kernel::sliceGroup(ArrayRef<Sliceable> group, SliceSize slices) {
+  GroupSlicer(group).run(slices);
 }

@@ -21,10 +21,13 @@ struct Sliceable {
   size_t loop = 0;
 
   static std::optional<Sliceable> along(NestOp op, size_t loop);
-  /// `operandAxes` must be those of a dense slice, if `op` is a reshape.
+  /// Along the axes that `operandAxes` has. It may slice further operands.
   static std::optional<Sliceable>
-  ofView(mlir::Operation *op,
-         llvm::ArrayRef<std::optional<size_t>> operandAxes);
+  following(mlir::Operation *op,
+            llvm::ArrayRef<std::optional<size_t>> operandAxes);
+
+  /// Of the result, and of the operands that are sliced, for one position.
+  Extent bytesOfPosition() const;
 };
 
 /// What `axes` has for each operand of `op`. Empty if it has none of them.
@@ -32,18 +35,17 @@ llvm::SmallVector<std::optional<size_t>>
 slicedOperandAxes(mlir::Operation *op,
                   const llvm::DenseMap<mlir::Value, size_t> &axes);
 
-/// The extent of axis 0 of the first input that has several axes, or else 1.
-int64_t batchOf(mlir::func::FuncOp function);
+/// As in a `dlck.for_slices`.
+struct SliceSize {
+  Extent step, size;
+};
 
-/// Makes the ops of `group`, which are in order, compute `count` slices. The
-/// ops between them must not need their results, and move ahead of them. Where
-/// `count` does not divide the axis, the slices overlap.
-void sliceGroup(llvm::ArrayRef<Sliceable> group, int64_t count);
+/// Slices of at most `wanted` positions, of which only the last may be shorter.
+SliceSize evenSlices(Extent total, Extent wanted);
 
-/// The extent of one of `count` slices that start `extent / count` apart.
-inline int64_t sliceExtent(int64_t extent, int64_t count) {
-  return extent / count + extent % count;
-}
+/// Puts the ops of `group`, which are in order, in a loop over slices. The ops
+/// between them must not need their results, and stay ahead of the loop.
+void sliceGroup(llvm::ArrayRef<Sliceable> group, SliceSize slices);
 
 } // namespace dlc::kernel
 

@@ -15,11 +15,11 @@ constexpr int64_t kMaxUnrolledOps = 256;
 /// A longer epilogue is not repeated for each row of a tile.
 constexpr int64_t kMaxRepeatedEpilogue = 10;
 
-static int64_t countOpenTiles(TilesAttr tiles, VectorLanes lanes) {
+static Extent countOpenTiles(TilesAttr tiles, VectorLanes lanes) {
   if (tiles.getSweep() == Sweep::Slabs)
-    return tiles.getColumnBlock() / (tiles.getVectors() * lanes.least);
+    return floorDiv(tiles.getColumnBlock(), tiles.getVectors() * lanes.least);
   return tiles.getSweep() == Sweep::Panels
-             ? tiles.getRowBlock() / tiles.getRows()
+             ? floorDiv(tiles.getRowBlock(), tiles.getRows())
              : 1;
 }
 
@@ -27,7 +27,8 @@ TileEmitter::TileEmitter(KernelBuilder &builder, NestOp op,
                          const LoopModel &model)
     : b(builder), op(op), model(model), tiles(op.getTilesAttr()),
       memory(builder, model.extents, model.vectorLoop),
-      tilesInFlight(countOpenTiles(tiles, builder.lanes)) {
+      openTiles(countOpenTiles(tiles, builder.lanes)),
+ tilesInFlight(openTiles.highest()) {
   if (op.isReduction())
     identity =
         identityOf(op.getCombiner(), op.getBody().getArgument(0).getType(),
@@ -67,11 +68,11 @@ TileEmitter::Chain TileEmitter::startChain(const Tile &tile,
   Chain chain{tile};
   for (int64_t row = 0; row < tile.rows; ++row)
     chain.rowPoints.push_back(tile.pointOfRow(row));
-  for (auto [box, size, extent] : llvm::zip_equal(
+  for (auto [loop, box, size, extent] : llvm::enumerate(
            b.delinearize(block.first + block.number, model.blockCounts()),
            model.block, model.over())) {
     chain.start.push_back(box * size);
-    chain.length.push_back(extent % size == 0
+    chain.length.push_back(model.hasWholeBoxes(loop)
                                ? Index(size)
                                : b.minimum(size, Index(extent) - box * size));
   }
@@ -82,22 +83,22 @@ TileEmitter::Chain TileEmitter::startChain(const Tile &tile,
 bool TileEmitter::isUnrolled(const Chain &chain, size_t loop) const {
   // Without a loop around them, LLVM takes the chains of a tile one after
   // another and spills everything that they share.
-  if (product(ArrayRef(model.block).take_front(loop)) == 1 &&
-      chain.length[loop].constant != 1)
+  if (product(model.block.take_front(loop)) == 1 &&
+      (!chain.length[loop].isFixed() || chain.length[loop].constant != 1))
     return false;
   NestOp nest = op;
   int64_t ops = tiles.getRows() * tiles.getVectors() *
                 (countArithmetic(nest.getTerm()) + 1);
   // A strided or masked load is several instructions for each lane.
   for (const Stream &term : model.terms)
-    if (uint64_t(term.offset.steps[model.vectorLoop]) > 1 ||
+    if (term.isStridedAlong(model.vectorLoop) || chain.tile.columns.front().isWhole ||
         llvm::any_of(term.bounds, [&](const Bound &bound) {
           return bound.index.steps[model.vectorLoop] != 0;
         }))
       ops *= b.lanes.least;
   for (const Index &length : ArrayRef(chain.length).drop_front(loop)) {
-    ops *= std::min(length.constant, kMaxUnrolledOps + 1);
-    if (!length.isConstant() || ops > kMaxUnrolledOps)
+    ops *= std::min(length.constant.highest(), kMaxUnrolledOps + 1);
+    if (!length.isFixed() || ops > kMaxUnrolledOps)
       return false;
   }
   return !model.lastLanes;
@@ -111,7 +112,7 @@ Values TileEmitter::emitLoop(Chain &chain, size_t loop, Values sums) {
     return emitLoop(chain, loop + 1, std::move(carried));
   };
   if (isUnrolled(chain, loop)) {
-    for (int64_t position = 0; position < chain.length[loop].constant;
+    for (int64_t position = 0; position < chain.length[loop].constant.fixed();
          ++position)
       sums = body(position, sums);
     return sums;
@@ -122,10 +123,10 @@ Values TileEmitter::emitLoop(Chain &chain, size_t loop, Values sums) {
 }
 
 Values TileEmitter::emitInnermost(Chain &chain, Values sums) {
-  int64_t size = model.block.back(), steps = model.over().back();
+  Extent size = model.block.back(), steps = model.over().back();
   Index length = chain.length.back();
   if (model.lastLanes)
-    length = b.minimum(size, Index(--steps) - chain.start.back());
+    length = b.minimum(size, Index(steps -= 1) - chain.start.back());
   auto run = [&](const Index &from, const Index &count, int64_t unroll) {
     sums = b.loop(count, unroll, sums, [&](Index first, Values carried) {
       // Keeps LLVM from rebasing the addresses to offsets that SVE cannot
@@ -145,7 +146,8 @@ Values TileEmitter::emitInnermost(Chain &chain, Values sums) {
     chain.lane = std::nullopt;
   };
   int64_t unroll = tiles.getUnroll();
-  bool isEven = (size % unroll == 0 || size >= steps) && steps % unroll == 0;
+  bool isEven = (surely::multipleOf(size, unroll) || surely::atLeast(size, steps)) &&
+                surely::multipleOf(steps, unroll);
   Index rest = isEven ? Index() : b.remainder(length, unroll);
   run(0, length - rest, unroll);
   run(length - rest, rest, 1);
@@ -217,15 +219,18 @@ void TileEmitter::prefetchNextBlock(const Chain &chain) {
     point[model.vectorLoop] = chain.tile.columns.front().first;
     Index stepsDone;
     for (auto [loop, position] : llvm::enumerate(chain.position))
-      stepsDone += position *
-                   (term.offset.steps[model.parallelCount + loop] / term.panel);
-    int64_t blockSteps = product(model.block);
-    int64_t rate = ceilDiv(term.panel, tilesInFlight);
+      stepsDone += position * floorDiv(term.offset.steps[model.parallelCount + loop],
+                                       term.panel);
+    Extent blockSteps = product(model.block);
+    int64_t line = kBufferAlignment / elementBytes(term.element);
+    // The code has the prefetches that a typical number of tiles needs.
+    Extent rate = ceilDiv(term.panel, openTiles);
+    int64_t reach = roundUp(tiles.getUnroll() * rate.typical(), line);
+    rate = min(rate, reach / tiles.getUnroll());
     Index next = memory.offsetOf(term, point) +
                  (Index(blockSteps) - stepsDone) * term.panel +
                  (chain.tile.number * blockSteps + stepsDone) * rate;
-    int64_t line = kBufferAlignment / elementBytes(term.element);
-    for (int64_t done = 0; done < tiles.getUnroll() * rate; done += line)
+    for (int64_t done = 0; done < reach; done += line)
       LLVM::Prefetch::create(
           b, b.advance(b.addressOf(term.source), term.element, next + done),
           /*rw=*/0, /*hint=*/2, /*cache=*/1);
@@ -306,6 +311,12 @@ void TileEmitter::joinBlock(const Tile &tile, const BlockPosition &block,
 
 void TileEmitter::finish(const Tile &tile, const Values &sums) {
   auto width = std::ssize(tile.columns);
+  if (tile.usedRows) {
+    storeSlots(tile, 0, sums);
+    return b.loop(*tile.usedRows, 1, [&](const Index &row) {
+      finishRows(tile, row, 1, loadSlots(tile, 0, row * width, width));
+    });
+  }
   if (!op.isReduction() || tile.rows == 1 ||
       countArithmetic(op.getBody()) <= kMaxRepeatedEpilogue) {
     for (int64_t row = 0; row < tile.rows; ++row)
@@ -317,10 +328,9 @@ void TileEmitter::finish(const Tile &tile, const Values &sums) {
   storeSlots(tile, 0, sums);
   int64_t group = ceilDiv(
       tile.rows, ceilDiv(tile.rows * width, b.target.vectorRegisters * 3 / 8));
-  b.forEachTile(
-      0, tile.rows, tile.rows, group, [&](const Index &number, int64_t rows) {
-        finishRows(tile, number * group, rows,
-                   loadSlots(tile, 0, number * (group * width), rows * width));
+  b.forEachTile(0, tile.rows, tile.rows, group, [&](const Span &rows) {
+        finishRows(tile, rows.number * group, rows.size,
+                   loadSlots(tile, 0, rows.number * (group * width), rows.size * width));
       });
 }
 
@@ -333,13 +343,13 @@ void TileEmitter::prefetchNextRows(const Point &point, const Columns &columns) {
   Point next = point;
   next[model.vectorLoop] = columns.first;
   next[rowLoops.back()] +=
-      tiles.getSweep() == Sweep::Bands ? tiles.getRowBlock() : tiles.getRows();
+      tiles.getSweep() == Sweep::Bands ? tiles.getRowBlock() : Extent(tiles.getRows());
   auto prefetch = [&](const Stream &stream, bool isWrite) {
     int64_t line = kBufferAlignment / elementBytes(stream.element);
     if (stream.isTable || stream.isPosition ||
         stream.offset.steps[model.vectorLoop] != 1 ||
         stream.offset.steps[rowLoops.back()] == 0 ||
-        columns.first.constant % line != 0)
+        !surely::multipleOf(columns.first.constant, line))
       return;
     LLVM::Prefetch::create(b,
                            b.advance(b.addressOf(stream.source), stream.element,

@@ -14,6 +14,9 @@ struct Tile {
   llvm::ArrayRef<Columns> columns;
   /// Its place among the tiles whose sums are open at the same time.
   Index number;
+  /// If only a run knows how many of the rows exist. The others repeat the last,
+  /// and are not stored.
+  std::optional<Index> usedRows;
 };
 
 /// Which of a result's boxes is being summed.
@@ -78,7 +81,8 @@ private:
   TilesAttr tiles;
   VectorMemory memory;
   mlir::TypedAttr identity;
-  /// The tiles whose partial sums are alive at once.
+  /// The tiles whose partial sums are alive at once, and a bound for that.
+  Extent openTiles;
   int64_t tilesInFlight;
   int64_t scratchUsed = 0;
 };

@@ -12,24 +12,18 @@ using namespace dlc::kernel;
 /// The longest run of elements that a padded tap reads from a fill buffer.
 constexpr int64_t kMaxFillElements = 4096;
 
-static Index evaluate(const LinearIndex &index, const Point &point) {
-  Index sum = index.offset;
-  for (auto [step, position] : llvm::zip_equal(index.steps, point))
-    sum += position * step;
-  return sum;
-}
-
 Index VectorMemory::offsetOf(const Stream &stream, const Point &point) {
-  Index offset = evaluate(stream.offset, point);
+  Index offset = b.at(stream.offset, point);
   if (stream.panel == 0)
     return offset;
   // Whole panels can be counted apart from the rest. A kernel of fixed vectors
   // mostly has nothing else, and needs no division.
   Index panels, rest = point[vectorLoop];
   for (auto [value, factor] : point[vectorLoop].terms) {
-    if (factor % stream.panel != 0)
+    std::optional<Extent> count = exactQuotient(factor, stream.panel);
+    if (!count)
       continue;
-    panels += Index(value) * (factor / stream.panel);
+    panels += Index(value) * *count;
     rest = rest - Index(value) * factor;
   }
   panels += b.quotient(rest, stream.panel);
@@ -40,14 +34,19 @@ Index VectorMemory::offsetOf(const Stream &stream, const Point &point) {
 Value VectorMemory::holds(const Bound &bound, const Point &point,
                           int64_t lane) {
   return b.compare(arith::CmpIPredicate::ult,
-                   evaluate(bound.index, point) +
+                   b.at(bound.index, point) +
                        lane * bound.index.steps[vectorLoop],
                    bound.size);
 }
 
-Value VectorMemory::laneValues(const Index &first, int64_t step) {
-  Value steps = b.pure<arith::MulIOp>(b.laneNumbers(),
-                                      b.splat(b.getI64IntegerAttr(step)));
+Value VectorMemory::splat(Extent number) {
+  return number.isFixed() ? b.splat(b.getI64IntegerAttr(number.fixed()))
+                          : b.pure<vector::BroadcastOp>(
+                                b.vectorOf(b.getI64Type()), b.value(number));
+}
+
+Value VectorMemory::laneValues(const Index &first, Extent step) {
+  Value steps = b.pure<arith::MulIOp>(b.laneNumbers(), splat(step));
   Value start = b.pure<vector::BroadcastOp>(steps.getType(), b.value(first));
   return b.pure<arith::AddIOp>(start, steps);
 }
@@ -56,9 +55,9 @@ Value VectorMemory::maskOf(const Bound &bound, Point point,
                            const Columns &columns) {
   point[vectorLoop] = columns.first;
   Value indices =
-      laneValues(evaluate(bound.index, point), bound.index.steps[vectorLoop]);
+      laneValues(b.at(bound.index, point), bound.index.steps[vectorLoop]);
   return b.pure<arith::CmpIOp>(arith::CmpIPredicate::ult, indices,
-                               b.splat(b.getI64IntegerAttr(bound.size)));
+                               splat(bound.size));
 }
 
 VectorMemory::Guards VectorMemory::guardsOf(const Stream &stream,
@@ -146,15 +145,15 @@ Value VectorMemory::addressOrFill(const Stream &stream, const Point &point,
   int64_t span = kMaxScalableBytes;
   Index inner;
   for (size_t loop = extents.size(); loop-- > 0;) {
-    int64_t step = stream.offset.steps[loop];
+    Extent step = stream.offset.steps[loop];
+    int64_t reach = (step * extents[loop]).highest();
     bool isInner = loop == vectorLoop || loop + 1 == extents.size();
-    if (!isInner || step <= 0 ||
-        step * extents[loop] > kMaxFillElements - span ||
+    if (!isInner || step.lowest() <= 0 || reach > kMaxFillElements - span ||
         llvm::any_of(stream.bounds, [&](const Bound &bound) {
           return bound.index.steps[loop] != 0;
         }))
       continue;
-    span += step * extents[loop];
+    span += reach;
     inner += point[loop] * step;
   }
   Value tensor = b.advance(b.addressOf(stream.source), stream.element,
@@ -185,12 +184,12 @@ Value VectorMemory::laneAddresses(Value address, Type element, Value offsets) {
                              ValueRange{offsets});
 }
 
-Value VectorMemory::read(Value address, int64_t step, const Columns &columns,
+Value VectorMemory::read(Value address, Extent step, const Columns &columns,
                          TypedAttr fill, bool isConstant) {
   Type element = fill.getType();
   VectorType type = b.vectorOf(element);
   auto alignment = uint32_t(elementBytes(element));
-  auto loadAt = [&](Type what, int64_t offset) -> Value {
+  auto loadAt = [&](Type what, Extent offset) -> Value {
     auto load = LLVM::LoadOp::create(
         b, what, b.advance(address, element, offset), alignment);
     load.setInvariant(isConstant);
@@ -218,9 +217,9 @@ Value VectorMemory::load(const Stream &stream, Point point,
                          const Columns &columns, TypedAttr fill,
                          bool isConstant) {
   point[vectorLoop] = columns.first;
-  int64_t step = stream.offset.steps[vectorLoop];
+  Extent step = stream.offset.steps[vectorLoop];
   if (stream.isPosition)
-    return laneValues(evaluate(stream.offset, point), step);
+    return laneValues(b.at(stream.offset, point), step);
   fill = stored(fill);
   Guards guards = guardsOf(stream, point);
   bool usesFill =
@@ -250,7 +249,7 @@ Value VectorMemory::load(const Stream &stream, Point point,
         laneAddresses(address, fill.getType(), laneValues(0, 0)), masked.mask,
         ValueRange{b.splat(fill)}, uint32_t(elementBytes(fill.getType())))};
   };
-  Values vector = b.target.hasMasks
+  Values vector = b.target.hasMasks || columns.mask
                       ? maskedRead()
                       : b.choose(firstAndLastHold(guards, point, columns),
                                  plainRead, maskedRead);
@@ -269,11 +268,19 @@ Value VectorMemory::broadcastLane(const Stream &stream, Point point,
                        1, stream.element}];
   if (!run)
     run = read(address, 1, {{}, b.lanes.least}, zero, /*isConstant=*/true);
-  return vector::ShuffleOp::create(b, run, run, Extents(b.lanes.least, lane));
+  return vector::ShuffleOp::create(b, run, run, Numbers(b.lanes.least, lane));
 }
 
-void VectorMemory::write(Value address, int64_t step, const Columns &columns,
+void VectorMemory::write(Value address, Extent step, const Columns &columns,
                          Value vector) {
+  if (step == 1 && columns.isWhole) {
+    auto writing = [&](const Columns &lanes) {
+      return [&, lanes] { return write(address, 1, lanes, vector), Values(); };
+    };
+    b.choose(columns.isWhole, writing({columns.first, b.lanes.least}),
+             writing({columns.first, 0, columns.mask}));
+    return;
+  }
   Type element = getElementTypeOrSelf(vector);
   auto alignment = uint32_t(elementBytes(element));
   bool isWhole = columns.count == b.lanes.least;
@@ -302,7 +309,7 @@ void VectorMemory::write(Value address, int64_t step, const Columns &columns,
 void VectorMemory::store(const Stream &stream, Point point,
                          const Columns &columns, Value vector) {
   point[vectorLoop] = columns.first;
-  int64_t step = stream.offset.steps[vectorLoop];
+  Extent step = stream.offset.steps[vectorLoop];
   if (stream.element.isInteger(1))
     vector = arith::ExtUIOp::create(b, b.vectorOf(b.getI8Type()), vector);
   Guards guards = guardsOf(stream, point);
@@ -317,7 +324,7 @@ void VectorMemory::store(const Stream &stream, Point point,
   };
   if (guards.perLane.empty())
     b.onlyIf(guards.allLanes, [&] { writeLanes(columns); });
-  else if (b.target.hasMasks)
+  else if (b.target.hasMasks || columns.mask)
     maskedWrite();
   else
     b.choose(
@@ -363,14 +370,13 @@ Value VectorMemory::lookUp(Value table, ValueRange indices,
   ShapedType type = shapedType(table);
   Type element = scalarType(type.getElementType());
   TypedAttr zero = stored(b.getZeroAttr(element));
-  auto number = [&](int64_t n) { return b.splat(b.getI64IntegerAttr(n)); };
-  Value mask = fullMask({}, {}, columns), offsets = number(0);
+  Value mask = fullMask({}, {}, columns), offsets = splat(0);
   for (auto [index, size, stride] :
-       llvm::zip_equal(indices, type.getShape(), stridesOf(table))) {
+       llvm::zip_equal(indices, shapeOf(type), stridesOf(table))) {
     mask = b.both(mask, b.pure<arith::CmpIOp>(arith::CmpIPredicate::ult, index,
-                                              number(size)));
+                                              splat(size)));
     offsets = b.pure<arith::AddIOp>(
-        offsets, b.pure<arith::MulIOp>(index, number(stride)));
+        offsets, b.pure<arith::MulIOp>(index, splat(stride)));
   }
   return fromStored(
       LLVM::masked_gather::create(

@@ -9,7 +9,7 @@ namespace dlc::kernel {
 
 class VectorMemory {
 public:
-  VectorMemory(KernelBuilder &builder, llvm::ArrayRef<int64_t> extents,
+  VectorMemory(KernelBuilder &builder, Extents extents,
                size_t vectorLoop)
       : b(builder), extents(extents), vectorLoop(vectorLoop) {}
 
@@ -54,11 +54,12 @@ private:
   };
 
   Columns widened(const Columns &columns) const {
-    return columns.mask ? columns : Columns{columns.first, b.lanes.least};
+    return b.target.scalable ? columns : Columns{columns.first, b.lanes.least};
   }
   Guards guardsOf(const Stream &stream, const Point &point);
   mlir::Value holds(const Bound &bound, const Point &point, int64_t lane = 0);
-  mlir::Value laneValues(const Index &first, int64_t step);
+  mlir::Value laneValues(const Index &first, Extent step);
+  mlir::Value splat(Extent number);
   mlir::Value tailMask(const Columns &columns);
   mlir::Value fullMask(const Guards &guards, const Point &point,
                        const Columns &columns);
@@ -68,9 +69,9 @@ private:
   mlir::Value addressOrFill(const Stream &stream, const Point &point,
                             mlir::Value isInside, mlir::TypedAttr fill);
   mlir::Value fillBuffer(mlir::TypedAttr fill, int64_t count);
-  mlir::Value read(mlir::Value address, int64_t step, const Columns &columns,
+  mlir::Value read(mlir::Value address, Extent step, const Columns &columns,
                    mlir::TypedAttr fill, bool isConstant);
-  void write(mlir::Value address, int64_t step, const Columns &columns,
+  void write(mlir::Value address, Extent step, const Columns &columns,
              mlir::Value vector);
   mlir::Value laneAddresses(mlir::Value address, mlir::Type element,
                             mlir::Value offsets);
@@ -78,11 +79,11 @@ private:
   mlir::Value fromStored(mlir::Value vector, mlir::Type element);
 
   KernelBuilder &b;
-  llvm::ArrayRef<int64_t> extents;
+  Extents extents;
   size_t vectorLoop;
   /// The rows of a tile, and the taps of a window, ask for the same vectors.
   llvm::DenseMap<std::tuple<mlir::Block *, mlir::Value, mlir::Value, int64_t,
-                            int64_t, mlir::Type>,
+                            Extent, mlir::Type>,
                  mlir::Value>
       loaded;
 };

@@ -16,7 +16,8 @@ using namespace dlc::kernel;
 namespace {
 
 struct KernelNeeds {
-  int64_t tasks = 0, scratchBytes = 0;
+  Extent tasks;
+  int64_t scratchBytes = 0;
 };
 
 /// The loops around the register tiles of a nest, as its `tiles` describe them.
@@ -31,18 +32,18 @@ public:
         rowCount(model.pointsOf(rowLoops)) {}
 
   KernelNeeds emit() {
-    Extents unitCounts = extentsOf(outerLoops);
+    Shape unitCounts = extentsOf(outerLoops);
     size_t rowDigit = tiles.getSweep() == Sweep::Bands ? outerLoops.size() - 1
                                                        : outerLoops.size();
     unitCounts.insert(unitCounts.begin() + rowDigit,
-                      ceilDiv(rowCount, tiles.getRowBlock()));
+                      blocksOf(rowCount, tiles.getRowBlock()));
     size_t columnDigit =
         tiles.getSweep() == Sweep::Strips ? 0 : unitCounts.size();
     unitCounts.insert(unitCounts.begin() + columnDigit,
-                      ceilDiv(model.columns(), tiles.getColumnBlock()));
-    int64_t units = product(unitCounts), perTask = tiles.getTaskUnits();
+                      blocksOf(model.columns(), tiles.getColumnBlock()));
+    Extent units = product(unitCounts), perTask = tiles.getTaskUnits();
     Index first = Index(b.task) * perTask;
-    Index count = units % perTask == 0
+    Index count = surely::multipleOf(units, perTask)
                       ? Index(perTask)
                       : b.minimum(perTask, Index(units) - first);
     b.loop(count, 1, [&](const Index &unit) {
@@ -60,8 +61,15 @@ public:
   }
 
 private:
-  Extents extentsOf(ArrayRef<size_t> loops) const {
-    return llvm::map_to_vector<8>(
+  /// A fixed 1 spares the kernel a division.
+  static Extent blocksOf(Extent count, Extent block) {
+    return count.lowest() > 0 && surely::atLeast(block, count)
+               ? 1
+               : ceilDiv(count, block);
+  }
+
+  Shape extentsOf(ArrayRef<size_t> loops) const {
+    return llvm::map_to_vector(
         loops, [&](size_t loop) { return model.extents[loop]; });
   }
 
@@ -89,7 +97,7 @@ private:
 
   void sweepSlabs(Tile tile) {
     forEachBlock([&](const BlockPosition &block) {
-      int64_t size = model.block.front();
+      Extent size = model.block.front();
       Index terms = b.minimum(size, Index(model.over().front()) -
                                         (block.first + block.number) * size);
       b.loop(terms, tiles.getUnroll(), [&](const Index &first) {
@@ -116,12 +124,32 @@ private:
 
   void forEachRowTile(function_ref<void(Tile)> body) {
     b.forEachTile(firstRow, tiles.getRowBlock(), rowCount, tiles.getRows(),
-                  [&](const Index &number, int64_t rows) {
-                    auto pointOfRow = [&](const Index &row) {
-                      return pointOf(firstRow + number * tiles.getRows() + row);
-                    };
-                    body({pointOfRow, rows, {}, number});
-                  });
+                  [&](const Span &rows) {
+      Index top = firstRow + rows.number * tiles.getRows();
+      auto pointOfRow = [&](const Index &row) {
+        if (rows.used)
+          return pointOf(top + b.minimum(row, *rows.used - 1));
+        if (!row.isFixed() || areFixed(extentsOf(rowLoops).drop_front(!rowLoops.empty())))
+          return pointOf(top + row);
+        Point point = pointOf(top);
+        for (int64_t i = 0; i < row.constant.fixed(); ++i)
+          stepRow(point);
+        return point;
+      };
+      body({pointOfRow, rows.size, {}, rows.number, rows.used});
+    });
+  }
+
+  /// Carrying is much cheaper than dividing by a size that only the run knows.
+  void stepRow(Point &point) {
+    Index carry = 1;
+    for (size_t loop : llvm::reverse(rowLoops.drop_front())) {
+      Index next = point[loop] + carry;
+      Value wraps = b.compare(arith::CmpIPredicate::eq, next, model.extents[loop]);
+      point[loop] = b.select(wraps, 0, next);
+      carry = b.pure<arith::ExtUIOp>(b.indexType, wraps);
+    }
+    point[rowLoops.front()] += carry;
   }
 
   Point pointOf(const Index &row) {
@@ -153,7 +181,7 @@ private:
   TileEmitter tileEmitter;
   ArrayRef<size_t> rowLoops;
   SmallVector<size_t> outerLoops;
-  int64_t rowCount;
+  Extent rowCount;
 
   /// Of the unit being built.
   Point origin;
@@ -166,14 +194,14 @@ KernelNeeds emitScatter(ScatterOp op, const Target &target) {
   constexpr int64_t kColumnBlock = 256;
   ShapedType type = shapedType(op.getDest());
   Type element = scalarType(type.getElementType());
-  int64_t rows = type.getDimSize(1), width = type.getDimSize(2);
-  int64_t updates = shapedType(op.getRows()).getDimSize(1);
-  Extents taskCounts = {type.getDimSize(0), ceilDiv(width, kColumnBlock)};
+  Shape shape = shapeOf(type);
+  Extent rows = shape[1], width = shape[2], updates = shapeOf(op.getRows())[1];
+  Shape taskCounts = {shape[0], ceilDiv(width, kColumnBlock)};
 
   KernelBuilder b(op->getParentOfType<func::FuncOp>(), target,
                   VectorLanes(target, element));
   // The loops are the row, counted over the whole batch, and the column.
-  Extents extents = {kMaxElements, width};
+  Shape extents = {kMaxElements, width};
   VectorMemory memory(b, extents, /*vectorLoop=*/1);
   Stream from{op.getUpdates(), element, {{width, 1}}};
   Stream to{op.getDest(), element, {{width, 1}}};
@@ -216,7 +244,7 @@ struct VectorizeKernels : dlc::impl::VectorizeKernelsBase<VectorizeKernels> {
                              : emitScatter(cast<ScatterOp>(op), target);
     source.erase();
     Builder builder(kernel);
-    kernel->setAttr(kTasksAttr, builder.getI64IntegerAttr(needs.tasks));
+    kernel->setAttr(kTasksAttr, ExtentAttr::get(&getContext(), needs.tasks));
     kernel->setAttr(kScratchAttr,
                     builder.getI64IntegerAttr(needs.scratchBytes));
   }

@@ -197,6 +197,12 @@ Value IndexBuilder::compare(arith::CmpIPredicate predicate, const Index &a,
   return pure<arith::CmpIOp>(predicate, value(a), value(b));
 }
 
+Index IndexBuilder::select(Value condition, const Index &ifTrue,
+                           const Index &ifFalse) {
+  Value first = value(ifTrue), second = value(ifFalse);
+  return pure<arith::SelectOp>(condition, first, second);
+}
+
 Value IndexBuilder::both(Value a, Value b) {
   if (a && b)
     return pure<arith::AndIOp>(a, b);

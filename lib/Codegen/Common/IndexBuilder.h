@@ -61,6 +61,7 @@ public:
   Index minimum(const Index &a, const Index &b);
   mlir::Value compare(mlir::arith::CmpIPredicate predicate, const Index &a,
                       const Index &b);
+  Index select(mlir::Value condition, const Index &ifTrue, const Index &ifFalse);
   /// Either may be null, which stands for true.
   mlir::Value both(mlir::Value a, mlir::Value b);
   /// The row-major digits of `index`.

@@ -45,7 +45,7 @@ int64_t chooseDepth(const MatrixProduct &matrices, const LoopModel &model) {
   };
   return isWide(*matrices.left, matrices.rowLoops) &&
                  isWide(*matrices.right, model.vectorLoop) &&
-                 ceilDiv(product(model.block), kShort) % 2 == 0
+                 surely::multipleOf(ceilDiv(product(model.block), kShort), 2)
              ? kLong
              : kShort;
 }
@@ -55,8 +55,8 @@ std::optional<GpuTile> chooseTile(NestOp op, const Target &target) {
   std::optional<MatrixProduct> matrices = MatrixProduct::of(op, model);
   if (!matrices)
     return std::nullopt;
-  int64_t rows = model.pointsOf(matrices->rowLoops);
-  if (std::min(rows, model.columns()) < kMinSide)
+  Extent rows = model.pointsOf(matrices->rowLoops);
+  if (std::min(rows.typical(), model.columns().typical()) < kMinSide)
     return std::nullopt;
   std::optional<GpuTile> best;
   double bestCost = 0;
@@ -65,11 +65,11 @@ std::optional<GpuTile> chooseTile(NestOp op, const Target &target) {
         kMaxSumRegisters)
       continue;
     tile.depth = chooseDepth(*matrices, model);
-    int64_t blocks = model.pointsOf(matrices->batchLoops) *
+    Extent blocks = model.pointsOf(matrices->batchLoops) *
                      ceilDiv(rows, tile.rows) *
                      ceilDiv(model.columns(), tile.columns);
     double cost =
-        double(ceilDiv(blocks, target.multiprocessors)) * costOfTile(tile);
+        double(ceilDiv(blocks, target.multiprocessors).typical()) * costOfTile(tile);
     if (!best || cost < bestCost) {
       best = tile;
       bestCost = cost;
@@ -79,14 +79,17 @@ std::optional<GpuTile> chooseTile(NestOp op, const Target &target) {
 }
 
 /// Every buffer starts on a cache line, so only a view's offset matters.
-void markAlignedBuffers(ModuleOp kernel, ArrayRef<LaunchOp> launches) {
+void markAlignedBuffers(ModuleOp kernel, ArrayRef<LaunchOp> launches, const DenseSet<DimAttr> &places) {
   auto function = *kernel.getOps<func::FuncOp>().begin();
   Builder builder(kernel);
   std::string digest = kernel->getAttrOfType<StringAttr>(kDigestAttr).str();
   for (unsigned buffer : llvm::seq(function.getNumArguments())) {
     bool isAligned = llvm::all_of(launches, [&](LaunchOp launch) {
       auto view = launch.getArgs()[buffer].getDefiningOp<ViewOp>();
-      return view.getOffset() % kWideBytes == 0;
+      // A defined dimension is a place in the workspace, on a cache line.
+      return surely::multipleOf(view.getOffset().substitute([&](DimAttr dim) {
+        return places.contains(dim) ? Extent(0) : dim;
+      }), kWideBytes);
     });
     if (isAligned)
       function.setArgAttr(buffer, kAlignedAttr, builder.getUnitAttr());
@@ -110,8 +113,10 @@ struct ChooseGpuTiles : dlc::impl::ChooseGpuTilesBase<ChooseGpuTiles> {
     getOperation().walk([&](LaunchOp launch) {
       launches[launch.getKernelAttr().getAttr()].push_back(launch);
     });
+    DenseSet<DimAttr> places;
+    getOperation().walk([&](DefineOp define) { places.insert(define.getDim()); });
     for (ModuleOp kernel : kernelsOf(getOperation())) {
-      markAlignedBuffers(kernel, launches[kernel.getSymNameAttr()]);
+      markAlignedBuffers(kernel, launches[kernel.getSymNameAttr()], places);
       kernel.walk([&](NestOp op) {
         if (std::optional<GpuTile> tile = chooseTile(op, *target))
           op->setAttr(

@@ -46,7 +46,7 @@ public:
 private:
   SmallVector<Run, 0> runsAt(Point point, Value hasRow) {
     SmallVector<Run, 0> runs;
-    bool endsWithRun = model.columns() % kWide == 0;
+    bool endsWithRun = surely::multipleOf(model.columns(), kWide);
     for (int64_t run = 0; run < columns.count / kWide; ++run) {
       Index first = columns.first + run * columns.spacing;
       point[model.vectorLoop] = first;

@@ -1,3 +1,4 @@
+#include "Common/IndexBuilder.h"
 #include "GPU/Generators.h"
 #include "GPU/Passes.h"
 #include "dlc/Runtime/DeviceCode.h"
@@ -17,7 +18,6 @@ using namespace dlc::kernel;
 
 namespace {
 
-constexpr int64_t kMaxBlocks = std::numeric_limits<int32_t>::max();
 
 Grid emit(Operation *op) {
   auto nest = dyn_cast<NestOp>(op);
@@ -32,22 +32,22 @@ struct GenerateGpuKernels
     : dlc::impl::GenerateGpuKernelsBase<GenerateGpuKernels> {
   void generate(ModuleOp kernel) {
     auto source = *kernel.getOps<func::FuncOp>().begin();
-    if (source.getNumArguments() > runtime::kMaxDeviceArguments) {
+    if (argumentCount(source) > runtime::kMaxDeviceArguments) {
       emitError(kernel.getLoc(), "an op takes ")
-          << source.getNumArguments() << " tensors; the limit on a GPU is "
+          << argumentCount(source) << " tensors; the limit on a GPU is "
           << runtime::kMaxDeviceArguments;
       return signalPassFailure();
     }
     Grid grid = emit(source.front().getTerminator()->getPrevNode());
     source.erase();
-    if (grid.blocks > kMaxBlocks) {
+    if (grid.blocks.lowest() > kMaxBlocks) {
       emitError(kernel.getLoc(), "an op needs ")
           << grid.blocks << " blocks of GPU threads; the limit is "
           << kMaxBlocks;
       return signalPassFailure();
     }
     Builder builder(kernel);
-    kernel->setAttr(kTasksAttr, builder.getI64IntegerAttr(grid.blocks));
+    kernel->setAttr(kTasksAttr, ExtentAttr::get(&getContext(), grid.blocks));
     kernel->setAttr(kThreadsAttr, builder.getI64IntegerAttr(grid.threads));
     kernel->setAttr(kScratchAttr, builder.getI64IntegerAttr(0));
   }

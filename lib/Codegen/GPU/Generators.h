@@ -7,7 +7,8 @@
 namespace dlc::kernel {
 
 struct Grid {
-  int64_t blocks, threads;
+  Extent blocks;
+  int64_t threads;
 };
 
 /// Each builds the kernel for `op` beside the function that holds it.

@@ -9,16 +9,16 @@ using namespace dlc::kernel;
 static unsigned indexBitsFor(const LoopModel &model) {
   constexpr int64_t kLimit = int64_t{1} << 29;
   auto isSmall = [&](const LinearIndex &index) {
-    return index.lowest(model.extents) > -kLimit &&
-           index.highest(model.extents) < kLimit;
+    return index.lowest(model.extents).lowest() > -kLimit &&
+           index.highest(model.extents).highest() < kLimit;
   };
-  bool fits = product(ArrayRef(model.extents).take_front(model.parallelCount)) <
+  bool fits = product(model.extents.take_front(model.parallelCount)).highest() <
                   kLimit &&
-              product(model.over()) < kLimit;
+              product(model.over()).highest() < kLimit;
   for (const Stream &stream :
        llvm::concat<const Stream>(model.terms, model.inputs, model.stores))
     fits &= isSmall(stream.offset) &&
-            shapedType(stream.source).getNumElements() < kLimit &&
+            elementCount(stream.source).highest() < kLimit &&
             llvm::all_of(
                 stream.bounds,
                 [&](const Bound &bound) { return isSmall(bound.index); });
@@ -34,13 +34,6 @@ void NestBuilder::place(Point &point, ArrayRef<size_t> loops,
       loops, [&](size_t loop) { return model.extents[loop]; });
   for (auto [loop, digit] : llvm::zip_equal(loops, delinearize(index, extents)))
     point[loop] = digit;
-}
-
-Index NestBuilder::at(const LinearIndex &index, const Point &point) const {
-  Index sum = index.offset;
-  for (auto [position, step] : llvm::zip_equal(point, index.steps))
-    sum += position * step;
-  return sum;
 }
 
 Value NestBuilder::addressAt(const Stream &stream, Point point) {
@@ -110,14 +103,14 @@ Values NestBuilder::joinBoxes(const Index &first, const Index &end,
                               size_t width,
                               function_ref<Values(const Index &)> sumBox) {
   Values identities(width, constant(identity()));
-  int64_t most = model.blocksPerResult();
+  Extent most = model.blocksPerResult();
   auto subtree = [&](auto &self, const Index &from, int64_t level) -> Values {
     if (level == 0)
       return sumBox(from);
     int64_t step = 1;
     for (int64_t below = 1; below < level; ++below)
       step *= model.fanIn;
-    int64_t span = level == model.treeLevels() ? most : step * model.fanIn;
+    Extent span = level == model.treeLevels() ? most : Extent(step * model.fanIn);
     return loop(minimum(span, end - from), step, identities,
                 [&](const Index &done, Values sums) {
                   Values parts = self(self, from + done, level - 1);

@@ -15,7 +15,6 @@ public:
 
   /// Sets the positions of `loops` to the row-major digits of `index`.
   void place(Point &point, llvm::ArrayRef<size_t> loops, const Index &index);
-  Index at(const LinearIndex &index, const Point &point) const;
 
   /// What a region takes for `stream`. The default `fill` is zero.
   mlir::Value load(const Stream &stream, const Point &point,

@@ -10,12 +10,12 @@ using namespace dlc::kernel;
 namespace {
 
 /// Gives each of `count` numbers to a thread of its own.
-Grid forEachThread(ThreadBuilder &b, int64_t count,
+Grid forEachThread(ThreadBuilder &b, Extent count,
                    function_ref<void(const Index &)> body) {
   constexpr int64_t kWarp = 32, kMaxThreads = 128;
-  int64_t threads = std::min(roundUp(count, kWarp), kMaxThreads);
+  int64_t threads = std::clamp(roundUp(count.highest(), kWarp), kWarp, kMaxThreads);
   Index number = b.block * threads + b.thread;
-  b.onlyIf(count % threads == 0 ? Value() : b.isBelow(number, count),
+  b.onlyIf(surely::multipleOf(count, threads) ? Value() : b.isBelow(number, count),
            [&] { body(number); });
   return {ceilDiv(count, threads), threads};
 }
@@ -42,7 +42,7 @@ public:
 
 private:
   Values sum() {
-    Extents counts = model.blockCounts();
+    Shape counts = model.blockCounts();
     Index first = point.front() * model.partBlocks;
     return b.joinBoxes(first, product(counts), 1, [&](const Index &box) {
       return chain(b.delinearize(box, counts), 0, {b.constant(b.identity())});
@@ -53,13 +53,13 @@ private:
   Values chain(const Point &box, size_t loop, const Values &sum) {
     if (loop == box.size())
       return {step(sum.front())};
-    int64_t size = model.block[loop];
+    Extent size = model.block[loop];
     Index start = box[loop] * size, end = model.over()[loop];
     if (model.lastLanes && loop + 1 == box.size())
       end = b.select(
           b.isBelow(b.at(model.lastLanes->index, point), model.lastLanes->size),
           end, end - 1);
-    bool isWhole = end.isConstant() && end.constant % size == 0;
+    bool isWhole = end.isConstant() && model.hasWholeBoxes(loop);
     return b.loop(isWhole ? Index(size) : b.minimum(size, end - start), 1, sum,
                   [&](const Index &position, const Values &carried) {
                     point[model.parallelCount + loop] = start + position;
@@ -95,9 +95,9 @@ Grid kernel::emitPointKernel(NestOp op) { return PointEmitter(op).emit(); }
 Grid kernel::emitScatterKernel(ScatterOp op) {
   ShapedType type = shapedType(op.getDest());
   Type element = scalarType(type.getElementType());
-  int64_t batch = type.getDimSize(0), rows = type.getDimSize(1);
-  int64_t width = type.getDimSize(2);
-  int64_t updates = shapedType(op.getRows()).getDimSize(1);
+  Shape shape = shapeOf(type);
+  Extent batch = shape[0], rows = shape[1], width = shape[2];
+  Extent updates = shapeOf(op.getRows())[1];
 
   ThreadBuilder b(op, /*indexBits=*/64);
   TypedAttr zero = b.getZeroAttr(element);

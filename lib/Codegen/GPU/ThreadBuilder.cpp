@@ -12,17 +12,20 @@ using namespace dlc::kernel;
 /// NVPTX's address spaces.
 constexpr unsigned kGlobal = 1, kShared = 3;
 
-static SmallVector<Type> pointersFor(func::FuncOp source) {
-  return SmallVector<Type>(
-      source.getNumArguments(),
-      LLVM::LLVMPointerType::get(source.getContext(), kGlobal));
+static SmallVector<Type> parametersFor(func::FuncOp source) {
+  MLIRContext *context = source.getContext();
+  SmallVector<Type> types(argumentCount(source) - source.getNumArguments(),
+                          IntegerType::get(context, 64));
+  types.append(source.getNumArguments(),
+               LLVM::LLVMPointerType::get(context, kGlobal));
+  return types;
 }
 
 ThreadBuilder::ThreadBuilder(Operation *op, unsigned indexBits)
     : IndexBuilder(op->getParentOfType<func::FuncOp>(),
-                   pointersFor(op->getParentOfType<func::FuncOp>()),
+                   parametersFor(op->getParentOfType<func::FuncOp>()),
                    indexBits) {
-  llvm::append_range(addresses, entry->getArguments());
+  bindArguments(entry->getArguments());
   thread = pure<arith::IndexCastUIOp>(indexType,
                                       pure<gpu::ThreadIdOp>(gpu::Dimension::x));
   block = pure<arith::IndexCastUIOp>(indexType,
@@ -40,14 +43,8 @@ Value ThreadBuilder::sharedArray(int64_t count) {
   return LLVM::AddressOfOp::create(*this, array);
 }
 
-Value ThreadBuilder::isBelow(const Index &index, int64_t size) {
+Value ThreadBuilder::isBelow(const Index &index, Extent size) {
   return compare(arith::CmpIPredicate::ult, index, size);
-}
-
-Index ThreadBuilder::select(Value condition, const Index &ifTrue,
-                            const Index &ifFalse) {
-  Value first = value(ifTrue), second = value(ifFalse);
-  return pure<arith::SelectOp>(condition, first, second);
 }
 
 Value ThreadBuilder::loadAt(Value address, TypedAttr fill, Value mask) {
@@ -93,14 +90,13 @@ void ThreadBuilder::storeWideAt(Value address, ValueRange values, Value mask) {
 /// The indices are the model's own, so they keep their 64 bits.
 Value ThreadBuilder::lookUp(Value table, ValueRange indices) {
   ShapedType type = shapedType(table);
-  auto number = [&](int64_t n) { return constant(getI64IntegerAttr(n)); };
-  Value mask, offset = number(0);
+  Value mask, offset = wideValue(0);
   for (auto [index, size, stride] :
-       llvm::zip_equal(indices, type.getShape(), stridesOf(table))) {
+       llvm::zip_equal(indices, shapeOf(type), stridesOf(table))) {
     mask = both(mask, pure<arith::CmpIOp>(arith::CmpIPredicate::ult, index,
-                                          number(size)));
+                                          wideValue(size)));
     offset =
-        pure<arith::AddIOp>(offset, pure<arith::MulIOp>(index, number(stride)));
+        pure<arith::AddIOp>(offset, pure<arith::MulIOp>(index, wideValue(stride)));
   }
   Type element = scalarType(type.getElementType());
   return loadAt(advance(addressOf(table), element, offset),

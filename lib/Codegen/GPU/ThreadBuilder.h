@@ -21,9 +21,7 @@ public:
   /// An array of f32 that the threads of a block share.
   mlir::Value sharedArray(int64_t count);
 
-  mlir::Value isBelow(const Index &index, int64_t size);
-  Index select(mlir::Value condition, const Index &ifTrue,
-               const Index &ifFalse);
+  mlir::Value isBelow(const Index &index, Extent size);
 
   mlir::Value loadAt(mlir::Value address, mlir::TypedAttr fill,
                      mlir::Value mask = {});

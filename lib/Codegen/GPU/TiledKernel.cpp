@@ -60,7 +60,7 @@ public:
         boxCounts(model.blockCounts()) {}
 
   Grid emit() {
-    int64_t blocks = placeBlock();
+    Extent blocks = placeBlock();
     placeThread();
     for (Side &side : sides) {
       chooseRuns(side);
@@ -79,8 +79,8 @@ public:
   }
 
 private:
-  int64_t placeBlock() {
-    Extents counts = {model.pointsOf(matrices.batchLoops)};
+  Extent placeBlock() {
+    Shape counts = {model.pointsOf(matrices.batchLoops)};
     for (const Side &side : sides)
       counts.push_back(ceilDiv(model.pointsOf(side.loops), side.size));
     Point digits = b.delinearize(b.block, counts);
@@ -113,7 +113,7 @@ private:
 
   OwnedRuns runsOf(const Side &side) const {
     return {side.loops, side.first + side.threadFirst, side.threadSize,
-            side.runSpacing(), model.pointsOf(side.loops) % side.size != 0};
+            side.runSpacing(), !surely::multipleOf(model.pointsOf(side.loops), side.size)};
   }
 
   /// The outermost loop along which a box has several terms.
@@ -124,39 +124,38 @@ private:
     return loop;
   }
 
-  /// The terms of a box that ends with the lead loop, or 0 if that one is
-  /// whole.
-  int64_t shortBoxTerms() const {
+  /// The terms of the box that ends the lead loop.
+  Extent lastBoxTerms() const {
     size_t lead = leadLoop();
-    return model.over()[lead] % model.block[lead] *
-           product(ArrayRef(model.block).drop_front(lead + 1));
+    return (model.over()[lead] - (boxCounts[lead] - 1) * model.block[lead]) *
+           product(model.block.drop_front(lead + 1));
   }
 
   Index stepsIn(const Index &box) {
-    int64_t whole = ceilDiv(product(model.block), tile.depth);
-    if (shortBoxTerms() == 0)
-      return whole;
+    Extent whole = ceilDiv(product(model.block), tile.depth);
     size_t lead = leadLoop();
+    if (model.hasWholeBoxes(lead))
+      return whole;
     return b.select(
         b.isBelow(b.delinearize(box, boxCounts)[lead], boxCounts[lead] - 1),
-        whole, ceilDiv(shortBoxTerms(), tile.depth));
+        whole, ceilDiv(lastBoxTerms(), tile.depth));
   }
 
   /// Moves `point` to a term of a step, and returns whether there is one.
   Value placeTerm(Point &point, const Index &box, const Index &step,
                   const Index &term) {
     Point within;
-    Extents block = model.block;
-    if (block.back() % tile.depth == 0) {
+    Shape block = model.block;
+    if (surely::multipleOf(block.back(), tile.depth)) {
       // The divisions are then the same for every thread.
-      block.back() /= tile.depth;
+      block.back() = floorDiv(block.back(), tile.depth);
       within = b.delinearize(step, block);
       within.back() = within.back() * tile.depth + term;
     } else {
       within = b.delinearize(step * tile.depth + term, block);
     }
-    int64_t boxTerms = product(model.block);
-    Value exists = boxTerms % tile.depth == 0
+    Extent boxTerms = product(model.block);
+    Value exists = surely::multipleOf(boxTerms, tile.depth)
                        ? Value()
                        : b.isBelow(step * tile.depth + term, boxTerms);
     for (auto [loop, digit, size, extent] : llvm::enumerate(
@@ -164,8 +163,8 @@ private:
       Index &position = point[model.parallelCount + loop];
       position = digit * size + within[loop];
       bool endsWithStep =
-          loop == leadLoop() && shortBoxTerms() % tile.depth == 0;
-      if (extent % size != 0 && !endsWithStep)
+          loop == leadLoop() && surely::multipleOf(lastBoxTerms(), tile.depth);
+      if (!model.hasWholeBoxes(loop) && !endsWithStep)
         exists = b.both(exists, b.isBelow(position, extent));
     }
     return exists;
@@ -173,10 +172,10 @@ private:
 
   /// Rows and columns past the end repeat the last, which spares a mask.
   void placeAcross(Point &point, const Side &side, const Index &across) {
-    int64_t count = model.pointsOf(side.loops);
+    Extent count = model.pointsOf(side.loops);
     int64_t run = side.runsAlongTerms ? 1 : side.run;
     Index index = side.first + across;
-    if (count % side.size != 0)
+    if (!surely::multipleOf(count, side.size))
       index = b.minimum(index, roundUp(count, run) - run);
     b.place(point, side.loops, index);
   }
@@ -246,7 +245,7 @@ private:
   Values sumBox(const Index &box) {
     Values zeros(tile.threadRows * tile.threadColumns,
                  b.constant(b.identity()));
-    if (product(boxCounts) == 1 && product(model.block) <= tile.depth)
+    if (product(boxCounts) == 1 && surely::atMost(product(model.block), tile.depth))
       return multiply(0, zeros);
     Index steps = stepsIn(box);
     // The very last step fetches one again, which spares every step a branch.
@@ -270,7 +269,7 @@ private:
   /// Has the block's place in the batch.
   Point origin;
   std::array<Side, 2> sides;
-  Extents boxCounts;
+  Shape boxCounts;
 
   Value shared;
   int64_t halfSize = 0;

@@ -10,7 +10,9 @@ using namespace dlc::kernel;
 std::optional<MatrixProduct> MatrixProduct::of(NestOp op,
                                                const LoopModel &model) {
   if (!op.isContraction() || op.getPerLane() || model.partBlocks != 0 ||
-      model.terms.size() != 2)
+      model.terms.size() != 2 ||
+      // The first step is fetched before any test.
+      llvm::any_of(model.over(), [](Extent each) { return each.lowest() < 1; }))
     return std::nullopt;
   Block &term = op.getTerm().front();
   if (!std::ranges::is_permutation(
@@ -39,7 +41,7 @@ bool kernel::isWideAlong(const Stream &stream, const LoopModel &model,
   auto function = cast<func::FuncOp>(buffer.getOwner()->getParentOp());
   LinearIndex others = stream.offset;
   others.steps[loop] = 0;
-  auto isMultiple = [](int64_t count) { return count % kWide == 0; };
+  auto isMultiple = [](Extent count) { return surely::multipleOf(count, kWide); };
   // A panel is padded, so a run may pass the last column.
   bool isInPanel = stream.panel != 0 && loop == model.vectorLoop;
   bool staysInBox = loop < model.parallelCount ||
