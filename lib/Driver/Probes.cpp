@@ -18,7 +18,7 @@ namespace dlc {
 static bool isFloat32(Type type) { return getElementTypeOrSelf(type).isF32(); }
 
 static RankedTensorType widened(Value value) {
-  return tensorType(value).clone(Float64Type::get(value.getContext()));
+  return withElement(value.getType(), Float64Type::get(value.getContext()));
 }
 
 static void widenConstant(ConstantOp constant) {

@@ -26,7 +26,7 @@ public:
     for (const TensorDescription &output : variant.outputs)
       variant.memory.outputs += output.bytes();
 
-    std::vector<Launch> launches;
+    std::vector<BasicLaunch<Extent>> launches;
     Block &body = graph->lookupSymbol<func::FuncOp>("main").front();
     for (auto [position, op] : llvm::enumerate(body.without_terminator())) {
       TensorDescription result =
@@ -41,7 +41,7 @@ public:
       SmallVector<int64_t> strides = computeSuffixProduct(result.shape);
       launches.push_back({result.name,
                           result.type,
-                          result.shape,
+                          {result.shape.begin(), result.shape.end()},
                           {strides.begin(), strides.end()},
                           op.getName().getStringRef().str(),
                           0,
@@ -49,7 +49,7 @@ public:
                           static_cast<int64_t>(position)});
     }
     description = {
-        kReferenceTarget.str(), writeManifest(launches), 1, {}, {variant}};
+        kReferenceTarget.str(), writeManifest(launches, {}), 1, {}, {variant}};
     return {};
   }
 

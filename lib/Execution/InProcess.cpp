@@ -20,8 +20,8 @@ struct Watcher {
 
   static int afterLaunch(void *self, int64_t launch, const void *result) {
     auto &[call, isGpu, lastAsked] = *static_cast<Watcher *>(self);
-    std::vector<char> copy(
-        isGpu && !call.observedBytes.empty() ? call.observedBytes[launch] : 0);
+    // A GPU has no loops.
+    std::vector<char> copy(isGpu ? call.bytesToObserve(launch, 0) : 0);
     if (!copy.empty()) {
       if (!runtime::readResult(copy.data(), result, copy.size()))
         return true;
@@ -49,8 +49,9 @@ public:
     for (const auto &variant : std::span(info.variants, info.variant_count)) {
       VariantDescription &described = description.variants.emplace_back();
       described.dims.assign(variant.dims, variant.dims + info.dim_count);
-      described.memory =
-          runtime::memoryNeed(info, variant, description.threads);
+      described.memory = runtime::memoryNeed(
+          info, runtime::wholeVariant(info, &variant - info.variants),
+          description.threads);
       for (const dlc_tensor_info &tensor : tensors(variant))
         (described.inputs.size() < info.input_count ? described.inputs
                                                     : described.outputs)

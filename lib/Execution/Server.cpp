@@ -3,6 +3,7 @@
 
 #include <csignal>
 #include <unistd.h>
+#include <unordered_map>
 
 namespace dlc {
 
@@ -10,7 +11,7 @@ static void serveRun(Channel &channel, Executable &executable,
                      const Request &request) {
   const VariantDescription &variant =
       executable.describe().variants[request.variant];
-  auto observedBytes = channel.receive<std::vector<uint64_t>>();
+  auto observedBytes = channel.receive<std::vector<std::vector<uint64_t>>>();
   std::vector<std::vector<char>> tensors;
   std::vector<void *> buffers;
   for (const auto *group : {&variant.inputs, &variant.outputs})
@@ -24,10 +25,11 @@ static void serveRun(Channel &channel, Executable &executable,
 
   Call call{request.variant, buffers.data(), request.seed, request.step,
             request.firstSample};
+  call.observedBytes = observedBytes;
+  std::unordered_map<int64_t, size_t> timesRun;
   if (request.kind == Request::ObservedRun)
     call.observe = [&](int64_t launch, const void *result) {
-      uint64_t bytes =
-          launch < std::ssize(observedBytes) ? observedBytes[launch] : 0;
+      uint64_t bytes = call.bytesToObserve(launch, timesRun[launch]++);
       channel.send(launch);
       channel.send(bytes);
       channel.sendBytes(result, bytes);

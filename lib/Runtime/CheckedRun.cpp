@@ -41,7 +41,7 @@ dlc_status runChecked(const Run &run, dlc_context &context, Message &error) {
   const dlc_variant_info &variant = *run.variant;
   uint64_t count = info.input_count + info.output_count;
   uint64_t workspaceBytes =
-      memoryNeed(info, variant, context.pool->threads).workspace;
+      memoryNeed(info, {variant}, context.pool->threads).workspace;
   workspaceBytes += -workspaceBytes % DLC_WORKSPACE_ALIGNMENT;
 
   // The workspace comes after the tensors.

@@ -92,7 +92,9 @@ dlc_status checkAddresses(const Buffers &buffers,
 dlc_status dlc::runtime::prepare(const dlc_model &model,
                                  const dlc_variant_info &variant,
                                  dlc_context &context, Message &error) {
-  MemoryNeed need = memoryNeed(*model.info, variant, context.pool->threads);
+  MemoryNeed need =
+      memoryNeed(*model.info, {variant, 0, model.info->weights_header.bytes},
+                 context.pool->threads);
   // How much a GPU has left is for its driver to say.
   bool isGpu = model.info->device_code;
   MemoryLimits limits =

@@ -9,6 +9,7 @@ dlc_compiler_library(DlcRun
   Npy.cpp
   Peak.cpp
   Record.cpp
+  Slices.cpp
   HostTensor.cpp
   Timing.cpp
   LINK DlcTool ${ZIP_LIBRARY})

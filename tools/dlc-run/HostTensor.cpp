@@ -28,17 +28,18 @@ uint64_t loadBits(const char *element, size_t bytes) {
   return bits;
 }
 
-/// Returns the end of what it wrote.
-char *gather(char *out, const char *in, ArrayRef<int64_t> shape,
-             ArrayRef<int64_t> strides, size_t width) {
-  if (shape.empty())
-    return std::copy_n(in, width, out);
-  if (shape.size() == 1 && strides[0] == 1)
-    return std::copy_n(in, shape[0] * width, out);
-  for (int64_t i = 0; i < shape[0]; ++i)
-    out = gather(out, in + i * strides[0] * static_cast<int64_t>(width),
-                 shape.drop_front(), strides.drop_front(), width);
-  return out;
+/// The strides are in elements of `width` bytes.
+void copyBox(char *out, ArrayRef<int64_t> outStrides, const char *in,
+             ArrayRef<int64_t> inStrides, ArrayRef<int64_t> extents,
+             int64_t width) {
+  if (extents.empty() || (extents.size() == 1 && inStrides[0] == 1)) {
+    std::copy_n(in, product_of(extents) * width, out);
+    return;
+  }
+  for (int64_t i = 0; i < extents[0]; ++i)
+    copyBox(out + i * outStrides[0] * width, outStrides.drop_front(),
+            in + i * inStrides[0] * width, inStrides.drop_front(),
+            extents.drop_front(), width);
 }
 
 } // namespace
@@ -51,32 +52,17 @@ HostTensor::HostTensor(TensorDescription description)
     reportFatalUsageError("not enough memory for '" + Twine(name) + "'");
 }
 
-HostTensor::HostTensor(TensorDescription description, const void *source,
-                       ArrayRef<int64_t> strides)
-    : HostTensor(std::move(description)) {
-  if (bytes())
-    gather(data(), static_cast<const char *>(source), shape, strides,
-           elementBytes());
-}
-
-HostTensor HostTensor::join(ArrayRef<HostTensor> parts, size_t axis,
-                            int64_t step) {
-  if (parts.size() == 1)
-    return parts.front();
-  TensorDescription description = parts.front();
-  int64_t extent = description.shape[axis];
-  step = step == 0 ? extent : step;
-  description.shape[axis] += step * (std::ssize(parts) - 1);
-  HostTensor whole(description);
-  size_t runs = product_of(ArrayRef(description.shape).take_front(axis));
-  size_t runBytes = parts.front().bytes() / runs;
-  char *next = whole.data();
-  for (size_t run = 0; run < runs; ++run)
-    for (const HostTensor &part : parts)
-      next = std::copy_n(
-          part.data() + run * runBytes,
-          &part == &parts.back() ? runBytes : runBytes / extent * step, next);
-  return whole;
+void HostTensor::fillBox(ArrayRef<int64_t> start, ArrayRef<int64_t> extents,
+                         const void *source, ArrayRef<int64_t> strides) {
+  if (is_contained(extents, 0))
+    return;
+  SmallVector<int64_t> ownStrides;
+  int64_t offset = 0;
+  for (auto [axis, position] : enumerate(start))
+    offset += position * ownStrides.emplace_back(
+                             product_of(ArrayRef(shape).drop_front(axis + 1)));
+  copyBox(data() + offset * elementBytes(), ownStrides,
+          static_cast<const char *>(source), strides, extents, elementBytes());
 }
 
 double HostTensor::at(size_t index) const {

@@ -11,14 +11,11 @@ namespace dlc {
 struct HostTensor : TensorDescription {
   /// With unset contents.
   explicit HostTensor(TensorDescription description);
-  /// A dense copy of elements that lie `strides` apart, counted in elements.
-  HostTensor(TensorDescription description, const void *source,
-             llvm::ArrayRef<int64_t> strides);
 
-  /// `parts`, which have one shape, starting `step` apart along `axis`. With a
-  /// step of 0, each starts where the last ends.
-  static HostTensor join(llvm::ArrayRef<HostTensor> parts, size_t axis,
-                         int64_t step);
+  /// Fills a box of `extents` that begins at `start`, from elements that lie
+  /// `strides` apart.
+  void fillBox(llvm::ArrayRef<int64_t> start, llvm::ArrayRef<int64_t> extents,
+               const void *source, llvm::ArrayRef<int64_t> strides);
 
   char *data() const { return storage->getBufferStart(); }
   size_t elementBytes() const { return runtime::elementType(type).bytes; }

@@ -1,5 +1,6 @@
 #include "Job.h"
 
+#include "Slices.h"
 #include "dlc/Dialect/Dialect.h"
 #include "dlc/Driver/ModelFiles.h"
 #include "dlc/Driver/ReferenceExecutable.h"
@@ -110,16 +111,6 @@ Expected<uint64_t> chooseVariant(const ModelDescription &model,
     return userError("{0}", firstMisfit);
   return userError("{0}; it was compiled for {1}", firstMisfit,
                    join(compiled, ", "));
-}
-
-/// From the first element of a strided tensor to the end of its last.
-uint64_t spanBytes(const Launch &launch) {
-  if (is_contained(launch.shape, 0))
-    return 0;
-  uint64_t last = 0;
-  for (auto [extent, stride] : zip_equal(launch.shape, launch.strides))
-    last += (extent - 1) * stride;
-  return (last + 1) * runtime::elementType(launch.type).bytes;
 }
 
 } // namespace
@@ -249,20 +240,13 @@ Error Job::runAndObserve(const ValueListener &onValue) {
   Expected<std::vector<Launch>> all = launches();
   if (!all)
     return all.takeError();
-  std::vector<uint64_t> bytes;
-  for (const Launch &launch : *all)
-    bytes.push_back(launch.op < 0 ? 0 : spanBytes(launch));
-  std::vector<std::vector<HostTensor>> slices(all->size());
-  auto observe = [&](int64_t index, const void *result) {
-    const Launch &launch = (*all)[index];
-    if (launch.op < 0)
-      return;
-    slices[index].emplace_back(
-        TensorDescription{launch.name, launch.type, launch.shape}, result,
-        launch.strides);
-    if (std::ssize(slices[index]) == launch.slices)
-      onValue(launch.op, HostTensor::join(std::exchange(slices[index], {}),
-                                          launch.sliceAxis, launch.sliceStep));
+  std::vector<SlicedValue> values(all->begin(), all->end());
+  std::vector<std::vector<uint64_t>> bytes;
+  for (const SlicedValue &value : values)
+    bytes.push_back(value.sliceBytes());
+  auto observe = [&](int64_t launch, const void *result) {
+    if (std::optional<HostTensor> whole = values[launch].add(result))
+      onValue((*all)[launch].op, *whole);
   };
   return run({.observe = observe, .observedBytes = bytes});
 }

@@ -57,7 +57,7 @@ Expected<Header> parseHeader(StringRef dict) {
   bool overflows = false;
   for (StringRef extent : extents)
     overflows |= extent.getAsInteger(10, header.tensor.shape.emplace_back());
-  if (overflows || !isWithinLimits(header.tensor.shape))
+  if (overflows || !isWithinLimits(Shape(ArrayRef(header.tensor.shape))))
     return userError("its shape ({0}) has more than 16 axes or 2^40 elements",
                      *shape);
   return header;
@@ -93,7 +93,10 @@ Expected<HostTensor> parseNpy(Reader read, uint64_t fileBytes, StringRef name) {
   if (!header->isFortranOrder)
     return tensor;
   auto strides = mlir::computeSuffixProduct(to_vector(reverse(tensor.shape)));
-  return HostTensor(header->tensor, tensor.data(), to_vector(reverse(strides)));
+  HostTensor transposed(header->tensor);
+  transposed.fillBox(SmallVector<int64_t>(strides.size()), tensor.shape,
+                     tensor.data(), to_vector(reverse(strides)));
+  return transposed;
 }
 
 void printNpy(raw_ostream &out, const HostTensor &tensor) {

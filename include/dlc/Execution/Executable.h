@@ -63,12 +63,19 @@ struct Call {
   void *const *buffers = nullptr;
   uint64_t seed = 0, step = 0, firstSample = 0;
 
-  /// Called after each launch of the manifest, on the calling thread. The first
-  /// `observedBytes[launch]` bytes at `result` can be read.
+  /// Called after each launch of the manifest, on the calling thread. When it
+  /// has run `n` times before, `observedBytes[launch][n]` bytes at `result` can
+  /// be read, or none if the list is shorter.
   std::function<void(int64_t launch, const void *result)> observe;
-  std::span<const uint64_t> observedBytes;
+  std::span<const std::vector<uint64_t>> observedBytes;
   /// Asked about ten times a second. True ends the run with DLC_CANCELLED.
   std::function<bool()> isInterrupted;
+
+  uint64_t bytesToObserve(size_t launch, size_t n) const {
+    return launch < observedBytes.size() && n < observedBytes[launch].size()
+               ? observedBytes[launch][n]
+               : 0;
+  }
 };
 
 /// Threads may share one, and it goes on working in the child of a fork.

@@ -60,20 +60,34 @@ struct MemoryNeed {
 };
 
 inline MemoryNeed memoryNeed(const dlc_model_info &model,
-                             const dlc_variant_info &variant, int threads) {
+                             const dlc_sized_variant &sized, int threads) {
+  const dlc_variant_info &variant = sized.variant;
   MemoryNeed need;
   for (uint64_t i = 0; i < model.input_count + model.output_count; ++i)
     (i < model.input_count ? need.inputs : need.outputs) +=
         variant.tensors[i].bytes;
-  need.weights = model.weights_header.bytes;
+  need.weights = sized.weights_bytes;
   need.code = model.code_bytes;
   need.workspace =
       std::max<uint64_t>(variant.shared_bytes + threads * variant.thread_bytes,
                          DLC_WORKSPACE_ALIGNMENT);
   need.stack = threads * model.stack_bytes;
   if (model.device_code)
-    need.device = need.weights + deviceProgram(variant).arenaBytes;
+    need.device = model.weights_header.bytes +
+                  (variant.program ? deviceProgram(variant).arenaBytes
+                                   : dlc_ranges_of(&model)->device_bytes);
   return need;
+}
+
+/// A variant as the model lists it. Where it has ranges, its figures are bounds
+/// and it has no program.
+inline dlc_sized_variant wholeVariant(const dlc_model_info &model,
+                                      uint64_t number) {
+  dlc_sized_variant whole{model.variants[number], number,
+                          model.weights_header.bytes};
+  if (dlc_ranges_of(&model))
+    whole.variant.program = nullptr;
+  return whole;
 }
 
 } // namespace dlc::runtime
