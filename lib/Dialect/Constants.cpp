@@ -38,8 +38,8 @@ static ElementsAttr inlineConstant(RankedTensorType type,
 
 ElementsAttr dlc::makeConstant(RankedTensorType type,
                                function_ref<void(MutableArrayRef<char>)> fill) {
-  AsmResourceBlob blob =
-      HeapAsmResourceBlob::allocate(tensorBytes(type).fixed(), alignof(uint64_t));
+  AsmResourceBlob blob = HeapAsmResourceBlob::allocate(
+      tensorBytes(type).fixed(), alignof(uint64_t));
   fill(blob.getMutableData());
   if (tensorBytes(type).fixed() <= kMaxInlineBytes)
     return inlineConstant(type, blob.getData());

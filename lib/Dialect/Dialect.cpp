@@ -106,7 +106,8 @@ RankedTensorType dlc::tensorOf(Extents shape, Type element) {
   });
   return RankedTensorType::get(
       sizes, element,
-      areFixed(shape) ? nullptr : ExtentsAttr::get(element.getContext(), shape));
+      areFixed(shape) ? nullptr
+                      : ExtentsAttr::get(element.getContext(), shape));
 }
 
 Type dlc::scalarType(Type element) {

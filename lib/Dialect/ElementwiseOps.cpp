@@ -29,8 +29,7 @@ LogicalResult CompareOp::inferReturnTypes(MLIRContext *context, MaybeLoc loc,
                                           SmallVectorImpl<Type> &types) {
   if (failed(inferPointwiseType(loc, op.getOperands(), types)))
     return failure();
-  types.back() =
-      withElement(types.back(), IntegerType::get(context, 1));
+  types.back() = withElement(types.back(), IntegerType::get(context, 1));
   return success();
 }
 

@@ -116,7 +116,8 @@ Extent dlc::floorDiv(Extent dividend, Extent divisor) {
 
 static Extent extreme(Node::Kind kind, Extent a, Extent b) {
   bool isMin = kind == Node::Min;
-  // The bounds come first: a number such as INT64_MAX leaves no room to subtract.
+  // The bounds come first: a number such as INT64_MAX leaves no room to
+  // subtract.
   auto isBelow = [](Extent low, Extent high) {
     return low.highest() <= high.lowest() && low.highest() != kUnbounded &&
            high.lowest() != -kUnbounded;
@@ -141,7 +142,8 @@ Node Extent::node() const {
   if (!terms.empty())
     return {Node::Add, std::move(terms).toExtent(), Polynomial::of(last)};
   if (last.coefficient != 1)
-    return {Node::Multiply, Polynomial::of({1, last.factors}), last.coefficient};
+    return {Node::Multiply, Polynomial::of({1, last.factors}),
+            last.coefficient};
   const Factor *factor = last.factors.pop_back_val();
   if (!last.factors.empty())
     return {Node::Multiply, Polynomial::of(last), Polynomial::of(factor)};
@@ -152,7 +154,8 @@ Extent Extent::substitute(function_ref<Extent(DimAttr)> sizeOf) const {
   auto replace = [&](const Factor *factor) {
     if (factor->dim)
       return sizeOf(factor->dim);
-    Extent a = factor->lhs.substitute(sizeOf), b = factor->rhs.substitute(sizeOf);
+    Extent a = factor->lhs.substitute(sizeOf),
+           b = factor->rhs.substitute(sizeOf);
     return factor->kind == Node::FloorDiv ? floorDiv(a, b)
                                           : extreme(factor->kind, a, b);
   };

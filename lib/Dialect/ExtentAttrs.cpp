@@ -43,7 +43,8 @@ private:
     if (succeeded(parser.parseOptionalLParen()))
       return failure(sum(value) || parser.parseRParen());
     StringRef name;
-    if (succeeded(parser.parseOptionalKeyword(&name, {"floordiv", "min", "max"})))
+    if (succeeded(
+            parser.parseOptionalKeyword(&name, {"floordiv", "min", "max"})))
       return call(name, value);
     DimAttr dim;
     if (parser.parseAttribute(dim))
@@ -83,9 +84,8 @@ void dlc::printExpression(AsmPrinter &printer, Extent extent) {
 static ParseResult
 parseExpressions(AsmParser &parser, SmallVectorImpl<Extent> &extents,
                  AsmParser::Delimiter around = AsmParser::Delimiter::None) {
-  return parser.parseCommaSeparatedList(around, [&] {
-    return parseExpression(parser, extents.emplace_back());
-  });
+  return parser.parseCommaSeparatedList(
+      around, [&] { return parseExpression(parser, extents.emplace_back()); });
 }
 
 static void printExpressions(AsmPrinter &printer, Extents extents) {

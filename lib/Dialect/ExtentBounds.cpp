@@ -42,8 +42,8 @@ static double magnitudeOf(Extent extent) {
   for (const Term &term : Polynomial(extent)) {
     double magnitude = std::abs(double(term.coefficient));
     for (const Factor *factor : term.factors)
-      magnitude *= double(
-          std::max<int64_t>({-factor->lowest, factor->highest, 1}));
+      magnitude *=
+          double(std::max<int64_t>({-factor->lowest, factor->highest, 1}));
     total += magnitude;
   }
   return total;

@@ -146,9 +146,10 @@ bool LinearMap::covers(Extents shape, Extents extents) const {
     return true;
   SmallVector<bool> used(loopCount, false);
   for (auto [axis, size] : llvm::zip_equal(axes, shape)) {
-    auto digits = llvm::filter_to_vector(llvm::seq(loopCount), [&](size_t loop) {
-      return axis.steps[loop] != 0 && extents[loop] != 1;
-    });
+    auto digits =
+        llvm::filter_to_vector(llvm::seq(loopCount), [&](size_t loop) {
+          return axis.steps[loop] != 0 && extents[loop] != 1;
+        });
     Extent reach = 1;
     while (!digits.empty()) {
       auto *next = llvm::find_if(

@@ -22,8 +22,8 @@ void DlcDialect::registerPinnedOps() {
 }
 
 bool dlc::isPinned(Operation *op) {
-  return isa<ConstantOp, RunArgumentOp, ExtentOp, ChooseOp, ReshapeOp, ConcatOp, MapOp, ContractOp,
-             AccumulateOp, ScatterRowsOp>(op);
+  return isa<ConstantOp, RunArgumentOp, ExtentOp, ChooseOp, ReshapeOp, ConcatOp,
+             MapOp, ContractOp, AccumulateOp, ScatterRowsOp>(op);
 }
 
 /// Loops may split the axes of a tensor, so there can be more of them.
@@ -63,7 +63,8 @@ static LogicalResult verifyAccess(Operation *op, Attribute map, Value tensor,
   std::optional<LinearMap> linear = LinearMap::tryFrom(map);
   if (!linear)
     return describe() << " is not linear";
-  if (linear->loopCount != extents.size() || linear->axes.size() != shape.size())
+  if (linear->loopCount != extents.size() ||
+      linear->axes.size() != shape.size())
     return describe() << " must take " << extents.size() << " loops to "
                       << shape.size() << " axes";
   if (!hasSmallOffsets(*linear, shape, extents))
@@ -76,14 +77,14 @@ static LogicalResult verifyReads(Operation *op, ArrayAttr reads,
   if (reads.size() != inputs.size())
     return op->emitOpError("has ") << inputs.size() << " inputs but "
                                    << reads.size() << " index maps for them";
-  for (auto [map, input] :
-       llvm::zip_equal(reads, inputs))
+  for (auto [map, input] : llvm::zip_equal(reads, inputs))
     if (failed(verifyAccess(op, map, input, extents)))
       return failure();
   return success();
 }
 
-static LogicalResult verifyWrites(Operation *op, Attribute writes, Extents extents) {
+static LogicalResult verifyWrites(Operation *op, Attribute writes,
+                                  Extents extents) {
   Value result = op->getResult(0);
   if (failed(verifyLoops(op, extents)) ||
       failed(verifyAccess(op, writes, result, extents)))
@@ -93,8 +94,7 @@ static LogicalResult verifyWrites(Operation *op, Attribute writes, Extents exten
   return success();
 }
 
-static LogicalResult verifyOrder(Operation *op, OrderAttr order,
-                                 Extents over) {
+static LogicalResult verifyOrder(Operation *op, OrderAttr order, Extents over) {
   if (over.empty() || order.getBlock().size() != std::ssize(over))
     return op->emitOpError("has ")
            << over.size() << " loops to sum over and "
@@ -134,9 +134,9 @@ LogicalResult ConstantOp::verify() {
 LogicalResult ChooseOp::verify() {
   if (getWhich().lowest() < 0 ||
       getWhich().highest() >= std::ssize(getAlternatives()))
-    return emitOpError("has ") << getAlternatives().size()
-                               << " alternatives, which " << getWhich()
-                               << " is not proven to stay within";
+    return emitOpError("has ")
+           << getAlternatives().size() << " alternatives, which " << getWhich()
+           << " is not proven to stay within";
   if (!llvm::all_of(getOperandTypes(),
                     [&](Type type) { return type == getType(); }))
     return emitOpError("needs alternatives of the result's shape");
@@ -203,7 +203,8 @@ OpFoldResult ConcatOp::fold(FoldAdaptor) {
 }
 
 LogicalResult MapOp::verify() {
-  if (failed(verifyWrites(*this, getWrites(), joined(getLoops(), Shape(getTile())))))
+  if (failed(verifyWrites(*this, getWrites(),
+                          joined(getLoops(), Shape(getTile())))))
     return failure();
   return verifyReads(*this, getReads(), getInputs(), getLoops());
 }

@@ -33,7 +33,8 @@ void Polynomial::registerStorage(MLIRContext *context) {
 static std::strong_ordering compareFactors(const Factor *a, const Factor *b) {
   if (a == b)
     return std::strong_ordering::equal;
-  if (auto order = std::pair(a->depth, a->kind) <=> std::pair(b->depth, b->kind);
+  if (auto order =
+          std::pair(a->depth, a->kind) <=> std::pair(b->depth, b->kind);
       order != 0)
     return order;
   auto keyOf = [](DimAttr dim) {

@@ -13,8 +13,7 @@ llvm::LogicalResult checkAxis(MaybeLoc loc, int64_t axis, mlir::Value tensor);
 llvm::LogicalResult checkOneElementType(MaybeLoc loc, mlir::ValueRange values);
 
 /// Appends a tensor of `shape` with the elements of `like`, if within limits.
-llvm::LogicalResult inferAs(MaybeLoc loc, Extents shape,
-                            mlir::Value like,
+llvm::LogicalResult inferAs(MaybeLoc loc, Extents shape, mlir::Value like,
                             llvm::SmallVectorImpl<mlir::Type> &types);
 
 /// Appends the type to which `operands`, of one element type, broadcast.

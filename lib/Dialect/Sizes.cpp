@@ -13,7 +13,8 @@ void dlc::forEachExtent(Operation *op, function_ref<void(Extent)> visit) {
   walker.addWalk([&](ExtentAttr one) { visit(one.getValue()); });
   walker.addWalk([&](RequirementAttr one) { visit(one.getValue()); });
   walker.addWalk([&](DimAttr dim) { visit(dim); });
-  walker.addWalk([&](ExtentsAttr list) { llvm::for_each(list.getValues(), visit); });
+  walker.addWalk(
+      [&](ExtentsAttr list) { llvm::for_each(list.getValues(), visit); });
   op->walk<WalkOrder::PreOrder>([&](Operation *inner) {
     if (isa<arith::ArithDialect>(inner->getDialect()))
       return;

@@ -129,9 +129,8 @@ LogicalResult ConvTransposeOp::inferReturnTypes(MLIRContext *, MaybeLoc loc,
   if (!areFixed(op.getPads().take_front(input.size() - 2)))
     return emitOptionalError(loc, "the padding ", listText(op.getPads()),
                              " decides which taps meet, so it must be fixed");
-  Shape shape{input[0],
-                             shapeOf(op.getWeights())[1] *
-                                 static_cast<int64_t>(op.getGroups())};
+  Shape shape{input[0], shapeOf(op.getWeights())[1] *
+                            static_cast<int64_t>(op.getGroups())};
   for (auto [extent, axis] : llvm::zip_equal(
            input.drop_front(2), windowOf(op, kernelOf(op.getWeights()))))
     shape.push_back((extent - 1) * axis.stride + axis.span() - axis.padBefore -
@@ -145,7 +144,8 @@ static LogicalResult inferPool(MaybeLoc loc, Op op,
   if (failed(checkWindow(loc, op, Shape(op.getKernel()))))
     return failure();
   return inferPositions(loc, op.getInput(), shapeOf(op.getInput())[1],
-                        windowOf(op, Shape(op.getKernel())), op.getCeilMode(), types);
+                        windowOf(op, Shape(op.getKernel())), op.getCeilMode(),
+                        types);
 }
 
 LogicalResult MaxPoolOp::inferReturnTypes(MLIRContext *, MaybeLoc loc,

@@ -66,7 +66,8 @@ void reference::forEachChunk(ArrayRef<int64_t> loops,
 
 Access::Access(const Chunk &chunk, const LinearMap &map,
                ArrayRef<int64_t> shape, ArrayRef<int64_t> inner)
-    : count(chunk.size()), position(map.flatten(rowMajorStrides(Shape(shape)))) {
+    : count(chunk.size()),
+      position(map.flatten(rowMajorStrides(Shape(shape)))) {
   chunk.evaluate(position, offsets);
   Shape nest(chunk.loops());
   llvm::append_range(nest, inner);
@@ -81,7 +82,8 @@ Access::Access(const Chunk &chunk, const LinearMap &map,
 
 static int64_t innerPart(const LinearIndex &index, ArrayRef<int64_t> point) {
   return std::inner_product(point.begin(), point.end(),
-                            index.steps.end() - point.size(), Extent()).fixed();
+                            index.steps.end() - point.size(), Extent())
+      .fixed();
 }
 
 void Access::moveTo(ArrayRef<int64_t> innerPoint) {

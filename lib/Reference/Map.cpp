@@ -109,5 +109,6 @@ private:
 
 void reference::run(MapOp op, Operands operands, char *result) {
   MapRunner runner(op, operands, result);
-  forEachChunk(fixedValues(op.getLoops()), [&](const Chunk &chunk) { runner.run(chunk); });
+  forEachChunk(fixedValues(op.getLoops()),
+               [&](const Chunk &chunk) { runner.run(chunk); });
 }

@@ -145,8 +145,7 @@ static void accumulate(AccumulateOp op, const T *input, T *result) {
       for (int i = 0; i < chunk.size(); ++i)
         sums[i] = combine(combiner, sums[i], terms[i]);
     };
-    OrderedSum<T> sum(op.getOrder(), over, combiner, chunk.size(),
-                      extend);
+    OrderedSum<T> sum(op.getOrder(), over, combiner, chunk.size(), extend);
     Access(chunk, LinearMap::identity(shape.size()), shape)
         .store(sum.total(), result);
   });

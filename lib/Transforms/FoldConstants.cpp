@@ -100,11 +100,9 @@ static ElementsAttr interpretOnce(MapOp map, ArrayRef<ElementsAttr> operands) {
     inputs.push_back(ConstantOp::create(builder, map.getLoc(), scalars.back()));
   }
   Attribute none = LinearMap().toAttr(map.getContext());
-  auto point = MapOp::create(builder, map.getLoc(), scalarOf(map.getType()),
-                             inputs, {}, Shape(), {},
-                             builder.getArrayAttr(
-                                 SmallVector<Attribute>(inputs.size(), none)),
-                             none);
+  auto point = MapOp::create(
+      builder, map.getLoc(), scalarOf(map.getType()), inputs, {}, Shape(), {},
+      builder.getArrayAttr(SmallVector<Attribute>(inputs.size(), none)), none);
   builder.cloneRegionBefore(map.getBodyRegion(), point.getBodyRegion(),
                             point.getBodyRegion().end());
   return cast<DenseElementsAttr>(interpret(point, scalars))

@@ -203,8 +203,9 @@ static Lowered lower(Emitter &builder, ConvTransposeOp conv) {
     for (auto [axis, count, period] : llvm::zip_equal(window, phases, periods))
       axes.push_back(tapsOfPhase(axis, phase / period % count));
     bool reached = llvm::all_of(axes, [](Taps axis) { return axis.count > 0; });
-    parts.push_back(reached ? convolve(builder, conv, withShape(type, loops), axes)
-                            : splat(builder, withShape(type, loops), 0));
+    parts.push_back(reached
+                        ? convolve(builder, conv, withShape(type, loops), axes)
+                        : splat(builder, withShape(type, loops), 0));
   }
   if (shapeOf(type) == loops && phaseCount == 1)
     return addBias(builder, parts.front(), conv.getBias());

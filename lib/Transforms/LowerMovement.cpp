@@ -48,7 +48,7 @@ static Scalar element(MapBuilder &map, PadOp pad) {
   Scalar border = map.read(pad.getValue());
   for (auto [axis, extent] : llvm::enumerate(shapeOf(pad.getInput()))) {
     if (pad.getBefore()[axis].highest() <= 0 &&
- pad.getAfter()[axis].highest() <= 0)
+        pad.getAfter()[axis].highest() <= 0)
       continue;
     Scalar index = map.index(axis) - map.extent(pad.getBefore()[axis]);
     result = select(index.unsignedBits() < map.extent(extent), result, border);

@@ -128,7 +128,8 @@ private:
     for (size_t loop = 0; loop < loops.size(); ++loop)
       index = index * map.extent(loops[loop]) + map.index(loop);
     if (pointsPerSample != 0)
-      index = index + argument(map, RunArgument::FirstSample) * map.extent(pointsPerSample);
+      index = index + argument(map, RunArgument::FirstSample) *
+                          map.extent(pointsPerSample);
     return index.unsignedBits();
   }
 
@@ -142,8 +143,8 @@ private:
   Value blockByBlock(Extents shape) {
     Shape loops(shape);
     loops.back() = ceilDiv(loops.back(), perBlock);
-    MapBuilder map = MapBuilder::interleaving(builder, withShape(type, shape), loops,
-                                              perBlock, perBlock);
+    MapBuilder map = MapBuilder::interleaving(builder, withShape(type, shape),
+                                              loops, perBlock, perBlock);
     return map.yield(
         drawBlock(map, position(map, loops, floorDiv(perSample, perBlock))));
   }

@@ -114,8 +114,11 @@ static Scalar shrinkingFactor(Scalar count, Type element) {
   constexpr int64_t kFractionBits = 52, kBias = 1023;
   Type f64 = count.builder().getF64Type();
   Scalar bits = maximum(count, 1).convert(f64).signedBits();
-  Scalar exponent = (bits + ((int64_t{1} << kFractionBits) - 1)) >> kFractionBits;
-  return ((2 * kBias - exponent) << kFractionBits).bitcast(f64).convert(element);
+  Scalar exponent =
+      (bits + ((int64_t{1} << kFractionBits) - 1)) >> kFractionBits;
+  return ((2 * kBias - exponent) << kFractionBits)
+      .bitcast(f64)
+      .convert(element);
 }
 
 /// An estimate, corrected by the mean distance from it. The distances of equal
@@ -218,8 +221,8 @@ Value dlc::averagePoolDivisors(Emitter &builder, AveragePoolOp average) {
     return splat(
         builder, type,
         static_cast<double>(ShapedType::getNumElements(average.getKernel())));
-  return pool(builder, Combiner::Add, splat(builder, withShape(type, counted), 1),
-              window, type);
+  return pool(builder, Combiner::Add,
+              splat(builder, withShape(type, counted), 1), window, type);
 }
 
 static Value lower(Emitter &builder, AveragePoolOp average) {

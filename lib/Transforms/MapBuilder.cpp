@@ -7,8 +7,8 @@ MapBuilder::MapBuilder(Emitter &builder, RankedTensorType result)
     : MapBuilder(builder, result, shapeOf(result), {},
                  LinearMap::identity(result.getRank())) {}
 
-MapBuilder::MapBuilder(Emitter &builder, RankedTensorType result,
-                       Extents loops, ArrayRef<int64_t> tile, LinearMap writes)
+MapBuilder::MapBuilder(Emitter &builder, RankedTensorType result, Extents loops,
+                       ArrayRef<int64_t> tile, LinearMap writes)
     : outside(builder), resultType(result), loops(loops), tile(tile),
       writes(std::move(writes)),
       inside(builder.getLoc(), builder.getContext()) {
@@ -16,8 +16,7 @@ MapBuilder::MapBuilder(Emitter &builder, RankedTensorType result,
 }
 
 MapBuilder MapBuilder::interleaving(Emitter &builder, RankedTensorType result,
-Extents loops,
-                                    ArrayRef<int64_t> tile,
+                                    Extents loops, ArrayRef<int64_t> tile,
                                     ArrayRef<int64_t> strides) {
   return {builder, result, loops, tile, interleavingMap(loops.size(), strides)};
 }

@@ -16,14 +16,13 @@ class MapBuilder {
 public:
   /// One loop for each axis of the result.
   MapBuilder(Emitter &builder, mlir::RankedTensorType result);
-  MapBuilder(Emitter &builder, mlir::RankedTensorType result,
-             Extents loops, llvm::ArrayRef<int64_t> tile, LinearMap writes);
+  MapBuilder(Emitter &builder, mlir::RankedTensorType result, Extents loops,
+             llvm::ArrayRef<int64_t> tile, LinearMap writes);
 
   /// A point of `loops` yields a `tile` of adjacent elements on the last axes,
   /// and the points lie `strides` apart there.
   static MapBuilder interleaving(Emitter &builder,
-                                 mlir::RankedTensorType result,
-                                 Extents loops,
+                                 mlir::RankedTensorType result, Extents loops,
                                  llvm::ArrayRef<int64_t> tile,
                                  llvm::ArrayRef<int64_t> strides);
 

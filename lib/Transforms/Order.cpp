@@ -14,8 +14,8 @@ constexpr int64_t kReductionFanIn = 16;
 constexpr int64_t kReductionLanes = 16;
 
 /// Blocks of whole inner loops and one partial loop, up to `chain` terms each.
-static OrderAttr orderOf(MLIRContext *context, Extents over,
-                         int64_t chain, int64_t fanIn, int64_t lanes) {
+static OrderAttr orderOf(MLIRContext *context, Extents over, int64_t chain,
+                         int64_t fanIn, int64_t lanes) {
   SmallVector<int64_t> block(over.size(), chain);
   // The block of a lone loop does not depend on its extent.
   if (over.size() > 1) {

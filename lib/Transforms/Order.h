@@ -9,11 +9,11 @@ namespace dlc {
 
 /// The extents of a sum with several loops shape its blocks. Where the order
 /// matters, they must therefore be fixed.
-OrderAttr contractionOrder(mlir::MLIRContext *context,
-Extents over, int64_t lanes = 1);
+OrderAttr contractionOrder(mlir::MLIRContext *context, Extents over,
+                           int64_t lanes = 1);
 
-OrderAttr reductionOrder(mlir::MLIRContext *context,
-                         Extents over, bool hasLanes);
+OrderAttr reductionOrder(mlir::MLIRContext *context, Extents over,
+                         bool hasLanes);
 
 } // namespace dlc
 

@@ -223,7 +223,8 @@ private:
 };
 
 /// The choice reads neither the batch nor anything about the machine. Where it
-/// varies with the sizes of a run, the graph holds each form that can be chosen.
+/// varies with the sizes of a run, the graph holds each form that can be
+/// chosen.
 void useWinograd(ConvOp conv) {
   // Wherever one of these pays, so does the one before it.
   const std::array algorithms = {Algorithm::of<TwoOutputs>(2),

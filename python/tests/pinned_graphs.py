@@ -5,6 +5,7 @@ import random
 from dataclasses import dataclass
 
 import numpy as np
+from extents import Extent, at_least, declarations, index_map, size_at, tensor_type, varies
 
 SIZES = [1, 1, 2, 3, 5, 7, 8, 13, 16, 17, 24, 33, 70]
 DTYPES = {"f32": np.float32, "f64": np.float64, "i32": np.int32, "ui8": np.uint8}
@@ -20,11 +21,7 @@ class Tensor:
 
     @property
     def type(self):
-        return "tensor<" + "".join(f"{n}x" for n in self.shape) + self.element + ">"
-
-
-def index_map(loops, indices):
-    return f"affine_map<({', '.join(f'd{i}' for i in range(loops))}) -> ({', '.join(indices)})>"
+        return tensor_type(self.shape, self.element)
 
 
 def identity(rank):
@@ -32,13 +29,17 @@ def identity(rank):
 
 
 class Graph:
-    def __init__(self, seed, ops):
+    def __init__(self, seed, ops, ranges=None):
+        """`ranges` has the lowest and highest size of each dimension that shapes may use."""
+        self.ranges = ranges or {}
+        dims = [Extent(high, f"#{name}") for name, (_, high) in self.ranges.items()]
+        self.sizes = SIZES + 4 * dims
         self.random = random.Random(seed)
         self.numbers = np.random.default_rng(seed)
         self.element = self.random.choice(["f32"] * 5 + ["f64", "f64", "i32", "ui8"])
         self.scalar = self.element.lstrip("u")
         self.is_float = self.element.startswith("f")
-        self.lines, self.arguments, self.feeds = [], [], {}
+        self.lines, self.arguments, self.inputs = [], [], {}
         self.unused, self.used = [], []
         kinds = [self.arithmetic] * 4 + [self.move] * 3 + [self.accumulate] * 2
         kinds += [self.tile, self.look_up, self.reshape, self.concat, self.scatter]
@@ -52,6 +53,7 @@ class Graph:
         named = ", ".join(f'{t.type} {{dlc.name = "y{i}"}}' for i, t in enumerate(results))
         return "\n".join(
             [
+                *declarations(self.ranges),
                 f"func.func @main({', '.join(self.arguments)}) -> ({named}) {{",
                 *self.lines,
                 f"return {', '.join(t.name for t in results)} : {types}",
@@ -62,22 +64,36 @@ class Graph:
     def chance(self, probability):
         return self.random.random() < probability
 
-    def feed(self, values, element):
-        name = f"x{len(self.feeds)}"
-        tensor = Tensor("%" + name, values.shape, element)
-        self.feeds[name] = values
+    def feeds(self, **sizes):
+        return {
+            name: draw([size_at(extent, sizes) for extent in shape])
+            for name, (shape, draw) in self.inputs.items()
+        }
+
+    def feed(self, shape, element, draw):
+        name = f"x{len(self.inputs)}"
+        tensor = Tensor("%" + name, tuple(shape), element)
+        # Drawn at once where that can be, so that a seed keeps the values that found a fault.
+        values = None if varies(*shape) else draw(shape)
+        self.inputs[name] = tuple(shape), draw if values is None else lambda _: values
         self.arguments.append(f'{tensor.name}: {tensor.type} {{dlc.name = "{name}"}}')
         return tensor
 
-    def fresh(self, shape, constant=False):
+    def indices(self, shape, size):
+        return self.feed(shape, "i64", lambda at: self.numbers.integers(-1, int(size) + 1, at))
+
+    def draw(self, shape):
         if self.is_float:
             values = np.asarray(self.numbers.standard_normal(shape))
             values[np.asarray(self.numbers.random(shape) < 0.02)] = -0.0
         else:
             values = np.asarray(self.numbers.integers(-200, 200, shape))
-        values = values.astype(DTYPES[self.element])
-        if not constant or values.size == 0:
-            return self.feed(values, self.element)
+        return values.astype(DTYPES[self.element])
+
+    def fresh(self, shape, constant=False):
+        if not constant or 0 in shape or varies(*shape):
+            return self.feed(shape, self.element, self.draw)
+        values = self.draw(shape)
         tensor = Tensor(f"%c{len(self.lines)}", tuple(shape), self.element)
         data = values.tobytes()[: values.itemsize if self.chance(0.1) else None]
         self.lines.append(f'{tensor.name} = dlc.constant dense<"0x{data.hex()}"> : {tensor.type}')
@@ -91,7 +107,7 @@ class Graph:
         else:
             tensor = None
         while tensor is None:
-            shape = self.random.choices(SIZES, k=self.random.randint(1, 4))
+            shape = self.random.choices(self.sizes, k=self.random.randint(1, 4))
             tensor = self.fresh(shape) if math.prod(shape) <= MAX_ELEMENTS else None
         self.used.append(tensor)
         return tensor
@@ -158,7 +174,7 @@ class Graph:
             if self.chance(0.3):
                 step = self.random.choice([1, 1, 2, -1])
                 start = self.random.randint(-2, 2) + (size - 1 if step < 0 else 0)
-                size = max(size // abs(step) + self.random.randint(-2, 3), 0)
+                size = at_least(size // abs(step) + self.random.randint(-2, 3), 0)
             shape.append(size)
             at[axis] = f"d{loop} * {step} + {start}"
         self.map(shape, [(x, at)], "", ["%a0"])
@@ -167,7 +183,7 @@ class Graph:
         rank = len(x.shape)
         axis, count = self.random.randrange(rank), self.random.randint(2, 4)
         loops, writes, reads = list(x.shape), identity(rank), []
-        loops[axis] = -(-loops[axis] // count)
+        loops[axis] = (loops[axis] + count - 1) // count
         writes[axis] = f"d{axis} * {count} + d{rank}"
         for offset in range(-1, count):
             reads.append((x, identity(rank)))
@@ -178,13 +194,17 @@ class Graph:
     def look_up(self, x):
         rank = len(x.shape)
         count = self.random.choice(SIZES[:8])
-        rows = self.feed(self.numbers.integers(-1, x.shape[0] + 1, count), "i64")
+        rows = self.indices([count], x.shape[0])
         body = "".join(f"%i{i} = dlc.index {i}\n" for i in range(1, rank))
         indices = ", ".join(["%a0"] + [f"%i{i}" for i in range(1, rank)])
         body += f"%v = dlc.read %table[{indices}] : {x.type} -> {self.scalar}"
         self.map((count, *x.shape[1:]), [(rows, ["d0"])], body, ["%v"], table=x)
 
     def reshape(self, x):
+        if varies(*x.shape):
+            cut = self.random.randint(0, len(x.shape))
+            shape = [math.prod(x.shape[:cut]), *x.shape[cut:]][:: self.random.choice([1, -1])]
+            return self.emit(shape, f"dlc.reshape {x.name} : {x.type} ->")
         shape, left = [], math.prod(x.shape)
         for _ in range(self.random.randint(0, 3)):
             shape.append(self.random.choice([n for n in range(1, 72) if left % n == 0]))
@@ -209,7 +229,7 @@ class Graph:
             return self.move(x)
         batch, size, width = x.shape
         count = self.random.choice([0, 1, 5])
-        rows = self.feed(self.numbers.integers(-1, size + 1, (batch, count)), "i64")
+        rows = self.indices((batch, count), size)
         updates = self.fresh((batch, count, width))
         how = self.random.choice(["", "add", "max"])
         return self.emit(
@@ -233,7 +253,7 @@ class Graph:
             else:
                 stride, pad = self.random.choice([1, 1, 2]), self.random.randint(0, 2)
                 at.append(f"d{len(loops)} * {stride} + s{len(over)} - {pad}")
-                loops.append(max(size // stride + self.random.randint(-1, 1), 1))
+                loops.append(at_least(size // stride + self.random.randint(-1, 1), 1))
                 over.append(self.random.randint(1, 4))
         return loops, over, at
 

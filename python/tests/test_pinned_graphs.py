@@ -16,7 +16,7 @@ SEEDS = [0, 1, 2, 3, 235, 248, 318, 500, 585]
 )
 def test_compiled_code_has_the_reference_bits(run_everywhere, seed):
     graph = Graph(seed, ops=14)
-    assert run_everywhere(graph.text(), graph.feeds)
+    assert run_everywhere(graph.text(), graph.feeds())
 
 
 @pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 520, 1100), (3, 72, 700), (61, 9, 90)])

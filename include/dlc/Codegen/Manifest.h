@@ -6,8 +6,8 @@
 
 namespace dlc {
 
-/// One loop around a launch. Its slices of `total` positions begin `step` apart,
-/// and the last is the first that reaches `total`, where it is cut off.
+/// One loop around a launch. Its slices of `total` positions begin `step`
+/// apart, and the last is the first that reaches `total`, where it is cut off.
 template <typename Number> struct BasicSlicing {
   /// Of the launch's result.
   int64_t axis = 0;

@@ -68,8 +68,8 @@ struct OnnxBindings {
   /// For each input that decides shapes, its elements separated by commas. It
   /// becomes a constant.
   std::map<std::string, std::string> values;
-  /// The symbolic dimensions that stay so. Where `shapes` gives one a size, that
-  /// need only lie in its range.
+  /// The symbolic dimensions that stay so. Where `shapes` gives one a size,
+  /// that need only lie in its range.
   std::map<std::string, SizeRange> ranges;
 };
 

@@ -22,9 +22,10 @@ llvm::DenseSet<mlir::Operation *> opsNotChosen(mlir::Block &body);
 using Observer =
     llvm::function_ref<void(mlir::Operation *, llvm::ArrayRef<char>)>;
 
-/// Runs `@main` of `graph`, in which `substituteDims` has fixed all extents. There is one buffer for each argument and result:
-/// dense, row-major and aligned for its element type. Fails if the graph is not
-/// pinned or memory runs out. The caller's floating-point mode does not matter.
+/// Runs `@main` of `graph`, in which `substituteDims` has fixed all extents.
+/// There is one buffer for each argument and result: dense, row-major and
+/// aligned for its element type. Fails if the graph is not pinned or memory
+/// runs out. The caller's floating-point mode does not matter.
 llvm::Error interpret(mlir::ModuleOp graph, llvm::ArrayRef<const void *> inputs,
                       llvm::ArrayRef<void *> outputs,
                       const RunArguments &arguments = {},

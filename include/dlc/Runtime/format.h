@@ -118,7 +118,8 @@ typedef struct dlc_range {
 typedef struct dlc_sized_variant {
   /* Exact, and what the model's `run` takes. */
   dlc_variant_info variant;
-  /* The position in `variants`, and in the manifest, of the one that it is of. */
+  /* The position in `variants`, and in the manifest, of the one that it is of.
+   */
   uint64_t number;
   /* Without the forms of a layer that only other sizes read. */
   uint64_t weights_bytes;

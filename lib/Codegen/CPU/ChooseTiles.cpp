@@ -1,7 +1,8 @@
 // Each strategy gives the tiles for the nests that it suits, or nothing.
 //
-// The register tile and the order of the work shape the code, so they are chosen
-// for typical sizes. Blocks and tasks are extents, which follow the run's sizes.
+// The register tile and the order of the work shape the code, so they are
+// chosen for typical sizes. Blocks and tasks are extents, which follow the
+// run's sizes.
 #include "CPU/Workload.h"
 #include "dlc/Codegen/Passes.h"
 
@@ -101,8 +102,8 @@ Tiling byRows(const Workload &work, RegisterTile tile,
           columnBlock};
 }
 
-/// Long chains of arithmetic need other vectors to overlap with. A body with many
-/// values has that within itself, and no registers to spare.
+/// Long chains of arithmetic need other vectors to overlap with. A body with
+/// many values has that within itself, and no registers to spare.
 int64_t mapVectors(const Workload &work) {
   bool isShort = countArithmetic(work.op.getBody()) <= 64;
   return vectorsUpTo(work, work.isWide() ? 1 : isShort ? 4 : 2);
@@ -202,8 +203,8 @@ std::optional<Tiling> matrixReadOnce(const Workload &work) {
   const LoopModel &model = work.model;
   RegisterTile tile = outerProductTile(work);
   if (!areFixed(model.extents) ||
-      work.rowCount(tile.rowLoops).fixed() > tile.rows || work.target.scalable ||
-      model.lastLanes || model.over().size() != 1 ||
+      work.rowCount(tile.rowLoops).fixed() > tile.rows ||
+      work.target.scalable || model.lastLanes || model.over().size() != 1 ||
       !surely::multipleOf(model.over().front(), kSlabTerms) ||
       !surely::multipleOf(model.block.front(), kSlabTerms) ||
       model.columns().fixed() * work.termBytes() < kPageBytes / 4 ||
@@ -227,8 +228,10 @@ std::optional<Tiling> panels(const Workload &work) {
   Extent cachedRows = floorDiv(work.target.l2Bytes / 2 / work.termBytes(),
                                max(work.model.over().back(), 1));
   // Few, very long sums must still make enough tasks.
-  Extent taskRows = floorDiv(4 * kMaxTaskWork, tile.vectors * work.vectorWork());
-  Extent limit = min(max(min(cachedRows, taskRows), 4 * tile.rows), kMaxRowBlock);
+  Extent taskRows =
+      floorDiv(4 * kMaxTaskWork, tile.vectors * work.vectorWork());
+  Extent limit =
+      min(max(min(cachedRows, taskRows), 4 * tile.rows), kMaxRowBlock);
   return {{tile, Sweep::Panels,
            evenBlock(work.rowCount(tile.rowLoops), limit, tile.rows),
            tile.vectors * work.lanes.most}};
@@ -236,8 +239,8 @@ std::optional<Tiling> panels(const Workload &work) {
 
 /// The first that suits a nest is taken. The last suits whatever is left.
 constexpr std::array<Strategy, 7> kStrategies = {
-    packLargeMatrix, map, streams, smallWeights, shortChains, matrixReadOnce,
-    panels};
+    packLargeMatrix, map,   streams, smallWeights, shortChains,
+    matrixReadOnce,  panels};
 
 TilesAttr chooseTiles(const Workload &work) {
   std::optional<Tiling> tiling;

@@ -23,7 +23,7 @@ KernelBuilder::KernelBuilder(func::FuncOp source, const Target &target,
   Values arguments;
   for (size_t i : llvm::seq(argumentCount(source)))
     arguments.push_back(
-        LLVM::LoadOp::create(*this, i < sizes ? indexType : pointer,
+        LLVM::LoadOp::create(*this, i < sizes ? Type(indexType) : pointer,
                              advance(entry->getArgument(0), pointer, i)));
   bindArguments(arguments);
 }
@@ -62,8 +62,9 @@ Index KernelBuilder::blockLength(const Index &first, Extent block,
                                  Extent total) {
   if (surely::atLeast(block, total))
     return total;
-  return surely::multipleOf(total, block) ? Index(block)
-                                          : minimum(block, Index(total) - first);
+  return surely::multipleOf(total, block)
+             ? Index(block)
+             : minimum(block, Index(total) - first);
 }
 
 void KernelBuilder::forEachTile(const Index &first, Extent block, Extent total,
@@ -78,8 +79,8 @@ void KernelBuilder::forEachTile(const Index &first, Extent block, Extent total,
   if (rest == 0)
     return;
   Index left = length - whole * size;
-  Value hasRest = left.isFixed() ? Value()
-                                 : compare(arith::CmpIPredicate::ne, left, 0);
+  Value hasRest =
+      left.isFixed() ? Value() : compare(arith::CmpIPredicate::ne, left, 0);
   onlyIf(hasRest, [&] {
     if (!rest.isFixed())
       return body({whole, size - 1, left});
@@ -95,9 +96,9 @@ void KernelBuilder::forEachVector(const Index &first, const Index &count,
   loop(count, lanes.least, [&](const Index &done) {
     VectorType words = vectorOf(getI32Type());
     Value left = pure<arith::TruncIOp>(getI32Type(), value(count - done));
-    Value mask = pure<arith::CmpIOp>(arith::CmpIPredicate::slt,
-                                     pure<arith::TruncIOp>(words, laneNumbers()),
-                                     pure<vector::BroadcastOp>(words, left));
+    Value mask = pure<arith::CmpIOp>(
+        arith::CmpIPredicate::slt, pure<arith::TruncIOp>(words, laneNumbers()),
+        pure<vector::BroadcastOp>(words, left));
     body(Columns{first + done, 0, mask,
                  target.hasMasks ? Value()
                                  : compare(arith::CmpIPredicate::sge,

@@ -37,11 +37,10 @@ void skew(NestOp op, Value tensor, const LinearMap &map, size_t streams) {
                      axis == layout[std::max<size_t>(layout.size(), 2) - 2];
     Extent bytes = strides[axis] * elementBytes(type.getElementType());
     // Streams whose distance varies will collide at some sizes.
-    bool collides =
-        holdsLanes || holdsStreams
-            ? surely::multipleOf(bytes, kConflictBytes) ||
-                  (holdsStreams && !bytes.isFixed())
-            : holdsRows && surely::multipleOf(bytes, kOneSetBytes);
+    bool collides = holdsLanes || holdsStreams
+                        ? surely::multipleOf(bytes, kConflictBytes) ||
+                              (holdsStreams && !bytes.isFixed())
+                        : holdsRows && surely::multipleOf(bytes, kOneSetBytes);
     if (shape[axis].highest() > 1 && collides)
       return producer->setAttr(kSkewAttr, Builder(op).getI64IntegerAttr(axis));
   }

@@ -89,7 +89,8 @@ private:
   static SmallVector<Value> sharedTerms(const Sliceable &sample) {
     SmallVector<Value> shared;
     if (auto nest = dyn_cast<NestOp>(sample.op))
-      for (auto [term, axis] : llvm::zip_first(nest.getTerms(), sample.operandAxes))
+      for (auto [term, axis] :
+           llvm::zip_first(nest.getTerms(), sample.operandAxes))
         if (!axis)
           shared.push_back(term);
     return shared;
@@ -102,7 +103,8 @@ private:
       for (auto [loop, extent] : llvm::enumerate(loops))
         uses *= loop == sample.loop ? 1 : double(extent.typical());
       return tensorBytes(term.getType()).typical() > kCachedWeightBytes &&
-             uses < double(kMinWeightUses) * double(elementCount(term).typical());
+             uses <
+                 double(kMinWeightUses) * double(elementCount(term).typical());
     });
   }
 
@@ -135,8 +137,8 @@ bool servesAChoice(Operation *op) {
   return false;
 }
 
-/// Tensors shrink along a network, so later groups take more samples at once and
-/// read their larger weights less often.
+/// Tensors shrink along a network, so later groups take more samples at once
+/// and read their larger weights less often.
 void sliceRun(MutableArrayRef<PerSample> run, Extent batch) {
   llvm::SetVector<Extent> sizes;
   for (Extent most; PerSample &sample : llvm::reverse(run)) {
@@ -159,8 +161,8 @@ void sliceRun(MutableArrayRef<PerSample> run, Extent batch) {
       return 4 * bytes >= double(run.front().bytes.typical()) + 1 ||
              4 * bytes * double(samples) > kSliceBytes || &next == run.data();
     });
-    // A group that ended inside a view would have to copy it, and one that ended
-    // among alternatives would have to compute them all.
+    // A group that ended inside a view would have to copy it, and one that
+    // ended among alternatives would have to compute them all.
     auto endsBefore = [&](Operation *next) {
       return isa<NestOp>(next) && !servesAChoice(group.back().op);
     };

@@ -44,7 +44,8 @@ public:
     Operation *op = seed;
     for (int span = 0; group.openUses > 0; ++span) {
       op = op->getNextNode();
-      if (span == kMaxSpan || isa<ForSlicesOp>(op) || !op->getNextNode() || !group.take(op))
+      if (span == kMaxSpan || isa<ForSlicesOp>(op) || !op->getNextNode() ||
+          !group.take(op))
         return std::nullopt;
     }
     for (size_t next = 0; next < group.members.size(); ++next)
@@ -126,9 +127,7 @@ private:
         std::nullopt);
   }
 
-  bool isLarge(Value tensor) const {
-    return 2 * bytesOf(tensor) > seedBytes;
-  }
+  bool isLarge(Value tensor) const { return 2 * bytesOf(tensor) > seedBytes; }
 
   void add(const Sliceable &member) {
     for (Value operand : member.op->getOperands())
@@ -197,7 +196,8 @@ struct SliceLargeTensors : dlc::impl::SliceLargeTensorsBase<SliceLargeTensors> {
       for (size_t loop : llvm::seq(seed.getLoops().size())) {
         std::optional<Group> group = Group::grow(seed, loop);
         if (group && group->boundaryBytes() < bytes &&
-            group->sliceBytes() < bytes && (!best || group->rank() < best->rank()))
+            group->sliceBytes() < bytes &&
+            (!best || group->rank() < best->rank()))
           best = std::move(group);
       }
       if (!best)

@@ -39,8 +39,8 @@ std::optional<Sliceable> Sliceable::along(NestOp op, size_t loop) {
 
 static std::optional<Sliceable>
 ofView(Operation *op, ArrayRef<std::optional<size_t>> operandAxes) {
-  if (!isa<ConcatOp, ChooseOp, ReshapeOp>(op) ||
-      !operandAxes.front() || !llvm::all_equal(operandAxes))
+  if (!isa<ConcatOp, ChooseOp, ReshapeOp>(op) || !operandAxes.front() ||
+      !llvm::all_equal(operandAxes))
     return std::nullopt;
   Sliceable sliceable{op, operandAxes.front().value_or(0),
                       llvm::to_vector(operandAxes)};
@@ -65,11 +65,14 @@ ofView(Operation *op, ArrayRef<std::optional<size_t>> operandAxes) {
 }
 
 std::optional<Sliceable>
-Sliceable::following(Operation *op, ArrayRef<std::optional<size_t>> operandAxes) {
+Sliceable::following(Operation *op,
+                     ArrayRef<std::optional<size_t>> operandAxes) {
   auto nest = dyn_cast<NestOp>(op);
   if (!nest)
     return ofView(op, operandAxes);
-  auto agrees = [](auto needed, auto known) { return !known || needed == known; };
+  auto agrees = [](auto needed, auto known) {
+    return !known || needed == known;
+  };
   for (size_t loop : llvm::seq(nest.getLoops().size()))
     if (auto found = along(nest, loop);
         found && std::ranges::equal(found->operandAxes, operandAxes, agrees))
@@ -104,8 +107,8 @@ kernel::slicedOperandAxes(Operation *op, const DenseMap<Value, size_t> &axes) {
 SliceSize kernel::evenSlices(Extent total, Extent wanted) {
   total = max(total, 1);
   wanted = max(wanted, 1);
-  Extent size = min(max(ceilDiv(total, ceilDiv(total, wanted)), 1),
-                    min(wanted, total));
+  Extent size =
+      min(max(ceilDiv(total, ceilDiv(total, wanted)), 1), min(wanted, total));
   return {size, size};
 }
 

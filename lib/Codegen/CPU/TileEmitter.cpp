@@ -28,7 +28,7 @@ TileEmitter::TileEmitter(KernelBuilder &builder, NestOp op,
     : b(builder), op(op), model(model), tiles(op.getTilesAttr()),
       memory(builder, model.extents, model.vectorLoop),
       openTiles(countOpenTiles(tiles, builder.lanes)),
- tilesInFlight(openTiles.highest()) {
+      tilesInFlight(openTiles.highest()) {
   if (op.isReduction())
     identity =
         identityOf(op.getCombiner(), op.getBody().getArgument(0).getType(),
@@ -91,7 +91,8 @@ bool TileEmitter::isUnrolled(const Chain &chain, size_t loop) const {
                 (countArithmetic(nest.getTerm()) + 1);
   // A strided or masked load is several instructions for each lane.
   for (const Stream &term : model.terms)
-    if (term.isStridedAlong(model.vectorLoop) || chain.tile.columns.front().isWhole ||
+    if (term.isStridedAlong(model.vectorLoop) ||
+        chain.tile.columns.front().isWhole ||
         llvm::any_of(term.bounds, [&](const Bound &bound) {
           return bound.index.steps[model.vectorLoop] != 0;
         }))
@@ -146,8 +147,9 @@ Values TileEmitter::emitInnermost(Chain &chain, Values sums) {
     chain.lane = std::nullopt;
   };
   int64_t unroll = tiles.getUnroll();
-  bool isEven = (surely::multipleOf(size, unroll) || surely::atLeast(size, steps)) &&
-                surely::multipleOf(steps, unroll);
+  bool isEven =
+      (surely::multipleOf(size, unroll) || surely::atLeast(size, steps)) &&
+      surely::multipleOf(steps, unroll);
   Index rest = isEven ? Index() : b.remainder(length, unroll);
   run(0, length - rest, unroll);
   run(length - rest, rest, 1);
@@ -219,8 +221,9 @@ void TileEmitter::prefetchNextBlock(const Chain &chain) {
     point[model.vectorLoop] = chain.tile.columns.front().first;
     Index stepsDone;
     for (auto [loop, position] : llvm::enumerate(chain.position))
-      stepsDone += position * floorDiv(term.offset.steps[model.parallelCount + loop],
-                                       term.panel);
+      stepsDone +=
+          position *
+          floorDiv(term.offset.steps[model.parallelCount + loop], term.panel);
     Extent blockSteps = product(model.block);
     int64_t line = kBufferAlignment / elementBytes(term.element);
     // The code has the prefetches that a typical number of tiles needs.
@@ -329,9 +332,10 @@ void TileEmitter::finish(const Tile &tile, const Values &sums) {
   int64_t group = ceilDiv(
       tile.rows, ceilDiv(tile.rows * width, b.target.vectorRegisters * 3 / 8));
   b.forEachTile(0, tile.rows, tile.rows, group, [&](const Span &rows) {
-        finishRows(tile, rows.number * group, rows.size,
-                   loadSlots(tile, 0, rows.number * (group * width), rows.size * width));
-      });
+    finishRows(
+        tile, rows.number * group, rows.size,
+        loadSlots(tile, 0, rows.number * (group * width), rows.size * width));
+  });
 }
 
 /// What the body reads and writes is often in another core's cache, or in none.
@@ -342,8 +346,9 @@ void TileEmitter::prefetchNextRows(const Point &point, const Columns &columns) {
     return;
   Point next = point;
   next[model.vectorLoop] = columns.first;
-  next[rowLoops.back()] +=
-      tiles.getSweep() == Sweep::Bands ? tiles.getRowBlock() : Extent(tiles.getRows());
+  next[rowLoops.back()] += tiles.getSweep() == Sweep::Bands
+                               ? tiles.getRowBlock()
+                               : Extent(tiles.getRows());
   auto prefetch = [&](const Stream &stream, bool isWrite) {
     int64_t line = kBufferAlignment / elementBytes(stream.element);
     if (stream.isTable || stream.isPosition ||

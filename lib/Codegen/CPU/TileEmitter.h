@@ -14,8 +14,8 @@ struct Tile {
   llvm::ArrayRef<Columns> columns;
   /// Its place among the tiles whose sums are open at the same time.
   Index number;
-  /// If only a run knows how many of the rows exist. The others repeat the last,
-  /// and are not stored.
+  /// If only a run knows how many of the rows exist. The others repeat the
+  /// last, and are not stored.
   std::optional<Index> usedRows;
 };
 

@@ -9,8 +9,7 @@ namespace dlc::kernel {
 
 class VectorMemory {
 public:
-  VectorMemory(KernelBuilder &builder, Extents extents,
-               size_t vectorLoop)
+  VectorMemory(KernelBuilder &builder, Extents extents, size_t vectorLoop)
       : b(builder), extents(extents), vectorLoop(vectorLoop) {}
 
   /// The elements at `point`, whose vector loop `columns` gives. Those out of

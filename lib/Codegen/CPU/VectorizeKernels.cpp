@@ -123,21 +123,23 @@ private:
   }
 
   void forEachRowTile(function_ref<void(Tile)> body) {
-    b.forEachTile(firstRow, tiles.getRowBlock(), rowCount, tiles.getRows(),
-                  [&](const Span &rows) {
-      Index top = firstRow + rows.number * tiles.getRows();
-      auto pointOfRow = [&](const Index &row) {
-        if (rows.used)
-          return pointOf(top + b.minimum(row, *rows.used - 1));
-        if (!row.isFixed() || areFixed(extentsOf(rowLoops).drop_front(!rowLoops.empty())))
-          return pointOf(top + row);
-        Point point = pointOf(top);
-        for (int64_t i = 0; i < row.constant.fixed(); ++i)
-          stepRow(point);
-        return point;
-      };
-      body({pointOfRow, rows.size, {}, rows.number, rows.used});
-    });
+    b.forEachTile(
+        firstRow, tiles.getRowBlock(), rowCount, tiles.getRows(),
+        [&](const Span &rows) {
+          Index top = firstRow + rows.number * tiles.getRows();
+          auto pointOfRow = [&](const Index &row) {
+            if (rows.used)
+              return pointOf(top + b.minimum(row, *rows.used - 1));
+            if (!row.isFixed() ||
+                areFixed(extentsOf(rowLoops).drop_front(!rowLoops.empty())))
+              return pointOf(top + row);
+            Point point = pointOf(top);
+            for (int64_t i = 0; i < row.constant.fixed(); ++i)
+              stepRow(point);
+            return point;
+          };
+          body({pointOfRow, rows.size, {}, rows.number, rows.used});
+        });
   }
 
   /// Carrying is much cheaper than dividing by a size that only the run knows.
@@ -145,7 +147,8 @@ private:
     Index carry = 1;
     for (size_t loop : llvm::reverse(rowLoops.drop_front())) {
       Index next = point[loop] + carry;
-      Value wraps = b.compare(arith::CmpIPredicate::eq, next, model.extents[loop]);
+      Value wraps =
+          b.compare(arith::CmpIPredicate::eq, next, model.extents[loop]);
       point[loop] = b.select(wraps, 0, next);
       carry = b.pure<arith::ExtUIOp>(b.indexType, wraps);
     }

@@ -29,8 +29,8 @@ findConflicts(ArrayRef<Allocation> allocations) {
 }
 
 /// Largest first, each at the lowest offset that is free for its lifetime.
-static std::vector<int64_t>
-firstFit(ArrayRef<int64_t> sizes, ArrayRef<SmallVector<size_t>> conflicts) {
+static std::vector<int64_t> firstFit(ArrayRef<int64_t> sizes,
+                                     ArrayRef<SmallVector<size_t>> conflicts) {
   auto bySize = to_vector(seq(sizes.size()));
   sort(bySize, [&](size_t a, size_t b) {
     return std::pair(-sizes[a], a) < std::pair(-sizes[b], b);
@@ -55,9 +55,8 @@ firstFit(ArrayRef<int64_t> sizes, ArrayRef<SmallVector<size_t>> conflicts) {
   return offsets;
 }
 
-dlc::Extent
-dlc::kernel::assignOffsets(MutableArrayRef<Allocation> allocations,
-                           function_ref<Extent(Extent)> name) {
+dlc::Extent dlc::kernel::assignOffsets(MutableArrayRef<Allocation> allocations,
+                                       function_ref<Extent(Extent)> name) {
   std::vector<SmallVector<size_t>> conflicts = findConflicts(allocations);
   auto sizes = map_to_vector(allocations, [](const Allocation &allocation) {
     return roundUp(
@@ -95,8 +94,9 @@ dlc::kernel::assignOffsets(MutableArrayRef<Allocation> allocations,
     Allocation &allocation = allocations[next];
     allocation.offset = highestEnd(filter_to_vector(
         conflicts[next], [&](size_t other) { return isLower(other, next); }));
-    ends[next] = allocation.offset +
-                 roundUp(allocation.bytes, kBufferAlignment) * allocation.isUsed;
+    ends[next] =
+        allocation.offset +
+        roundUp(allocation.bytes, kBufferAlignment) * allocation.isUsed;
   }
   return highestEnd(std::move(upward));
 }

@@ -18,8 +18,8 @@ struct Allocation {
 /// Sets the offsets so that buffers in use at the same step are disjoint, and
 /// returns the size of the block.
 ///
-/// Which buffer lies above which is decided once, at typical sizes. An offset is
-/// then the highest end below it. That only grows with the buffers, so the
+/// Which buffer lies above which is decided once, at typical sizes. An offset
+/// is then the highest end below it. That only grows with the buffers, so the
 /// block's `highest` bounds it at all sizes, as a fresh first fit would not.
 /// `name` gives a short extent that stands for a long one.
 Extent assignOffsets(llvm::MutableArrayRef<Allocation> allocations,

@@ -23,8 +23,8 @@ public:
 
   double along(size_t loop) {
     double store = isStoreContiguous(loop) ? 1 : double(lanes);
-    double cost = double(countArithmetic(op.getBody())) +
-                  store * double(nest.yields());
+    double cost =
+        double(countArithmetic(op.getBody())) + store * double(nest.yields());
     for (const Access &input : nest.inputs)
       cost += load(input, /*isTerm=*/false, loop);
     if (op.isReduction())
@@ -96,8 +96,7 @@ private:
            llvm::any_of(llvm::enumerate(access.map.axes), [&](auto axis) {
              return axis.value().steps[loop] != 0 &&
                     !axis.value().staysBelow(
-                        shapeOf(access.source)[axis.index()],
-                        extents);
+                        shapeOf(access.source)[axis.index()], extents);
            });
   }
 

@@ -70,8 +70,8 @@ ElementsAttr evaluate(NestOp copy) {
       copyElements<uint64_t>};
   return makeConstant(type, [&](MutableArrayRef<char> result) {
     copiers[llvm::Log2_64(elementBytes(type.getElementType()))](
-        bytes, constant.getType().getShape(), read.map, fixedValues(copy.getLoops()),
-        result);
+        bytes, constant.getType().getShape(), read.map,
+        fixedValues(copy.getLoops()), result);
   });
 }
 

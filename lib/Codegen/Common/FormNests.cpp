@@ -58,8 +58,8 @@ public:
     if (elementCount(op->getResult(0)) == 0)
       return EmptyOp::create(builder, op->getLoc(), op->getResult(0).getType());
     return llvm::TypeSwitch<Operation *, Operation *>(op)
-        .Case<ConstantOp, ExtentOp, ReshapeOp, ConcatOp, MapOp, ContractOp, AccumulateOp>(
-            [&](auto typed) { return form(typed); })
+        .Case<ConstantOp, ExtentOp, ReshapeOp, ConcatOp, MapOp, ContractOp,
+              AccumulateOp>([&](auto typed) { return form(typed); })
         .Default(nullptr);
   }
 
@@ -75,8 +75,8 @@ private:
 
   NestOp fill(Operation *op, TypedAttr scalar) {
     Shape shape = shapeOf(op->getResult(0));
-    NestOp nest = create(op, {.loops = shape,
-                              .writes = LinearMap::identity(shape.size())});
+    NestOp nest = create(
+        op, {.loops = shape, .writes = LinearMap::identity(shape.size())});
     builder.createBlock(&nest.getBody());
     Value value = arith::ConstantOp::create(builder, op->getLoc(), scalar);
     YieldOp::create(builder, op->getLoc(), value);
@@ -126,7 +126,8 @@ private:
   }
 
   Operation *form(MapOp op) {
-    Nest nest{.loops = op.getLoops(), .tile = op.getTile(),
+    Nest nest{.loops = op.getLoops(),
+              .tile = op.getTile(),
               .writes = LinearMap::from(op.getWrites())};
     for (auto [input, read] : llvm::zip_equal(op.getInputs(), op.getReads()))
       nest.inputs.push_back({input, LinearMap::from(read)});
@@ -166,7 +167,8 @@ private:
 
   Operation *form(ContractOp op) {
     return reduce(op,
-                  {.loops = op.getLoops(), .over = op.getOver(),
+                  {.loops = op.getLoops(),
+                   .over = op.getOver(),
                    .terms = {{op.getLhs(), LinearMap::from(op.getReads()[0])},
                              {op.getRhs(), LinearMap::from(op.getReads()[1])}},
                    .writes = LinearMap::from(op.getWrites())},
@@ -175,7 +177,9 @@ private:
 
   Operation *form(AccumulateOp op) {
     Shape shape = shapeOf(op.getType());
-    return reduce(op, {.loops = shape, .over = op.getOver(),
+    return reduce(op,
+                  {.loops = shape,
+                   .over = op.getOver(),
                    .terms = {{op.getInput(), LinearMap::from(op.getRead())}},
                    .writes = LinearMap::identity(shape.size())},
                   op.getCombiner(), op.getOrder());

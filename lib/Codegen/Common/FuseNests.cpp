@@ -20,7 +20,8 @@ constexpr size_t kMaxOperands = 63;
 constexpr int64_t kMaxRepeatedOps = 2;
 
 /// If `map` only permutes `extents` into `shape`, the map back.
-std::optional<LinearMap> invert(const LinearMap &map, Extents shape, Extents extents) {
+std::optional<LinearMap> invert(const LinearMap &map, Extents shape,
+                                Extents extents) {
   if (product(shape) != product(extents) || !map.covers(shape, extents))
     return std::nullopt;
   LinearMap inverse{shape.size(), {}};
@@ -272,7 +273,8 @@ void fuseIntoProducer(NestOp consumer);
 /// Gives each alternative the consumer for its epilogue.
 ///   before:  %c = choose of %a, %b
 ///            %y = nest inputs(%c) { max }
-///   after:   %y = choose of (nest inputs(%a) { max }), (nest inputs(%b) { max })
+///   after:   %y = choose of (nest inputs(%a) { max }), (nest inputs(%b) { max
+///   })
 bool fuseIntoAlternatives(ChooseOp choice, NestOp consumer) {
   if (!choice->hasOneUse() ||
       elementCount(choice) != elementCount(consumer.getResult()))

@@ -8,8 +8,8 @@
 
 namespace dlc::kernel {
 
-/// An extent plus multiples of integers. Kept symbolic, addresses that differ by
-/// a constant share one register.
+/// An extent plus multiples of integers. Kept symbolic, addresses that differ
+/// by a constant share one register.
 struct Index {
   Index() = default;
   Index(Extent constant) : constant(constant) {}
@@ -61,7 +61,8 @@ public:
   Index minimum(const Index &a, const Index &b);
   mlir::Value compare(mlir::arith::CmpIPredicate predicate, const Index &a,
                       const Index &b);
-  Index select(mlir::Value condition, const Index &ifTrue, const Index &ifFalse);
+  Index select(mlir::Value condition, const Index &ifTrue,
+               const Index &ifFalse);
   /// Either may be null, which stands for true.
   mlir::Value both(mlir::Value a, mlir::Value b);
   /// The row-major digits of `index`.

@@ -31,7 +31,8 @@ LogicalResult DlckDialect::verifyOperationAttribute(Operation *op,
   if (op->getNumResults() != 1 ||
       !(isa<NestOp>(op) || (isLayout && isa<ConcatOp, ChooseOp, SwitchOp>(op))))
     return op->emitOpError("cannot have a ") << attribute.getName();
-  auto axes = llvm::to_vector(llvm::seq(tensorType(op->getResult(0)).getRank()));
+  auto axes =
+      llvm::to_vector(llvm::seq(tensorType(op->getResult(0)).getRank()));
   if (isLayout) {
     auto layout = dyn_cast<DenseI64ArrayAttr>(attribute.getValue());
     if (!layout || !std::ranges::is_permutation(layout.asArrayRef(), axes))
@@ -107,8 +108,8 @@ LogicalResult ForSlicesOp::verify() {
   for (auto [part, whole, axis] :
        llvm::zip_equal(*yielded, getResults(), getAxes()))
     if (!isSliceOf(part.getType(), whole.getType(), axis, *this))
-      return emitOpError("yields a ") << part.getType()
-                                      << ", which is no slice of its result";
+      return emitOpError("yields a ")
+             << part.getType() << ", which is no slice of its result";
   return success();
 }
 
@@ -163,7 +164,8 @@ static bool isGiven(DimAttr dim, Operation *op) {
 }
 
 LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  auto kernel = symbols.lookupNearestSymbolFrom<ModuleOp>(*this, getKernelAttr());
+  auto kernel =
+      symbols.lookupNearestSymbolFrom<ModuleOp>(*this, getKernelAttr());
   if (!kernel || !llvm::hasSingleElement(kernel.getOps<FunctionOpInterface>()))
     return emitOpError("names no kernel");
   // Once its code is generated, a kernel takes addresses.

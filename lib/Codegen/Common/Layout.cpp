@@ -33,11 +33,12 @@ MemRefType kernel::bufferOf(Extents shape, Extents strides, Type element) {
   ArrayRef<int64_t> sizes = tensorOf(shape, element).getShape();
   if (areFixed(shape) && areFixed(strides))
     return MemRefType::get(
-        sizes, element, StridedLayoutAttr::get(context, 0, fixedValues(strides)));
-  return MemRefType::get(sizes, element,
-                         ExtentsLayoutAttr::get(context,
-                                                ExtentsAttr::get(context, shape),
-                                                ExtentsAttr::get(context, strides)));
+        sizes, element,
+        StridedLayoutAttr::get(context, 0, fixedValues(strides)));
+  return MemRefType::get(
+      sizes, element,
+      ExtentsLayoutAttr::get(context, ExtentsAttr::get(context, shape),
+                             ExtentsAttr::get(context, strides)));
 }
 
 Extent kernel::atFullSlices(Extent extent, Operation *op) {
@@ -84,8 +85,9 @@ Extent kernel::spanBytes(Extents shape, Extents strides, Type element) {
   Extent last;
   for (auto [size, stride] : llvm::zip_equal(shape, strides))
     last += (size - 1) * stride;
-  return llvm::is_contained(shape, 0) ? 0
-                                      : max(last + 1, 0) * elementBytes(element);
+  return llvm::is_contained(shape, 0)
+             ? 0
+             : max(last + 1, 0) * elementBytes(element);
 }
 
 Extent kernel::storageBytes(Value tensor) {

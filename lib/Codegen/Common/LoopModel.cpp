@@ -129,8 +129,9 @@ bool LoopModel::continuesInto(size_t outer) {
   if (inner == parallelCount || outer == vectorLoop ||
       (outer == 0 && partBlocks != 0) || (isLast && lastLanes))
     return false;
-  if (inner > parallelCount && (block[inner - parallelCount] != extents[inner] ||
-                                !extents[inner].isFixed()))
+  if (inner > parallelCount &&
+      (block[inner - parallelCount] != extents[inner] ||
+       !extents[inner].isFixed()))
     return false;
   if (inner == vectorLoop &&
       llvm::any_of(terms, [](const Stream &term) { return term.panel != 0; }))
@@ -192,7 +193,8 @@ Extent LoopModel::blocksPerResult() const {
 
 int64_t LoopModel::treeLevels() const {
   int64_t levels = 0;
-  for (int64_t left = std::min(blocksPerResult().highest(), kMaxElements); left > 1; left = ceilDiv(left, fanIn))
+  for (int64_t left = std::min(blocksPerResult().highest(), kMaxElements);
+       left > 1; left = ceilDiv(left, fanIn))
     ++levels;
   return levels;
 }

@@ -55,15 +55,14 @@ struct LoopModel {
   /// There is a store for each value that the body yields.
   std::vector<Stream> terms, inputs, stores;
 
-  Extents over() const {
-    return Extents(extents).drop_front(parallelCount);
-  }
+  Extents over() const { return Extents(extents).drop_front(parallelCount); }
   Extent columns() const { return extents[vectorLoop]; }
   /// How many boxes lie along each loop of the sum. An empty sum has one too.
   Shape blockCounts() const;
   /// How many boxes one result joins, at most.
   Extent blocksPerResult() const;
-  /// How many rounds of grouping join them, at most. A spare one changes no bit.
+  /// How many rounds of grouping join them, at most. A spare one changes no
+  /// bit.
   int64_t treeLevels() const;
 
   /// Whether no box is cut short along `loop` of the sum.

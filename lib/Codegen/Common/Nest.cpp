@@ -90,8 +90,8 @@ NestOp Nest::create(OpBuilder &builder, Location loc,
 LinearMap Nest::writesOf(int64_t yield) const {
   LinearMap point = LinearMap::identity(loops.size());
   for (auto [stride, extent] : llvm::zip_equal(rowMajorStrides(tile), tile))
-    point.axes.push_back(
-        LinearIndex::constant(loops.size(), yield / stride.fixed() % extent.fixed()));
+    point.axes.push_back(LinearIndex::constant(
+        loops.size(), yield / stride.fixed() % extent.fixed()));
   return writes.after(point);
 }
 
@@ -138,8 +138,7 @@ NestOp kernel::createCopy(OpBuilder &builder, Location loc, Value source,
   Nest nest{.loops = shape,
             .inputs = {{source, map}},
             .writes = LinearMap::identity(shape.size())};
-  NestOp copy =
-      nest.create(builder, loc, tensorOf(shape, element));
+  NestOp copy = nest.create(builder, loc, tensorOf(shape, element));
   buildIdentity(copy.getBody(), loc, scalarType(element));
   return copy;
 }

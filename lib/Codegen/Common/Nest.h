@@ -70,8 +70,7 @@ void buildIdentity(mlir::Region &region, mlir::Location loc, mlir::Type scalar);
 
 /// A nest whose result at each index of `shape` is `source[map]`.
 NestOp createCopy(mlir::OpBuilder &builder, mlir::Location loc,
-                  mlir::Value source, const LinearMap &map,
-                  Extents shape);
+                  mlir::Value source, const LinearMap &map, Extents shape);
 
 /// Whether `op` only moves the elements of one tensor.
 bool isCopy(NestOp op);

@@ -52,8 +52,9 @@ Extent flopsOf(Operation *op) {
   // A nest that takes one lane or part at a time has a loop for them.
   loops = loops.drop_back(nest.getPerLane())
               .drop_front(nest.getPartBlocks().has_value());
-  return flops + product(loops) * product(nest.getOver()) *
-                     (countArithmetic(nest.getTerm()) + 1 + nest.isContraction());
+  return flops +
+         product(loops) * product(nest.getOver()) *
+             (countArithmetic(nest.getTerm()) + 1 + nest.isContraction());
 }
 
 /// A function of `arguments` that does `op`.
@@ -91,8 +92,8 @@ struct OutlineKernels : dlc::impl::OutlineKernelsBase<OutlineKernels> {
         StringRef((familyOf(op) + "_" + Twine(kernels.size() - 1)).str()));
     kernel->setAttr(kFlopsAttr, ExtentAttr::get(&getContext(), flopsOf(op)));
     if (auto sizes = dimsOf(function); !sizes.empty())
-      kernel->setAttr(kSizesAttr,
-                      builder.getArrayAttr(llvm::to_vector_of<Attribute>(sizes)));
+      kernel->setAttr(kSizesAttr, builder.getArrayAttr(
+                                      llvm::to_vector_of<Attribute>(sizes)));
     kernel->setAttr(kDigestAttr,
                     builder.getStringAttr(llvm::toHex(llvm::BLAKE3::hash<16>(
                         llvm::arrayRefFromStringRef(text)))));

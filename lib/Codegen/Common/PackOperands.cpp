@@ -47,7 +47,8 @@ public:
       prepare(term, /*isTerm=*/true);
       if (op.isContraction() && !op.getPerLane() && term.panel == 0 &&
           !term.dependsOn(vectorLoop) &&
-          (nest.over.back().typical() < kMinTermsPerTap || slidesInnermost(term)))
+          (nest.over.back().typical() < kMinTermsPerTap ||
+           slidesInnermost(term)))
         pad(term);
     }
     for (Access &input : nest.inputs)
@@ -81,8 +82,8 @@ private:
   void pack(Access &term) {
     Shape extents = nest.loopsAndOver(), shape;
     size_t loopCount = extents.size();
-    int64_t width =
-        panelWidth(target, VectorLanes(target, op), extents[vectorLoop].highest());
+    int64_t width = panelWidth(target, VectorLanes(target, op),
+                               extents[vectorLoop].highest());
     Access packed{.map = {loopCount, {}}, .panel = width};
     auto addAxis = [&](Extent size, LinearIndex index) {
       shape.push_back(size);
@@ -158,7 +159,8 @@ private:
       shape.push_back(max(index.highest(extents) - source.offset + 1, 0));
     }
     if (!isWithinLimits(shape) ||
-        tensorBytes(withShape(type, shape.drop_front())).typical() > kMaxPaddedBytes)
+        tensorBytes(withShape(type, shape.drop_front())).typical() >
+            kMaxPaddedBytes)
       return;
     Numbers layout = layoutOf(term.source);
     int64_t contiguousAxis = layout.back();

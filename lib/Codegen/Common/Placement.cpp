@@ -13,8 +13,8 @@ static Value beforeReshapes(Value tensor) {
 }
 
 bool kernel::isComputed(Value tensor) {
-  return isa_and_present<NestOp, ConcatOp, ScatterRowsOp, ForSlicesOp, SwitchOp>(
-      tensor.getDefiningOp());
+  return isa_and_present<NestOp, ConcatOp, ScatterRowsOp, ForSlicesOp,
+                         SwitchOp>(tensor.getDefiningOp());
 }
 
 SmallVector<Operation *> kernel::opsInOrder(func::FuncOp function) {
@@ -67,7 +67,8 @@ void Placement::claim(OpOperand &use, ArrayRef<int64_t> layout) {
   } else if (isComputed(tensor) && !tensor.getDefiningOp<ScatterRowsOp>()) {
     // A scatter overwrites its base, and a part of a concatenation has gaps.
     isFree = isa<ScatterRowsOp>(user)
-                 ? tensor.hasOneUse() && isa<NestOp, ConcatOp>(tensor.getDefiningOp())
+                 ? tensor.hasOneUse() &&
+                       isa<NestOp, ConcatOp>(tensor.getDefiningOp())
                  : !needsRowMajor(tensor) &&
                        haveSameLayout(tensor, user->getResult(0));
   }
@@ -83,7 +84,8 @@ void Placement::claimOperands(Operation *op) {
   for (OpOperand &use : op->getOpOperands()) {
     ShapedType type = shapedType(use.get());
     if (isa<ConcatOp, YieldOp>(op))
-      claim(use, layoutOf(isa<YieldOp>(op) ? resultFor(use) : op->getResult(0)));
+      claim(use,
+            layoutOf(isa<YieldOp>(op) ? resultFor(use) : op->getResult(0)));
     else if (elementCount(use.get()) != 0 &&
              (isa<func::ReturnOp>(op) ||
               (isa<ScatterRowsOp>(op) && use.getOperandNumber() == 0)))
@@ -94,11 +96,10 @@ void Placement::claimOperands(Operation *op) {
 void Placement::placeParts(ConcatOp concat) {
   Place place = of(concat);
   Extent stepBytes = place.strides[concat.getAxis()] *
-                      elementBytes(concat.getType().getElementType());
+                     elementBytes(concat.getType().getElementType());
   for (Value part : concat.getInputs()) {
     places[part] = place;
-    place.byteOffset +=
-        shapeOf(part)[concat.getAxis()] * stepBytes;
+    place.byteOffset += shapeOf(part)[concat.getAxis()] * stepBytes;
   }
 }
 
@@ -144,8 +145,7 @@ void Placement::reuseDyingInput(NestOp op) {
     };
     // The next slice still needs what was computed before its loop.
     auto producer = owner.getDefiningOp<NestOp>();
-    if (!producer ||
-        producer->getBlock() != op->getBlock() ||
+    if (!producer || producer->getBlock() != op->getBlock() ||
         outputs.contains(owner) || lastReader.lookup(owner) != op ||
         llvm::any_of(nest.terms, isShared) ||
         !llvm::all_of(llvm::make_filter_range(nest.inputs, isShared),

@@ -71,9 +71,9 @@ private:
   Extent define(Extent offset) {
     Extent &name = offsetNames[offset];
     if (name == 0) {
-      DimAttr dim = newDim(function, "offset" + Twine(offsetNames.size()),
-                           std::max<int64_t>(offset.lowest(), 0),
-                           offset.highest());
+      DimAttr dim =
+          newDim(function, "offset" + Twine(offsetNames.size()),
+                 std::max<int64_t>(offset.lowest(), 0), offset.highest());
       DefineOp::create(builder, function.getLoc(), dim, offset);
       name = dim;
     }
@@ -86,7 +86,8 @@ private:
     DenseMap<Operation *, std::pair<int64_t, int64_t>> loops;
     for (auto [step, op] : llvm::enumerate(ops))
       for (ForSlicesOp loop : loopsAround(op))
-        loops.try_emplace(loop, step, step).first->second.second = int64_t(step);
+        loops.try_emplace(loop, step, step).first->second.second =
+            int64_t(step);
 
     llvm::MapVector<Value, Allocation> lifetimes;
     auto use = [&](Value tensor, Operation *user, int64_t step) {
@@ -113,8 +114,8 @@ private:
     }
 
     auto allocations = llvm::to_vector(lifetimes.values());
-    Extent total = assignOffsets(
-        allocations, [&](Extent offset) { return define(offset); });
+    Extent total = assignOffsets(allocations,
+                                 [&](Extent offset) { return define(offset); });
     for (auto [owner, allocation] :
          llvm::zip_equal(lifetimes.keys(), allocations))
       offsets[owner] = allocation.offset;
@@ -138,7 +139,8 @@ private:
           RunArgumentsOp::create(builder, owner.getLoc(),
                                  MemRefType::get({3}, builder.getI64Type())),
           int64_t(sizeof(uint64_t)) * int64_t(argument.getWhich())};
-    return {buffers->getArguments().back(), owner.getDefiningOp<EmptyOp>() ? 0 : offsets.at(owner)};
+    return {buffers->getArguments().back(),
+            owner.getDefiningOp<EmptyOp>() ? 0 : offsets.at(owner)};
   }
 
   Value viewOf(Value tensor) {
@@ -174,7 +176,7 @@ private:
          llvm::zip_equal(op->getRegions(), onBuffers->getRegions())) {
       OpBuilder::InsertionGuard guard(builder);
       // What is made in one region does not reach into another.
-      llvm::SaveAndRestore outerViews(views, {});
+      llvm::SaveAndRestore outerViews(views, DenseMap<Value, Value>());
       builder.createBlock(&to);
       bufferize(from.front());
       YieldOp::create(builder, op->getLoc(), ValueRange());

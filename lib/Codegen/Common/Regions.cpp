@@ -29,7 +29,8 @@ DimAttr kernel::newDim(func::FuncOp function, const Twine &stem, int64_t lowest,
                        int64_t highest) {
   llvm::SetVector<DimAttr> given = inputDims(function);
   std::string name = stem.str();
-  while (llvm::any_of(given, [&](DimAttr dim) { return dim.getName() == name; }))
+  while (
+      llvm::any_of(given, [&](DimAttr dim) { return dim.getName() == name; }))
     name += "_";
   return DimAttr::get(function.getContext(),
                       StringAttr::get(function.getContext(), name), lowest,

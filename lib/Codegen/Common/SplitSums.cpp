@@ -20,8 +20,7 @@ constexpr int64_t kMinStreamedBytes = int64_t{1} << 22;
 
 /// Gives the terms of `op` to a new nest with one more loop, of `count` steps
 /// at `position`, and makes `op` join that nest's results in `joinOrder`.
-NestOp splitOff(NestOp op, size_t position, Extent count,
-                OrderAttr joinOrder) {
+NestOp splitOff(NestOp op, size_t position, Extent count, OrderAttr joinOrder) {
   Nest join = Nest::of(op), partial = join;
   size_t loopCount = join.loops.size();
   Shape loops = join.loops;
@@ -34,8 +33,7 @@ NestOp splitOff(NestOp op, size_t position, Extent count,
 
   OpBuilder builder(op);
   Type scalar = op.getBody().getArgument(0).getType();
-  NestOp first = partial.create(builder, op.getLoc(),
-                                tensorOf(loops, scalar));
+  NestOp first = partial.create(builder, op.getLoc(), tensorOf(loops, scalar));
   first.getTerm().takeBody(op.getTerm());
   buildIdentity(first.getBody(), op.getLoc(), scalar);
   first.setCombiner(op.getCombiner());
@@ -80,7 +78,8 @@ bool streamsMatrixRows(NestOp op) {
   return op.isContraction() && nest.over.size() == 1 && !op.getPerLane() &&
          llvm::any_of(nest.terms, [&](const Access &term) {
            return !term.source.getDefiningOp<ConstantOp>() &&
-                  tensorBytes(term.source.getType()).lowest() >= kMinStreamedBytes &&
+                  tensorBytes(term.source.getType()).lowest() >=
+                      kMinStreamedBytes &&
                   elementCount(term.source) == product(nest.loopsAndOver()) &&
                   term.map.axes.back().steps.back() == 0;
          });
@@ -115,9 +114,10 @@ void splitParts(NestOp op) {
 
   // If the results never fill a machine, the parts are for the longest sum.
   auto expected = [&](Extent extent) {
-    return std::clamp<int64_t>(
-        results.highest() < kEnoughResults ? extent.highest() : extent.typical(),
-        1, kMaxElements);
+    return std::clamp<int64_t>(results.highest() < kEnoughResults
+                                   ? extent.highest()
+                                   : extent.typical(),
+                               1, kMaxElements);
   };
   int64_t blocks = expected(boxes);
   int64_t blockTerms = expected(results) * (expected(product(over)) / blocks);
@@ -127,7 +127,8 @@ void splitParts(NestOp op) {
     partBlocks *= std::min(order.getFanIn(), blocks);
   if (partBlocks >= blocks || blocks < least->blocks)
     return;
-  splitOff(op, 0, max(ceilDiv(boxes, partBlocks), 1), chainsOf(op, order.getFanIn()))
+  splitOff(op, 0, max(ceilDiv(boxes, partBlocks), 1),
+           chainsOf(op, order.getFanIn()))
       .setPartBlocks(partBlocks);
 }
 

@@ -50,7 +50,6 @@ std::string stringLiteral(StringRef text) {
   return literal;
 }
 
-
 class HeaderPrinter {
 public:
   HeaderPrinter(const ModelPlan &plan, raw_ostream &out)
@@ -169,16 +168,20 @@ dlc_status {0}_map_weights(const char *path);
   }
 
   void printRunShaped() {
-    out << "/* The same at the given sizes, which must be among these. The shapes "
-           "above are\n * those of the first line, with the highest size of any "
+    out << "/* The same at the given sizes, which must be among these. The "
+           "shapes "
+           "above are\n * those of the first line, with the highest size of "
+           "any "
            "range.\n";
     for (const VariantPlan &variant : plan.variants) {
-      out << " *   (" << join(map_range(variant.sizes, rangeText), ", ") << "):";
+      out << " *   (" << join(map_range(variant.sizes, rangeText), ", ")
+          << "):";
       for (const TensorPlan &tensor : variant.tensors)
         printShape(tensor.type);
       out << "\n";
     }
-    out << formatv(R"( * At other sizes it returns DLC_UNSUPPORTED_SHAPE, having written nothing. */
+    out << formatv(
+        R"( * At other sizes it returns DLC_UNSUPPORTED_SHAPE, having written nothing. */
 dlc_status {0}_run_shaped(const dlc_run_options *options, void *workspace{1}{2});
 
 /* Null if the model runs at these sizes. Otherwise a static text that names the
@@ -192,8 +195,7 @@ size_t {0}_workspace_bytes_shaped(int threads{1});
 dlc_status {0}_shape_of(int tensor, int64_t *shape{1});
 
 )",
-                   plan.options.prefix, sizes, buffers,
-                   StringRef(sizes).drop_front());
+        plan.options.prefix, sizes, buffers, StringRef(sizes).drop_front());
   }
 
   const ModelPlan &plan;

@@ -56,7 +56,7 @@ struct CompiledModel::State {
 
   std::unique_ptr<llvm::Module> entryModule(Backend &backend) const {
     std::unique_ptr<llvm::Module> entry =
-buildEntryModule(backend, plan, programs, footprint, ptx);
+        buildEntryModule(backend, plan, programs, footprint, ptx);
     exportCheckedNames(plan, *entry);
     return entry;
   }
@@ -73,9 +73,10 @@ buildEntryModule(backend, plan, programs, footprint, ptx);
     auto compileEntry = [&] { return backend.compile(*entryModule(backend)); };
     MachineCode draft = compileEntry();
     footprint.codeBytes += draft.loadedBytes;
-    footprint.stackBytes += draft.stackBytes + llvm::max_element(programs, [](auto &a, auto &b) {
-      return a.stackBytes() < b.stackBytes();
-    })->stackBytes();
+    footprint.stackBytes +=
+        draft.stackBytes + llvm::max_element(programs, [](auto &a, auto &b) {
+                             return a.stackBytes() < b.stackBytes();
+                           })->stackBytes();
     objects.push_back(compileEntry());
   }
 

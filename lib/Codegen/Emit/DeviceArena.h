@@ -12,8 +12,8 @@ namespace dlc::emit {
 struct DeviceArena {
   explicit DeviceArena(const VariantPlan &variant) {
     auto take = [&](Extent size) {
-      return std::exchange(
-          bytes, bytes + roundUp(size, kernel::kBufferAlignment));
+      return std::exchange(bytes,
+                           bytes + roundUp(size, kernel::kBufferAlignment));
     };
     take(variant.workspaceBytes(1));
     for (const TensorPlan &tensor : variant.tensors)

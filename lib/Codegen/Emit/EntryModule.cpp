@@ -13,11 +13,12 @@ using namespace dlc::emit;
 
 namespace {
 
-/// Writes the structs of entry_tables.h, format.h and DeviceCode.h, field by field in
-/// their order.
+/// Writes the structs of entry_tables.h, format.h and DeviceCode.h, field by
+/// field in their order.
 class EntryBuilder {
 public:
-  EntryBuilder(Module &module, const ModelPlan &plan, ArrayRef<Program> programs)
+  EntryBuilder(Module &module, const ModelPlan &plan,
+               ArrayRef<Program> programs)
       : module(module), plan(plan), programs(programs),
         target(plan.options.target), builder(module.getContext()) {}
 
@@ -33,13 +34,13 @@ public:
     define("entry_range_refusals",
            rows(seq(plan.options.dimNames.size()),
                 [&](size_t dim) { return text(plan.rangeRefusal(dim)); }));
-    Constant *ranges =
-        define("entry_ranges", rows(plan.variants, [&](const VariantPlan &each) {
-                 return rows(each.sizes,
-                             [&](Extent size) { return range(each, size); });
-               }));
-    GlobalVariable *info =
-        define("entry_ranged_info", rangedInfo(modelInfo(footprint, ptx), ranges));
+    Constant *ranges = define(
+        "entry_ranges", rows(plan.variants, [&](const VariantPlan &each) {
+          return rows(each.sizes,
+                      [&](Extent size) { return range(each, size); });
+        }));
+    GlobalVariable *info = define(
+        "entry_ranged_info", rangedInfo(modelInfo(footprint, ptx), ranges));
 
     for (Function &function : module)
       if (!function.isDeclaration())
@@ -65,7 +66,8 @@ private:
     if (dims == 0)
       return;
     defineWrapper("run_shaped", "entry_call", dims, buffers);
-    for (std::string name : {"workspace_bytes_shaped", "shape_of", "shape_error"})
+    for (std::string name :
+         {"workspace_bytes_shaped", "shape_of", "shape_error"})
       defineWrapper(name, "entry_" + name, dims);
   }
 
@@ -151,12 +153,13 @@ private:
     };
     auto launch = [&](size_t number) {
       const LaunchPlan &each = variant.launches[number];
-      return record(
-          {kernelOf(each), word(plan.kernels[each.kernel].threads),
-           word(each.arguments.size()),
-           table(program.arguments[number], [&](const entry_argument &argument) {
-             return record({word(argument.space), value(argument.offset)});
-           })});
+      return record({kernelOf(each), word(plan.kernels[each.kernel].threads),
+                     word(each.arguments.size()),
+                     table(program.arguments[number],
+                           [&](const entry_argument &argument) {
+                             return record({word(argument.space),
+                                            value(argument.offset)});
+                           })});
     };
     auto tensor = [&](size_t number) {
       const Program::Tensor &each = program.tensors[number];
@@ -165,17 +168,18 @@ private:
            table(each.shape, [&](entry_value extent) { return value(extent); }),
            value(each.bytes), value(each.deviceOffset)});
     };
-    return global(record(
-        {word(program.wordCount), word(program.setupCount),
-         word(program.instructions.size()),
-         table(program.instructions, instruction),
-         word(program.requirements.size()),
-         table(program.requirements, requirement), word(variant.launches.size()),
-         table(seq(variant.launches.size()), launch),
-         word(program.mostArguments()),
-         table(seq(variant.tensors.size()), tensor), value(program.sharedBytes),
-         value(program.weightsBytes), value(program.arenaBytes),
-         value(program.runArgumentsOffset)}));
+    return global(
+        record({word(program.wordCount), word(program.setupCount),
+                word(program.instructions.size()),
+                table(program.instructions, instruction),
+                word(program.requirements.size()),
+                table(program.requirements, requirement),
+                word(variant.launches.size()),
+                table(seq(variant.launches.size()), launch),
+                word(program.mostArguments()),
+                table(seq(variant.tensors.size()), tensor),
+                value(program.sharedBytes), value(program.weightsBytes),
+                value(program.arenaBytes), value(program.runArgumentsOffset)}));
   }
 
   /// In version 1 of the format, the runtime reads this straight from the file.
@@ -192,10 +196,10 @@ private:
                      word(kernel.threads), word(each.arguments.size()),
                      table(each.arguments, argument)});
     };
-    return global(record({word(arena.bytes.fixed()), bounds(arena.tensors),
-                          word(arena.runArguments.fixed()),
-                          word(variant.launches.size()),
-                          table(variant.launches, launch)}));
+    return global(
+        record({word(arena.bytes.fixed()), bounds(arena.tensors),
+                word(arena.runArguments.fixed()), word(variant.launches.size()),
+                table(variant.launches, launch)}));
   }
 
   Constant *variantInfo(size_t number) {
@@ -207,7 +211,8 @@ private:
                      word(tensorBytes(tensor.type).highest())});
     };
     return record({bounds(variant.sizes), table(variant.tensors, tensorInfo),
-                   word(variant.sharedBytes.highest()), word(variant.threadBytes),
+                   word(variant.sharedBytes.highest()),
+                   word(variant.threadBytes),
                    target.isGpu() && !plan.hasRanges()
                        ? deviceProgram(variant)
                        : entryProgram(variant, programs[number])});
@@ -220,8 +225,8 @@ private:
       if (auto *axis = find(shape, size); axis != shape.end())
         source = {input, axis - shape.begin()};
     }
-    return record({word(size.lowest()), word(size.highest()), word(source.first),
-                   word(source.second)});
+    return record({word(size.lowest()), word(size.highest()),
+                   word(source.first), word(source.second)});
   }
 
   Constant *rangedInfo(Constant *model, Constant *ranges) {
@@ -230,7 +235,8 @@ private:
     int64_t deviceBytes = 0, sizedBytes = 0;
     for (auto [variant, program] : zip_equal(plan.variants, programs)) {
       if (target.isGpu())
-        deviceBytes = std::max(deviceBytes, DeviceArena(variant).bytes.highest());
+        deviceBytes =
+            std::max(deviceBytes, DeviceArena(variant).bytes.highest());
       sizedBytes = std::max(sizedBytes, program.sizedBytes(target.isGpu()));
     }
     return record({model, ranges, word(deviceBytes), word(sizedBytes),
@@ -238,9 +244,10 @@ private:
   }
 
   Constant *deviceCode(StringRef ptx) {
-    return global(record(
-        {word(target.capability), text(ptx), word(plan.kernels.size()),
-         table(plan.kernels, [&](auto &kernel) { return text(kernel.name); })}));
+    return global(
+        record({word(target.capability), text(ptx), word(plan.kernels.size()),
+                table(plan.kernels,
+                      [&](auto &kernel) { return text(kernel.name); })}));
   }
 
   Constant *orNull(Constant *pointer) {
@@ -261,14 +268,16 @@ private:
     const dlc_weights_header &header = plan.weightsHeader;
     const BuildOptions &options = plan.options;
     return record(
-        {word(DLC_MODEL_MAGIC), word(plan.hasRanges() ? DLC_RANGES_VERSION : DLC_FORMAT_VERSION),
+        {word(DLC_MODEL_MAGIC),
+         word(plan.hasRanges() ? DLC_RANGES_VERSION : DLC_FORMAT_VERSION),
          text(options.target.name), text(options.target.requirement),
          word(plan.inputCount),
          word(plan.variants.front().tensors.size() - plan.inputCount),
          word(options.dimNames.size()),
          table(options.dimNames, [&](auto &name) { return text(name); }),
          word(plan.variants.size()),
-         table(seq(plan.variants.size()), [&](size_t i) { return variantInfo(i); }),
+         table(seq(plan.variants.size()),
+               [&](size_t i) { return variantInfo(i); }),
          word(footprint.codeBytes), word(footprint.stackBytes), weights(),
          record({word(header.magic), word(header.version), word(header.bytes),
                  word(header.hash[0]), word(header.hash[1])}),

@@ -16,10 +16,11 @@ struct Footprint {
 };
 
 /// For a GPU it runs nothing: it has `ptx`, and tables for the runtime library.
-std::unique_ptr<llvm::Module>
-buildEntryModule(Backend &backend, const ModelPlan &plan,
-                 llvm::ArrayRef<Program> programs, const Footprint &footprint,
-                 llvm::StringRef ptx);
+std::unique_ptr<llvm::Module> buildEntryModule(Backend &backend,
+                                               const ModelPlan &plan,
+                                               llvm::ArrayRef<Program> programs,
+                                               const Footprint &footprint,
+                                               llvm::StringRef ptx);
 
 } // namespace dlc::emit
 

@@ -13,8 +13,9 @@ static SmallVector<std::string> plainNames(const ModelPlan &plan) {
     return {plan.symbol("info")};
   if (plan.options.dimNames.empty())
     return {plan.symbol("run")};
-  return {plan.symbol("run"), plan.symbol("run_shaped"), plan.symbol("workspace_bytes_shaped"),
- plan.symbol("shape_of"), plan.symbol("shape_error")};
+  return {plan.symbol("run"), plan.symbol("run_shaped"),
+          plan.symbol("workspace_bytes_shaped"), plan.symbol("shape_of"),
+          plan.symbol("shape_error")};
 }
 
 static std::string checkedName(const ModelPlan &plan, StringRef plainName) {
@@ -26,9 +27,9 @@ static std::string checkedName(const ModelPlan &plan, StringRef plainName) {
     for (Extent size : variant.sizes)
       text += " size " + rangeText(size);
     for (const TensorPlan &tensor : variant.tensors)
-      text += formatv(" tensor {0} {1} {2} {3}", tensor.name.size(),
-                      tensor.name, tensor.type.getElementType(),
-                      listText(shapeOf(tensor.type)));
+      text +=
+          formatv(" tensor {0} {1} {2} {3}", tensor.name.size(), tensor.name,
+                  tensor.type.getElementType(), listText(shapeOf(tensor.type)));
   }
   return formatv("{0}_of_header_{1:x-16}", plainName, xxh3_64bits(text));
 }

@@ -107,7 +107,8 @@ std::optional<int64_t> evaluate(const json::Value &formula,
 
 class ManifestWriter {
 public:
-  explicit ManifestWriter(ArrayRef<std::string> dimNames) : dimNames(dimNames) {}
+  explicit ManifestWriter(ArrayRef<std::string> dimNames)
+      : dimNames(dimNames) {}
 
   json::Value describe(const BasicLaunch<Extent> &launch) {
     json::Array slicing;

@@ -36,7 +36,8 @@ largestBuffers(const VariantPlan &variant, Measure measure) {
   return buffers;
 }
 
-static MemoryReport report(const ModelPlan &plan, ArrayRef<VariantPlan> variants,
+static MemoryReport report(const ModelPlan &plan,
+                           ArrayRef<VariantPlan> variants,
                            const Footprint &footprint, int threads,
                            Measure measure) {
   MemoryReport report{{.weights = plan.weights.size(),
@@ -61,24 +62,27 @@ static MemoryReport report(const ModelPlan &plan, ArrayRef<VariantPlan> variants
   return report;
 }
 
-MemoryReport emit::reportRanges(const ModelPlan &plan, const Footprint &footprint,
-                                int threads) {
+MemoryReport emit::reportRanges(const ModelPlan &plan,
+                                const Footprint &footprint, int threads) {
   return report(plan, plan.variants, footprint, threads,
                 [](Extent extent) { return extent.highest(); });
 }
 
 /// As `find_variant` in the entry.
 static llvm::Expected<const VariantPlan *>
-findVariant(const ModelPlan &plan, const std::map<std::string, int64_t> &sizes) {
+findVariant(const ModelPlan &plan,
+            const std::map<std::string, int64_t> &sizes) {
   ArrayRef<std::string> names = plan.options.dimNames;
   for (const std::string &name : llvm::make_first_range(sizes))
     if (!llvm::is_contained(names, name))
       return userError("the model has no dimension '{0}'", name);
-  SmallVector<const VariantPlan *> left(llvm::make_pointer_range(plan.variants));
+  SmallVector<const VariantPlan *> left(
+      llvm::make_pointer_range(plan.variants));
   for (auto [dim, name] : llvm::enumerate(names)) {
     auto given = sizes.find(name);
     Extent first = left.front()->sizes[dim];
-    if (given == sizes.end() && llvm::any_of(left, [&](const VariantPlan *each) {
+    if (given == sizes.end() &&
+        llvm::any_of(left, [&](const VariantPlan *each) {
           return each->sizes[dim] != first || !first.isFixed();
         }))
       return userError("the dimension '{0}' needs a size", name);
@@ -94,16 +98,18 @@ findVariant(const ModelPlan &plan, const std::map<std::string, int64_t> &sizes) 
 }
 
 llvm::Expected<MemoryReport>
-emit::reportSizes(const ModelPlan &plan, const Footprint &footprint, int threads,
-                  const std::map<std::string, int64_t> &sizes) {
+emit::reportSizes(const ModelPlan &plan, const Footprint &footprint,
+                  int threads, const std::map<std::string, int64_t> &sizes) {
   const VariantPlan *variant = nullptr;
   if (llvm::Error error = findVariant(plan, sizes).moveInto(variant))
     return error;
   DenseMap<DimAttr, int64_t> values;
   auto measure = [&](Extent extent) {
-    return extent.substitute([&](DimAttr dim) { return values.at(dim); }).fixed();
+    return extent.substitute([&](DimAttr dim) { return values.at(dim); })
+        .fixed();
   };
-  for (auto [name, size] : llvm::zip_equal(plan.options.dimNames, variant->sizes))
+  for (auto [name, size] :
+       llvm::zip_equal(plan.options.dimNames, variant->sizes))
     if (!size.isFixed())
       values[size.asDim()] = sizes.at(name);
   for (auto define : func::FuncOp(variant->main).getOps<kernel::DefineOp>())

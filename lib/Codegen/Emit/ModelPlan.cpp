@@ -149,10 +149,10 @@ private:
       // A stored kernel must fit into any model, whatever its number there.
       std::string symbol =
           plan.options.kernelStore ? (family + "_" + digest).str() : name;
-      plan.kernels.push_back(
-          {name, plan.symbol("kernel." + symbol), module,
-           extentAttr(module, kTasksAttr), extentAttr(module, kFlopsAttr),
-           integerAttr(module, kScratchAttr)});
+      plan.kernels.push_back({name, plan.symbol("kernel." + symbol), module,
+                              extentAttr(module, kTasksAttr),
+                              extentAttr(module, kFlopsAttr),
+                              integerAttr(module, kScratchAttr)});
       if (plan.options.target.isGpu())
         plan.kernels.back().threads = integerAttr(module, kThreadsAttr);
     }
@@ -196,7 +196,8 @@ ModelPlan::ModelPlan(ArrayRef<Variant> graphs, const BuildOptions &options)
     : options(options) {
   std::vector<std::string> &names = this->options.dimNames;
   for (Variant graph : graphs)
-    for (DimAttr dim : dimsOfInputs(graph.graph.lookupSymbol<func::FuncOp>("main")))
+    for (DimAttr dim :
+         dimsOfInputs(graph.graph.lookupSymbol<func::FuncOp>("main")))
       if (!llvm::is_contained(names, dim.getName().getValue()))
         names.push_back(dim.getName().str());
 
@@ -261,17 +262,18 @@ static BasicLaunch<Extent> describe(const LaunchPlan &launch,
     Extent count = ceilDiv(max(total - size, 0), loop.getStep()) + 1;
     described.slices = full(described.slices * count);
     // Slices that may be short do not overlap, and so add up to the whole.
-    described.flops =
-        loop.getLength() ? described.flops.substitute([&](DimAttr dim) {
-          return dim == loop.getLengthAttr() ? total : dim;
-        })
-                         : described.flops * count;
+    described.flops = loop.getLength()
+                          ? described.flops.substitute([&](DimAttr dim) {
+                              return dim == loop.getLengthAttr() ? total : dim;
+                            })
+                          : described.flops * count;
   }
   if (auto axes = op->getAttrOfType<DenseI64ArrayAttr>(kSliceAxesAttr);
       axes && described.op >= 0)
     for (auto [loop, axis] : llvm::zip_equal(loops, axes.asArrayRef()))
       described.slicing.push_back({axis, full(loop.getStep()),
-                                   full(loop.getSize()), full(loop.getTotal())});
+                                   full(loop.getSize()),
+                                   full(loop.getTotal())});
   return described;
 }
 

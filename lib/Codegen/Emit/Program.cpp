@@ -77,11 +77,12 @@ private:
     if (kind == Extent::Node::Add && b.word == 0)
       return {(Extent(a.constant) + b.constant).fixed(), a.word};
 
-    static_assert(Extent::Node::Max - Extent::Node::Add == ENTRY_MAX - ENTRY_ADD);
+    static_assert(Extent::Node::Max - Extent::Node::Add ==
+                  ENTRY_MAX - ENTRY_ADD);
     bool dependsOnLoop = isInner[a.word] || isInner[b.word];
     entry_value result = newWord(dependsOnLoop);
     (dependsOnLoop ? body : program.instructions)
-        .push_back({uint64_t(ENTRY_ADD + kind - Extent::Node::Add), result.word,
+        .push_back({ENTRY_ADD + uint64_t(kind - Extent::Node::Add), result.word,
                     a, b});
     if (!dependsOnLoop)
       known[extent] = result;
@@ -189,8 +190,8 @@ size_t Program::mostArguments() const {
 
 int64_t Program::stackBytes() const {
   constexpr int64_t kStackAlignment = 16;
-  return roundUp(wordCount * sizeof(int64_t), kStackAlignment) +
-         roundUp(mostArguments() * sizeof(void *), kStackAlignment);
+  return kernel::roundUp(wordCount * sizeof(int64_t), kStackAlignment) +
+         kernel::roundUp(mostArguments() * sizeof(void *), kStackAlignment);
 }
 
 int64_t Program::sizedBytes(bool isGpu) const {

@@ -1,7 +1,7 @@
 /* The code that every compiled model carries: it checks the call, then works
- * through a program of kernel launches. It is built to bitcode for each architecture with
- * the baseline instruction set, so that it can refuse a CPU without crashing,
- * and EntryModule.cpp supplies the tables. */
+ * through a program of kernel launches. It is built to bitcode for each
+ * architecture with the baseline instruction set, so that it can refuse a CPU
+ * without crashing, and EntryModule.cpp supplies the tables. */
 #include "entry_cpu.h"
 #include "entry_sizes.h"
 
@@ -85,10 +85,10 @@ dlc_status entry_run(const dlc_variant_info *variant,
                           [ENTRY_SHAPE_CONSTANTS] = entry_shape_constants,
                           [ENTRY_RUN_ARGUMENTS] = run_arguments};
   void *arguments[program->most_arguments];
-  struct call call = {
-      .scratch = (char *)workspace + value_of(program->shared_bytes, words),
-      .thread_bytes = variant->thread_bytes,
-      .arguments = arguments};
+  struct call call = {.scratch = (char *)workspace +
+                                 value_of(program->shared_bytes, words),
+                      .thread_bytes = variant->thread_bytes,
+                      .arguments = arguments};
   for (uint64_t next = program->setup_count; next < program->instruction_count;
        step(program, &next, words)) {
     const struct entry_instruction *at = &program->instructions[next];

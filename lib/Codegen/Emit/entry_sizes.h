@@ -22,8 +22,8 @@ static int step(const struct entry_program *program, uint64_t *next,
                 int64_t *words) {
   const struct entry_instruction *at = &program->instructions[(*next)++];
   int64_t a, b;
-  int overflows = __builtin_add_overflow(at->a.constant, words[at->a.word], &a) |
-                  __builtin_add_overflow(at->b.constant, words[at->b.word], &b);
+  int overflows = __builtin_add_overflow(at->a.constant, words[at->a.word], &a);
+  overflows |= __builtin_add_overflow(at->b.constant, words[at->b.word], &b);
   switch (at->opcode) {
   case ENTRY_ADD:
     return overflows | __builtin_add_overflow(a, b, &words[at->target]);
@@ -42,8 +42,8 @@ static int step(const struct entry_program *program, uint64_t *next,
   return overflows;
 }
 
-/* Fills the words that follow from `dims`. Returns null, or why the model cannot
- * run at these sizes. */
+/* Fills the words that follow from `dims`. Returns null, or why the model
+ * cannot run at these sizes. */
 static const char *set_up(const struct entry_program *program,
                           const int64_t *dims, int64_t *words) {
   words[0] = 0;
@@ -145,7 +145,8 @@ dlc_status entry_shape_of(int tensor, int64_t *shape, const int64_t *dims) {
   return DLC_OK;
 }
 
-/* Takes the next part of the storage. `sizedBytes` in Program.cpp adds them up. */
+/* Takes the next part of the storage. `sizedBytes` in Program.cpp adds them up.
+ */
 static void *take(char **storage, uint64_t bytes) {
   *storage += bytes;
   return *storage - bytes;
@@ -174,18 +175,19 @@ device_program(const struct entry_program *program, int64_t *words,
     struct DeviceArgument *arguments =
         take(storage, launch->argument_count * sizeof *arguments);
     for (uint64_t i = 0; i < launch->argument_count; ++i)
-      arguments[i] = (struct DeviceArgument){
-          launch->arguments[i].space,
-          value_of(launch->arguments[i].offset, words)};
-    launches[at->target] =
-        (struct DeviceLaunch){launch->kernel, value_of(at->a, words),
-                              launch->threads, launch->argument_count, arguments};
+      arguments[i] =
+          (struct DeviceArgument){launch->arguments[i].space,
+                                  value_of(launch->arguments[i].offset, words)};
+    launches[at->target] = (struct DeviceLaunch){
+        launch->kernel, value_of(at->a, words), launch->threads,
+        launch->argument_count, arguments};
   }
 
   struct DeviceProgram *device = take(storage, sizeof *device);
-  *device = (struct DeviceProgram){value_of(program->arena_bytes, words), offsets,
-                                   value_of(program->run_arguments_offset, words),
-                                   program->launch_count, launches};
+  *device =
+      (struct DeviceProgram){value_of(program->arena_bytes, words), offsets,
+                             value_of(program->run_arguments_offset, words),
+                             program->launch_count, launches};
   return device;
 }
 
@@ -211,11 +213,11 @@ const dlc_sized_variant *entry_at_sizes(const int64_t *dims, void *start,
     tensors[i].shape = shape;
     tensors[i].bytes = value_of(program->tensors[i].bytes, words);
   }
-  *sized = (dlc_sized_variant){
-      {words + 1, tensors, value_of(program->shared_bytes, words),
-       variant->thread_bytes, program},
-      (uint64_t)(variant - entry_info.variants),
-      value_of(program->weights_bytes, words)};
+  *sized = (dlc_sized_variant){{words + 1, tensors,
+                                value_of(program->shared_bytes, words),
+                                variant->thread_bytes, program},
+                               (uint64_t)(variant - entry_info.variants),
+                               value_of(program->weights_bytes, words)};
   if (entry_info.device_code)
     sized->variant.program = device_program(program, words, &storage);
   return sized;

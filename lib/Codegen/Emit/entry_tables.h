@@ -1,9 +1,10 @@
 /* The tables that a model's entry works through. EntryModule.cpp writes them
- * field by field, each eight bytes wide. They are no format: only the entry that
- * was linked with them reads them.
+ * field by field, each eight bytes wide. They are no format: only the entry
+ * that was linked with them reads them.
  *
- * A program has some words of memory. Word 0 is zero, the sizes of the run follow
- * it, and instructions compute the rest. With fixed sizes there is only word 0. */
+ * A program has some words of memory. Word 0 is zero, the sizes of the run
+ * follow it, and instructions compute the rest. With fixed sizes there is only
+ * word 0. */
 #ifndef DLC_CODEGEN_EMIT_ENTRY_TABLES_H
 #define DLC_CODEGEN_EMIT_ENTRY_TABLES_H
 

@@ -66,10 +66,10 @@ std::optional<GpuTile> chooseTile(NestOp op, const Target &target) {
       continue;
     tile.depth = chooseDepth(*matrices, model);
     Extent blocks = model.pointsOf(matrices->batchLoops) *
-                     ceilDiv(rows, tile.rows) *
-                     ceilDiv(model.columns(), tile.columns);
-    double cost =
-        double(ceilDiv(blocks, target.multiprocessors).typical()) * costOfTile(tile);
+                    ceilDiv(rows, tile.rows) *
+                    ceilDiv(model.columns(), tile.columns);
+    double cost = double(ceilDiv(blocks, target.multiprocessors).typical()) *
+                  costOfTile(tile);
     if (!best || cost < bestCost) {
       best = tile;
       bestCost = cost;
@@ -79,7 +79,8 @@ std::optional<GpuTile> chooseTile(NestOp op, const Target &target) {
 }
 
 /// Every buffer starts on a cache line, so only a view's offset matters.
-void markAlignedBuffers(ModuleOp kernel, ArrayRef<LaunchOp> launches, const DenseSet<DimAttr> &places) {
+void markAlignedBuffers(ModuleOp kernel, ArrayRef<LaunchOp> launches,
+                        const DenseSet<DimAttr> &places) {
   auto function = *kernel.getOps<func::FuncOp>().begin();
   Builder builder(kernel);
   std::string digest = kernel->getAttrOfType<StringAttr>(kDigestAttr).str();
@@ -89,7 +90,8 @@ void markAlignedBuffers(ModuleOp kernel, ArrayRef<LaunchOp> launches, const Dens
       // A defined dimension is a place in the workspace, on a cache line.
       return surely::multipleOf(view.getOffset().substitute([&](DimAttr dim) {
         return places.contains(dim) ? Extent(0) : dim;
-      }), kWideBytes);
+      }),
+                                kWideBytes);
     });
     if (isAligned)
       function.setArgAttr(buffer, kAlignedAttr, builder.getUnitAttr());
@@ -114,7 +116,8 @@ struct ChooseGpuTiles : dlc::impl::ChooseGpuTilesBase<ChooseGpuTiles> {
       launches[launch.getKernelAttr().getAttr()].push_back(launch);
     });
     DenseSet<DimAttr> places;
-    getOperation().walk([&](DefineOp define) { places.insert(define.getDim()); });
+    getOperation().walk(
+        [&](DefineOp define) { places.insert(define.getDim()); });
     for (ModuleOp kernel : kernelsOf(getOperation())) {
       markAlignedBuffers(kernel, launches[kernel.getSymNameAttr()], places);
       kernel.walk([&](NestOp op) {

@@ -18,7 +18,6 @@ using namespace dlc::kernel;
 
 namespace {
 
-
 Grid emit(Operation *op) {
   auto nest = dyn_cast<NestOp>(op);
   if (!nest)

@@ -110,7 +110,8 @@ Values NestBuilder::joinBoxes(const Index &first, const Index &end,
     int64_t step = 1;
     for (int64_t below = 1; below < level; ++below)
       step *= model.fanIn;
-    Extent span = level == model.treeLevels() ? most : Extent(step * model.fanIn);
+    Extent span =
+        level == model.treeLevels() ? most : Extent(step * model.fanIn);
     return loop(minimum(span, end - from), step, identities,
                 [&](const Index &done, Values sums) {
                   Values parts = self(self, from + done, level - 1);

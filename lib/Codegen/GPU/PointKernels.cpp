@@ -13,9 +13,11 @@ namespace {
 Grid forEachThread(ThreadBuilder &b, Extent count,
                    function_ref<void(const Index &)> body) {
   constexpr int64_t kWarp = 32, kMaxThreads = 128;
-  int64_t threads = std::clamp(roundUp(count.highest(), kWarp), kWarp, kMaxThreads);
+  int64_t threads =
+      std::clamp(roundUp(count.highest(), kWarp), kWarp, kMaxThreads);
   Index number = b.block * threads + b.thread;
-  b.onlyIf(surely::multipleOf(count, threads) ? Value() : b.isBelow(number, count),
+  b.onlyIf(surely::multipleOf(count, threads) ? Value()
+                                              : b.isBelow(number, count),
            [&] { body(number); });
   return {ceilDiv(count, threads), threads};
 }

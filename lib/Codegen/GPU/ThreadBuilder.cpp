@@ -95,8 +95,8 @@ Value ThreadBuilder::lookUp(Value table, ValueRange indices) {
        llvm::zip_equal(indices, shapeOf(type), stridesOf(table))) {
     mask = both(mask, pure<arith::CmpIOp>(arith::CmpIPredicate::ult, index,
                                           wideValue(size)));
-    offset =
-        pure<arith::AddIOp>(offset, pure<arith::MulIOp>(index, wideValue(stride)));
+    offset = pure<arith::AddIOp>(offset,
+                                 pure<arith::MulIOp>(index, wideValue(stride)));
   }
   Type element = scalarType(type.getElementType());
   return loadAt(advance(addressOf(table), element, offset),

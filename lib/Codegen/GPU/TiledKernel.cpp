@@ -113,7 +113,8 @@ private:
 
   OwnedRuns runsOf(const Side &side) const {
     return {side.loops, side.first + side.threadFirst, side.threadSize,
-            side.runSpacing(), !surely::multipleOf(model.pointsOf(side.loops), side.size)};
+            side.runSpacing(),
+            !surely::multipleOf(model.pointsOf(side.loops), side.size)};
   }
 
   /// The outermost loop along which a box has several terms.
@@ -245,7 +246,8 @@ private:
   Values sumBox(const Index &box) {
     Values zeros(tile.threadRows * tile.threadColumns,
                  b.constant(b.identity()));
-    if (product(boxCounts) == 1 && surely::atMost(product(model.block), tile.depth))
+    if (product(boxCounts) == 1 &&
+        surely::atMost(product(model.block), tile.depth))
       return multiply(0, zeros);
     Index steps = stepsIn(box);
     // The very last step fetches one again, which spares every step a branch.

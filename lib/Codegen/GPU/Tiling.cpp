@@ -41,7 +41,9 @@ bool kernel::isWideAlong(const Stream &stream, const LoopModel &model,
   auto function = cast<func::FuncOp>(buffer.getOwner()->getParentOp());
   LinearIndex others = stream.offset;
   others.steps[loop] = 0;
-  auto isMultiple = [](Extent count) { return surely::multipleOf(count, kWide); };
+  auto isMultiple = [](Extent count) {
+    return surely::multipleOf(count, kWide);
+  };
   // A panel is padded, so a run may pass the last column.
   bool isInPanel = stream.panel != 0 && loop == model.vectorLoop;
   bool staysInBox = loop < model.parallelCount ||
