@@ -30,6 +30,7 @@ dlc_compiler_library(DlcTransforms
   Training/Entry.cpp
   Training/MovementGradients.cpp
   Training/Optimizer.cpp
+  Training/Probe.cpp
   Training/ReductionGradients.cpp
   Training/SplitStep.cpp
   Trigonometry.cpp

@@ -17,16 +17,22 @@ def AutodiffPass : Pass<"dlc-autodiff", "::mlir::ModuleOp"> {
 }
 
 def BindBatchPass : Pass<"dlc-bind-batch", "::mlir::ModuleOp"> {
-  let summary = "Follow the batch axis through a graph, and set its extent";
+  let summary = "Follow the batch axis through a graph";
   let description = [{
-    Needs network ops at a batch of `probe`, a prime that divides no other
-    extent: at a batch of 1 the axis could not be told from others. Notes on each
+    Needs network ops, and a batch that is the dimension `dim`. Notes on each
     value where its batch lies, and refuses an op that joins samples, batch-norm
-    aside. Random ops then draw by the sample's index in the whole batch.
+    aside. Random ops then draw by the sample's index in the whole batch, and a
+    `dlc.extent` counts the whole batch, as the dimension `dlc.whole_batch`.
+
+    Without `dim`, the graph has a fixed batch of `probe`, a prime that divides
+    no other extent. Its multiples become the dimension first.
   }];
+  let dependentDialects = ["::dlc::DlcDialect"];
   let options = [
-    Option<"probe", "probe", "int64_t", "10007", "The graph's present batch">,
-    Option<"size", "size", "int64_t", "1", "The batch that it is to have">];
+    Option<"probe", "probe", "int64_t", "10007", "A fixed graph's batch">,
+    Option<"size", "size", "int64_t", "0",
+           "The batch that it is to have; by default any of `dim`, or else 1">,
+    Option<"dim", "dim", "std::string", "", "The name of the batch dimension">];
 }
 
 def BuildStepPass : Pass<"dlc-build-step", "::mlir::ModuleOp"> {
@@ -38,6 +44,8 @@ def BuildStepPass : Pass<"dlc-build-step", "::mlir::ModuleOp"> {
     state, which starts at zero. A result `new.X` is the next value of input `X`.
 
     Every sum over the batch is a pairwise tree that ends in `dlc.batch_total`.
+    A dimension that no other input gives, such as `dlc.whole_batch`, gets an
+    empty input `size.NAME` of shape `[size, 0]`.
   }];
   let dependentDialects = ["::dlc::DlcDialect"];
   let options = [
@@ -52,7 +60,8 @@ def BuildStepPass : Pass<"dlc-build-step", "::mlir::ModuleOp"> {
     Option<"statisticsGroup", "statistics-group", "int64_t", "0",
            "The samples that share batch statistics; 0 for all">,
     Option<"wholeBatch", "whole-batch", "int64_t", "0",
-           "The size of the whole batch, if this graph sees a part of it">,
+           "The size of the whole batch, if this graph sees a part of it; "
+           "-1 if a run gives it">,
     Option<"unbiased", "unbiased", "bool", "false",
            "Keep running variances by PyTorch's rule">,
     Option<"adamw", "adamw", "bool", "false", "AdamW instead of SGD">,
@@ -64,7 +73,10 @@ def BuildStepPass : Pass<"dlc-build-step", "::mlir::ModuleOp"> {
     Option<"nesterov", "nesterov", "bool", "false", "Nesterov's momentum">,
     Option<"weightDecay", "weight-decay", "double", "0", "The weight decay">,
     Option<"clipNorm", "clip-norm", "double", "0",
-           "The limit on the norm of all gradients; 0 for none">];
+           "The limit on the norm of all gradients; 0 for none">,
+    Option<"describe", "describe", "bool", "false",
+           "Add an empty result `prediction`, whose shape is that of one "
+           "sample's prediction and then 0">];
 }
 
 def SplitStepPass : Pass<"dlc-split-step", "::mlir::ModuleOp"> {
@@ -73,7 +85,8 @@ def SplitStepPass : Pass<"dlc-split-step", "::mlir::ModuleOp"> {
     Needs `--dlc-build-step`. Keeps one part. `sums` gives a `new.sum.I` for each
     `dlc.batch_total`, over its samples alone; `merge` adds `sum.I` and
     `more.sum.I`; `update` finishes the step from `sum.I`. Merging aligned
-    subtrees of the batch gives the bits of the uncut step.
+    subtrees of the batch gives the bits of the uncut step. A part has inputs
+    `size.NAME` as a step does.
   }];
   let options = [
     Option<"part", "part", "::dlc::StepPart", "::dlc::StepPart::Sums",

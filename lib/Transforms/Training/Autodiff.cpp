@@ -3,6 +3,8 @@
 #include "BatchStatistics.h"
 #include "Entry.h"
 
+#include "../Order.h"
+
 #include "dlc/Transforms/Passes.h"
 
 namespace dlc {
@@ -18,37 +20,51 @@ void Backward::give(unsigned operand, Tensor gradient) const {
     return;
   assert(gradient.type() == op->getOperand(operand).getType());
   Value &sum = gradients[op->getOperand(operand)];
-  sum = sum ? (gradient + sum).value : gradient.value;
+  sum = sum ? gradient + tensor(sum) : gradient;
 }
 
 std::optional<BatchAxis> Backward::sharedOver(Value operand) const {
-  return batchAxisOf(operand) ? std::nullopt : batchAxisOf(y.value);
+  return batchAxisOf(operand) ? std::nullopt : batchAxisOf(y);
+}
+
+/// Unlike that of `dlc.reduce`, the order does not depend on which other axes
+/// are summed: an extent that happens to be 1 changes that set.
+static Tensor sumAlong(Tensor terms, int64_t axis) {
+  // Images lie with their channels innermost, so lanes would not pay.
+  constexpr int64_t kImageRank = 4;
+  int64_t rank = terms.rank();
+  Shape shape = terms.shape();
+  Extent count = std::exchange(shape[axis], 1);
+  SmallVector<int64_t> loops = axesBetween(0, rank);
+  loops[axis] = rank;
+  MLIRContext *context = terms.builder().getContext();
+  return terms.builder().tensor(AccumulateOp::create(
+      terms.builder(), withShape(terms.type(), shape), Combiner::Add, terms,
+      Extents(count), pickLoops(rank + 1, loops).toAttr(context),
+      reductionOrder(context, count, axis == rank - 1 && rank < kImageRank)));
 }
 
 /// Sums within each sample first, so that only the last sum sees the batch.
-Tensor Backward::sumTo(Tensor terms, ArrayRef<int64_t> shape,
+Tensor Backward::sumTo(Tensor terms, Extents shape,
                        std::optional<BatchAxis> batch) const {
-  SmallVector<int64_t> aligned(terms.rank() - shape.size(), 1), axes;
-  llvm::append_range(aligned, shape);
-  for (int64_t axis = 0; axis < terms.rank(); ++axis)
-    if (aligned[axis] != terms.shape()[axis] && !(batch && batch->axis == axis))
-      axes.push_back(axis);
-  Tensor sum = terms.sum(axes);
+  Shape aligned = joined(Shape(terms.rank() - shape.size(), 1), shape);
+  for (int64_t axis = terms.rank(); axis-- > 0;)
+    if (aligned[axis] != terms.dim(axis) && !(batch && batch->axis == axis))
+      terms = sumAlong(terms, axis);
   if (batch)
-    sum.value = sumOverBatch(builder(), sum.value, *batch, options.sampleGroup);
-  return sum.reshaped(shape);
+    terms = sumOverBatch(terms, *batch, options.sampleGroup);
+  return terms.reshape(shape);
 }
 
 void Backward::giveBroadcast(unsigned operand, Tensor gradient) const {
   if (needs(operand))
-    give(operand,
-         sumTo(gradient, x(operand).shape(), sharedOver(x(operand).value)));
+    give(operand, sumTo(gradient, x(operand).shape(), sharedOver(x(operand))));
 }
 
 Tensor Backward::sumPerChannel(Tensor terms) const {
-  SmallVector<int64_t> shape(terms.rank(), 1);
-  shape[1] = terms.shape()[1];
-  return sumTo(terms, shape, batchAxisOf(y.value)).reshaped(shape[1]);
+  Shape shape(terms.rank(), 1);
+  shape[1] = terms.dim(1);
+  return sumTo(terms, shape, batchAxisOf(y)).reshape(shape[1]);
 }
 
 static bool isFloatTensor(Value value) {
@@ -100,10 +116,10 @@ dlc::differentiate(Block &block, Value output, Value seed, ValueRange sources,
       emitError(op->getLoc(), "running statistics have no gradient");
       return std::nullopt;
     }
-    Emitter builder(op->getLoc(), block.getTerminator());
+    TensorBuilder builder(op->getLoc(), block.getTerminator());
     if (gradient && failed(applyRule({op,
-                                      {&builder, op->getResult(0)},
-                                      {&builder, gradient},
+                                      {builder, op->getResult(0)},
+                                      {builder, gradient},
                                       options,
                                       active,
                                       gradients})))
@@ -148,12 +164,13 @@ struct Autodiff : dlc::impl::AutodiffPassBase<Autodiff> {
     if (!gradients)
       return failure();
     SmallVector<NamedValue> outputs = outputsOf(main);
-    Emitter builder(main.getLoc(), exit);
+    TensorBuilder builder(main.getLoc(), exit);
+    // Adding 0 hides whether a -0 went through a sum over an extent of 1.
     for (auto [position, source, gradient] :
          llvm::zip_equal(positions, sources, *gradients))
-      outputs.push_back(
-          {"grad." + inputName(main, position),
-           gradient ? gradient : splat(builder, tensorType(source), 0)});
+      outputs.push_back({"grad." + inputName(main, position),
+                         gradient ? Value(builder.tensor(gradient) + 0)
+                                  : splat(builder, tensorType(source), 0)});
     setOutputs(main, outputs);
     return success();
   }

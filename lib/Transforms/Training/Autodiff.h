@@ -3,7 +3,6 @@
 #define DLC_LIB_TRANSFORMS_TRAINING_AUTODIFF_H
 
 #include "Batch.h"
-#include "Tensor.h"
 
 namespace dlc {
 
@@ -26,9 +25,10 @@ public:
   const llvm::DenseSet<mlir::Value> &active;
   llvm::DenseMap<mlir::Value, mlir::Value> &gradients;
 
-  Emitter &builder() const { return *y.builder; }
+  TensorBuilder &builder() const { return y.builder(); }
+  Tensor tensor(mlir::Value value) const { return builder().tensor(value); }
   Tensor x(unsigned operand = 0) const {
-    return y.with(op->getOperand(operand));
+    return tensor(op->getOperand(operand));
   }
   bool needs(unsigned operand) const {
     return operand < op->getNumOperands() &&
@@ -46,7 +46,7 @@ public:
   std::optional<BatchAxis> sharedOver(mlir::Value operand) const;
 
 private:
-  Tensor sumTo(Tensor terms, llvm::ArrayRef<int64_t> shape,
+  Tensor sumTo(Tensor terms, Extents shape,
                std::optional<BatchAxis> batch) const;
 };
 
@@ -57,10 +57,17 @@ bool differentiateMovement(const Backward &at);
 bool differentiateContraction(const Backward &at);
 bool differentiateReduction(const Backward &at);
 
+/// Which taps meet an element must not depend on the run's sizes. So padding
+/// that varies moves from `window` into the image, whose new shape is returned.
+Shape absorbVaryingPadding(llvm::MutableArrayRef<WindowAxis> window,
+                           Extents imageShape);
+/// Drops the start of each axis that is longer than in `imageShape`.
+Tensor withoutPadding(Tensor padded, Extents imageShape);
+
 /// The transposed convolution that takes `responses` back to `imageShape`.
 Tensor spreadOverWindows(Tensor responses, mlir::Value weights,
                          llvm::SmallVector<WindowAxis> window, uint64_t groups,
-                         llvm::ArrayRef<int64_t> imageShape);
+                         Extents imageShape);
 
 } // namespace dlc
 

@@ -14,32 +14,49 @@ static func::FuncOp functionOf(BlockArgument argument) {
 }
 
 std::optional<BatchAxis> dlc::batchAxisOf(Value value) {
-  DenseI64ArrayAttr note;
+  Attribute note;
   if (auto argument = dyn_cast<BlockArgument>(value))
-    note = functionOf(argument).getArgAttrOfType<DenseI64ArrayAttr>(
-        argument.getArgNumber(), kBatchAttr);
+    note = functionOf(argument).getArgAttr(argument.getArgNumber(), kBatchAttr);
   else if (cast<OpResult>(value).getResultNumber() == 0)
-    note = value.getDefiningOp()->getAttrOfType<DenseI64ArrayAttr>(kBatchAttr);
-  if (!note || note.size() != 4)
+    note = value.getDefiningOp()->getAttr(kBatchAttr);
+  if (!isa_and_present<DenseI64ArrayAttr, ExtentsAttr>(note))
     return std::nullopt;
-  return BatchAxis{note[0], note[1], note[2], note[3]};
+  Shape fields = extentsIn(note);
+  if (fields.size() != 4 || !fields[0].isFixed())
+    return std::nullopt;
+  return BatchAxis{fields[0].fixed(), fields[1], fields[2], fields[3]};
 }
 
 void dlc::setBatchAxis(Value value, const BatchAxis &batch) {
-  auto note =
-      DenseI64ArrayAttr::get(value.getContext(), {batch.axis, batch.outer,
-                                                  batch.samples, batch.inner});
+  Attribute note =
+      extentsAttr(value.getContext(),
+                  {batch.axis, batch.outer, batch.samples, batch.inner});
   if (auto argument = dyn_cast<BlockArgument>(value))
     functionOf(argument).setArgAttr(argument.getArgNumber(), kBatchAttr, note);
   else
     value.getDefiningOp()->setAttr(kBatchAttr, note);
 }
 
+LogicalResult dlc::refuseLostBatch(Operation *op, const Twine &reason) {
+  return emitError(op->getLoc())
+         << "the batch axis is lost at " << op->getName() << ", which "
+         << reason
+         << ". Training needs every sample computed on its own, with the batch "
+            "as axis 0 of the inputs and the output: rewrite this node so that "
+            "it leaves that axis whole";
+}
+
+DimAttr dlc::wholeBatchDim(MLIRContext *context) {
+  return DimAttr::get(context, StringAttr::get(context, "dlc.whole_batch"), 1,
+                      kMaxElements);
+}
+
 SummedLoops::SummedLoops(size_t otherLoops, std::optional<BatchAxis> batch,
-                         ArrayRef<int64_t> otherExtents)
+                         Extents otherExtents)
     : overBatch(batch.has_value()) {
-  SmallVector<int64_t> steps(otherLoops, 0);
-  auto addLoop = [&](int64_t extent, int64_t step) {
+  Shape &steps = alongBatch.steps;
+  steps.resize(otherLoops);
+  auto addLoop = [&](Extent extent, Extent step) {
     over.push_back(extent);
     steps.push_back(step);
   };
@@ -50,10 +67,9 @@ SummedLoops::SummedLoops(size_t otherLoops, std::optional<BatchAxis> batch,
   if (batch && batch->inner != 1)
     addLoop(batch->inner, 1);
   firstOther = steps.size();
-  for (int64_t extent : otherExtents)
+  for (Extent extent : otherExtents)
     addLoop(extent, 0);
   loopCount = steps.size();
-  alongBatch.steps.assign(steps.begin(), steps.end());
 }
 
 LinearIndex SummedLoops::otherIndex(size_t other) const {
@@ -61,13 +77,21 @@ LinearIndex SummedLoops::otherIndex(size_t other) const {
 }
 
 OrderAttr SummedLoops::order(MLIRContext *context, int64_t sampleGroup) const {
-  if (!overBatch)
-    return contractionOrder(context, over);
-  SmallVector<int64_t> leaf{sampleGroup};
-  for (int64_t extent : llvm::drop_begin(over))
-    leaf.push_back(std::max<int64_t>(extent, 1));
-  return OrderAttr::get(context, DenseI64ArrayAttr::get(context, leaf),
-                        /*fan_in=*/2, /*lanes=*/1);
+  SmallVector<int64_t> block(over.size(), 1);
+  int64_t fanIn = 2;
+  if (overBatch) {
+    // A leaf holds all terms of its samples.
+    for (auto [size, extent] : llvm::zip_equal(block, over))
+      size = extent.isFixed() ? std::max<int64_t>(extent.fixed(), 1)
+                              : kMaxElements;
+    block.front() = sampleGroup;
+  } else {
+    OrderAttr ofRow = contractionOrder(context, over.back());
+    block.back() = ofRow.getBlock()[0];
+    fanIn = ofRow.getFanIn();
+  }
+  return OrderAttr::get(context, DenseI64ArrayAttr::get(context, block), fanIn,
+                        /*lanes=*/1);
 }
 
 Value SummedLoops::contract(Emitter &builder, const Contraction &sum,
@@ -78,18 +102,18 @@ Value SummedLoops::contract(Emitter &builder, const Contraction &sum,
   return overBatch ? BatchTotalOp::create(builder, result) : result;
 }
 
-Value dlc::sumOverBatch(Emitter &builder, Value terms, const BatchAxis &batch,
-                        int64_t sampleGroup) {
-  SmallVector<int64_t> shape(shapeOf(terms));
+Tensor dlc::sumOverBatch(Tensor terms, const BatchAxis &batch,
+                         int64_t sampleGroup) {
+  Shape shape = terms.shape();
   shape[batch.axis] = 1;
   SummedLoops loops(shape.size(), batch, {});
   LinearMap read = LinearMap::identity(shape.size() + loops.extents().size());
   read.axes.truncate(shape.size());
   read.axes[batch.axis] = loops.batchIndex();
+  TensorBuilder &builder = terms.builder();
   MLIRContext *context = builder.getContext();
-  return BatchTotalOp::create(
-      builder, AccumulateOp::create(builder, tensorType(terms).clone(shape),
-                                    Combiner::Add, terms, loops.extents(),
-                                    read.toAffine(context),
-                                    loops.order(context, sampleGroup)));
+  Value sum = AccumulateOp::create(
+      builder, withShape(terms.type(), shape), Combiner::Add, terms,
+      loops.extents(), read.toAttr(context), loops.order(context, sampleGroup));
+  return builder.tensor(BatchTotalOp::create(builder, sum));
 }

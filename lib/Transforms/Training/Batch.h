@@ -4,20 +4,30 @@
 
 #include "../Lowering.h"
 
+#include "dlc/Dialect/Tensor.h"
+
 namespace dlc {
 
 /// The index along `axis` is `(outer * samples + sample) * inner + i`, as it is
 /// after a reshape has merged the batch with its neighbours.
 struct BatchAxis {
-  int64_t axis, outer, samples, inner;
+  int64_t axis;
+  Extent outer, samples, inner;
 
-  int64_t extent() const { return outer * samples * inner; }
+  Extent extent() const { return outer * samples * inner; }
 };
 
 /// What `--dlc-bind-batch` noted; nothing if all samples share `value`.
 std::optional<BatchAxis> batchAxisOf(mlir::Value value);
 /// For a function's argument or an op's first result.
 void setBatchAxis(mlir::Value value, const BatchAxis &batch);
+
+/// Reports that training cannot follow the samples through `op`.
+mlir::LogicalResult refuseLostBatch(mlir::Operation *op,
+                                    const llvm::Twine &reason);
+
+/// The size of the whole batch, of which a graph may see only a piece.
+DimAttr wholeBatchDim(mlir::MLIRContext *context);
 
 /// How a step treats its batch.
 struct BatchOptions {
@@ -26,7 +36,7 @@ struct BatchOptions {
   /// The samples that share batch statistics; 0 for all those at hand.
   int64_t statisticsGroup = 0;
   /// The size of the whole batch; 0 if it is all at hand.
-  int64_t wholeBatch = 0;
+  Extent wholeBatch = 0;
 };
 
 /// The loops of a sum, which may run over the batch. They follow `loopCount`
@@ -34,14 +44,15 @@ struct BatchOptions {
 class SummedLoops {
 public:
   SummedLoops(size_t loopCount, std::optional<BatchAxis> batch,
-              llvm::ArrayRef<int64_t> otherExtents);
+              Extents otherExtents);
 
-  llvm::ArrayRef<int64_t> extents() const { return over; }
+  Extents extents() const { return over; }
   /// The index along the batch axis, and along each of the others.
   const LinearIndex &batchIndex() const { return alongBatch; }
   LinearIndex otherIndex(size_t other) const;
 
   /// Sums over the batch as a pairwise tree whose leaves are single chains.
+  /// No block depends on an extent, so fixing one changes no bit.
   OrderAttr order(mlir::MLIRContext *context, int64_t sampleGroup) const;
   /// Builds `sum`, whose `over` are these loops, and marks a batch total.
   mlir::Value contract(Emitter &builder, const Contraction &sum,
@@ -51,13 +62,12 @@ public:
 private:
   size_t loopCount, firstOther;
   bool overBatch;
-  llvm::SmallVector<int64_t> over;
+  Shape over;
   LinearIndex alongBatch;
 };
 
 /// The sum over the whole batch. The batch axis stays, with extent 1.
-mlir::Value sumOverBatch(Emitter &builder, mlir::Value terms,
-                         const BatchAxis &batch, int64_t sampleGroup);
+Tensor sumOverBatch(Tensor terms, const BatchAxis &batch, int64_t sampleGroup);
 
 } // namespace dlc
 

@@ -1,7 +1,7 @@
 #include "BatchStatistics.h"
 
+#include "dlc/Dialect/Sizes.h"
 #include "dlc/Transforms/Passes.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace dlc {
 #define GEN_PASS_DEF_EXPANDBATCHSTATISTICSPASS
@@ -11,100 +11,115 @@ namespace dlc {
 using namespace mlir;
 using namespace dlc;
 
+/// Fails if `value` is surely below `least`. Where that depends on the sizes,
+/// it becomes a requirement of the run.
+static LogicalResult require(Operation *op, Extent value, Extent least,
+                             const Twine &reason) {
+  if (surely::below(value, least))
+    return emitError(op->getLoc(), "batch-norm ") << reason;
+  if (auto function = op->getParentOfType<func::FuncOp>()) {
+    Requirements requirements(function);
+    requirements.atLeast(value, least, op->getLoc(), reason);
+    requirements.storeIn(function);
+  }
+  return success();
+}
+
 std::optional<BatchStatistics>
 BatchStatistics::expand(BatchNormTrainingOp norm, const BatchOptions &options) {
   BatchStatistics result;
-  result.inputShape.assign(shapeOf(norm.getInput()));
+  Shape grouped = result.inputShape = shapeOf(norm.getInput());
   result.batch = batchAxisOf(norm.getResult());
-  int64_t size = options.statisticsGroup;
-  if (result.batch && size > 0 && size < result.batch->samples)
-    result.groups = result.batch->samples / size;
-  if (result.batch && size > 0 &&
-      (result.batch->outer != 1 ||
-       (size < result.batch->samples && result.batch->samples % size != 0))) {
-    emitError(norm.getLoc(), "batch-norm's input is not whole groups of ")
-        << size << " adjacent samples";
-    return std::nullopt;
+  if (int64_t size = options.statisticsGroup; result.batch && size > 0) {
+    auto [axis, outer, samples, inner] = *result.batch;
+    Extent groupSize = min(samples, size);
+    result.groups = ceilDiv(samples, size);
+    grouped.front() = groupSize * inner;
+    if (failed(require(norm, samples, outer * result.groups * groupSize,
+                       "needs whole groups of " + Twine(size) +
+                           " adjacent samples")))
+      return std::nullopt;
   }
+  result.count = grouped.front() * product(grouped.drop_front(2));
+  if (norm.getUnbiased() &&
+      failed(require(norm, result.count, 2,
+                     "needs more than one value for each channel; use a larger "
+                     "batch or group")))
+    return std::nullopt;
 
-  SmallVector<int64_t> grouped = result.inputShape;
-  grouped.front() /= result.groups;
-  result.count = grouped.front() *
-                 ShapedType::getNumElements(ArrayRef(grouped).drop_front(2));
-  if (norm.getUnbiased() && result.count < 2) {
-    emitError(norm.getLoc(), "batch-norm needs more than one value for each "
-                             "channel; use a larger batch or group");
-    return std::nullopt;
-  }
-  int64_t first = result.groups > 1 ? 1 : 0;
-  grouped.insert(grouped.begin(), first, result.groups);
+  // A reduction takes a tensor for an image if it has four axes and keeps axis
+  // 1. The groups must not change that, since the order follows from it.
+  Shape leading;
+  if (result.groups != 1)
+    leading =
+        grouped.size() < 4 ? Shape{result.groups} : Shape{result.groups, 1};
+  int64_t first = std::ssize(leading);
+  result.summedAxes = axesBetween(first + 2, first + std::ssize(grouped));
   result.summedAxes.push_back(first);
-  llvm::append_range(result.summedAxes,
-                     llvm::seq<int64_t>(first + 2, std::ssize(grouped)));
   Emitter builder(norm.getLoc(), norm);
-  result.input = reshape(builder, norm.getInput(), grouped);
+  result.input = reshape(builder, norm.getInput(), joined(leading, grouped));
   result.normalize(norm, options.wholeBatch);
   return result;
 }
 
-void BatchStatistics::normalize(BatchNormTrainingOp norm, int64_t wholeBatch) {
-  Emitter builder(norm.getLoc(), norm);
-  Tensor x{&builder, input};
+void BatchStatistics::normalize(BatchNormTrainingOp norm, Extent wholeBatch) {
+  TensorBuilder builder(norm.getLoc(), norm);
+  Tensor x = builder.tensor(input);
   auto perChannel = [&](Value vector) {
-    return x.with(vector).alongChannels(std::ssize(inputShape));
+    return builder.tensor(vector).along(0, std::ssize(inputShape) - 1);
   };
-  auto n = static_cast<double>(count);
-  mean = x.reduce(Reduction::Mean, summedAxes).value;
+  Tensor average = x.reduce(Reduction::Mean, summedAxes);
   // Each use subtracts afresh, which costs less than keeping the differences.
-  Tensor distance = x - mean;
-  Tensor variance = (distance * distance).sum(summedAxes) / n;
-  Tensor deviation =
-      (variance + norm.getEpsilon().convertToDouble()).apply<SqrtOp>();
-  inverseDeviation = (1 / deviation).value;
-  factor = (perChannel(norm.getScale()) / deviation).value;
-  Value result = (x - mean)
-                     .apply<FmaOp>(factor, perChannel(norm.getShift()))
-                     .reshaped(inputShape)
-                     .value;
+  Tensor distance = x - average;
+  Tensor variance = (distance * distance).sum(summedAxes) / count;
+  Tensor deviation = sqrt(variance + norm.getEpsilon().convertToDouble());
+  Tensor scale = perChannel(norm.getScale()) / deviation;
+  mean = average;
+  inverseDeviation = 1 / deviation;
+  factor = scale;
+  Value result =
+      fma(x - average, scale, perChannel(norm.getShift())).reshape(inputShape);
   if (batch)
     setBatchAxis(result, *batch);
 
-  // A group counts as much as it has samples.
-  double share = 1 / static_cast<double>(groups);
-  if (batch && wholeBatch > 0) {
-    int64_t groupSize = batch->samples / groups;
-    share = static_cast<double>(groupSize) / static_cast<double>(wholeBatch);
-  }
-  double momentum = norm.getMomentum().convertToDouble();
-  auto blend = [&](Value running, Tensor perGroup) {
-    return (x.with(running) * momentum + total(perGroup) * (1 - momentum))
-        .value;
+  // In f64, and rounded once. A group counts as much as it has samples.
+  auto ratio = [&](Extent a, Extent b) {
+    return builder.integer(a).to(builder.getF64Type()) / b;
   };
-  double correction = norm.getUnbiased() ? n / (n - 1) : 1;
-  Value newMean = blend(norm.getMean(), x.with(mean) * share);
+  Tensor share = batch && wholeBatch != 0
+                     ? ratio(floorDiv(batch->samples, groups), wholeBatch)
+                     : ratio(1, groups);
+  double momentum = norm.getMomentum().convertToDouble();
+  auto blend = [&](Value running, Tensor perGroup, Tensor weight) -> Value {
+    return builder.tensor(running) * momentum +
+           total(perGroup * weight.to(x.element())) * (1 - momentum);
+  };
+  Value newMean = blend(norm.getMean(), average, share);
   Value newVariance =
-      blend(norm.getVariance(), variance * (share * correction));
+      blend(norm.getVariance(), variance,
+            norm.getUnbiased() ? share * ratio(count, count - 1) : share);
   norm->replaceAllUsesWith(ValueRange{result, newMean, newVariance});
 }
 
 Tensor BatchStatistics::total(Tensor perGroup) const {
-  int64_t channels = inputShape[1];
+  Extent channels = inputShape[1];
   if (batch)
-    perGroup.value = sumOverBatch(*perGroup.builder,
-                                  perGroup.reshaped({groups, channels}).value,
-                                  {0, 1, groups, 1}, /*sampleGroup=*/1);
-  return perGroup.reshaped(channels);
+    perGroup = sumOverBatch(perGroup.reshape({groups, channels}),
+                            {0, 1, groups, 1}, /*sampleGroup=*/1);
+  return perGroup.reshape(channels);
 }
 
 std::array<Tensor, 3> BatchStatistics::gradients(Tensor resultGradient) const {
-  Tensor x = resultGradient.with(input);
-  Tensor dy = resultGradient.reshaped(x.shape());
-  auto n = static_cast<double>(count);
+  TensorBuilder &builder = resultGradient.builder();
+  Tensor x = builder.tensor(input), average = builder.tensor(mean);
+  Tensor inverse = builder.tensor(inverseDeviation);
+  Tensor dy = resultGradient.reshape(x.shape());
   Tensor dShift = dy.sum(summedAxes);
-  Tensor dScale = (dy * (x - mean)).sum(summedAxes) * inverseDeviation;
-  Tensor slope = dScale * inverseDeviation / -n;
-  Tensor dx = (x - mean).apply<FmaOp>(slope, dy - dShift / n) * factor;
-  return {dx.reshaped(inputShape), total(dScale), total(dShift)};
+  Tensor dScale = (dy * (x - average)).sum(summedAxes) * inverse;
+  Tensor slope = dScale * inverse / -count;
+  Tensor dx =
+      fma(x - average, slope, dy - dShift / count) * builder.tensor(factor);
+  return {dx.reshape(inputShape), total(dScale), total(dShift)};
 }
 
 LogicalResult dlc::expandBatchStatistics(Block &block,

@@ -3,7 +3,6 @@
 #define DLC_LIB_TRANSFORMS_TRAINING_BATCHSTATISTICS_H
 
 #include "Batch.h"
-#include "Tensor.h"
 
 namespace dlc {
 
@@ -19,16 +18,17 @@ public:
   std::array<Tensor, 3> gradients(Tensor resultGradient) const;
 
 private:
-  void normalize(BatchNormTrainingOp norm, int64_t wholeBatch);
+  void normalize(BatchNormTrainingOp norm, Extent wholeBatch);
   /// The sum over the groups of a value for each group and channel.
   Tensor total(Tensor perGroup) const;
 
-  llvm::SmallVector<int64_t> inputShape, summedAxes;
+  Shape inputShape;
+  IntList summedAxes;
   /// The values that one mean is taken over.
-  int64_t count = 0;
+  Extent count;
   std::optional<BatchAxis> batch;
-  int64_t groups = 1;
-  /// With several groups, these have a leading axis for the group.
+  Extent groups = 1;
+  /// With several groups, these have leading axes for the group.
   mlir::Value input, mean, inverseDeviation, factor;
 };
 

@@ -1,12 +1,11 @@
 #include "Batch.h"
 #include "Entry.h"
+#include "Probe.h"
 
 #include "../FoldConstants.h"
 
 #include "dlc/Transforms/Passes.h"
 #include "llvm/ADT/TypeSwitch.h"
-
-#include <cmath>
 
 namespace dlc {
 #define GEN_PASS_DEF_BINDBATCHPASS
@@ -15,15 +14,6 @@ namespace dlc {
 
 using namespace mlir;
 using namespace dlc;
-
-static LogicalResult refuse(Operation *op, const Twine &reason) {
-  return emitError(op->getLoc())
-         << "the batch axis is lost at " << op->getName() << ", which "
-         << reason
-         << ". Training needs every sample computed on its own, with the batch "
-            "as axis 0 of the inputs and the output: rewrite this node so that "
-            "it leaves that axis whole";
-}
 
 /// Whether `op` makes one sample's result from another's values or position.
 static bool mixesSamples(Operation *op, int64_t axis) {
@@ -36,8 +26,13 @@ static bool mixesSamples(Operation *op, int64_t axis) {
         std::optional<BatchAxis> table = batchAxisOf(gather.getInput());
         return table && isAlongBatch(gather);
       })
-      .Case([&](SliceOp slice) { return slice.getSteps()[axis] != 1; })
+      .Case([&](SliceOp slice) {
+        std::optional<BatchAxis> input = batchAxisOf(slice.getInput());
+        return !input || input->axis != axis || slice.getSteps()[axis] != 1 ||
+               slice.getStarts()[axis] != 0;
+      })
       .Case([&](PadOp pad) { return pad.getBefore()[axis] != 0; })
+      .Case([](ReshapeOp reshape) { return !batchAxisOf(reshape.getInput()); })
       .Case([&](GemmOp gemm) {
         auto sumsOverBatch = [](Value operand, bool sumsOverRows) {
           std::optional<BatchAxis> batch = batchAxisOf(operand);
@@ -50,10 +45,8 @@ static bool mixesSamples(Operation *op, int64_t axis) {
       .Case<ConvOp, ConvTransposeOp, MaxPoolOp, AveragePoolOp, BatchNormOp,
             BatchNormTrainingOp, ScatterRowsOp>([&](auto) { return axis != 0; })
       // Their loops say nothing of samples.
-      .Case<MapOp, ContractOp, AccumulateOp>([](auto) { return true; })
-      .Case([](ConstantOp constant) {
-        return !isa<SplatElementsAttr>(constant.getValue());
-      })
+      .Case<MapOp, ContractOp, AccumulateOp, ConstantOp>(
+          [](auto) { return true; })
       .Default(false);
 }
 
@@ -63,116 +56,142 @@ static SmallVector<Value> batchedOperands(Operation *op) {
   });
 }
 
+/// The same along its batch axis, wherever the samples lie on that.
+static bool isFill(Value value) {
+  auto broadcast = value.getDefiningOp<BroadcastOp>();
+  return broadcast && constantValue(broadcast.getInput());
+}
+
 namespace {
 
-class BatchBinder {
+class BatchTracker {
 public:
-  BatchBinder(int64_t probe, int64_t size) : probe(probe), size(size) {}
+  explicit BatchTracker(DimAttr dim) : dim(dim), samples(dim) {}
 
   LogicalResult run(func::FuncOp main) {
     Block &body = main.front();
-    eraseUnusedOps(body);
-    for (BlockArgument input : body.getArguments())
-      if (ArrayRef<int64_t> shape = shapeOf(input);
-          !shape.empty() && shape.front() == probe)
-        setBatchAxis(input, {0, 1, probe, 1});
+    for (BlockArgument input : body.getArguments()) {
+      Shape shape = shapeOf(input);
+      if (!holdBatch(shape))
+        continue;
+      if (shape.front() != samples || holdBatch(shape.drop_front()))
+        return emitError(main.getLoc(), "the batch must be axis 0 of input '")
+               << inputName(main, input.getArgNumber())
+               << "' and no other, but its shape is " << listText(shape);
+      setBatchAxis(input, {0, 1, samples, 1});
+    }
     for (Operation &op : body.without_terminator())
       if (failed(track(&op)))
         return failure();
     for (RandomOp random : llvm::to_vector(body.getOps<RandomOp>()))
       drawPerSample(random);
-
-    for (BlockArgument input : body.getArguments())
-      resize(input);
-    for (Operation &op : body.without_terminator())
-      resize(op.getResult(0));
-    updateSignature(main);
+    countWholeBatch(main);
     return success();
   }
 
 private:
-  /// Splitting the batch would change such a number.
-  bool holdsBatchSize(Operation *op) const {
-    auto value =
-        dyn_cast_if_present<SplatElementsAttr>(constantValue(op->getResult(0)));
-    if (!value)
-      return false;
-    double number = value.getElementType().isFloat()
-                        ? value.getSplatValue<APFloat>().convertToDouble()
-                        : value.getSplatValue<APInt>().signedRoundToDouble();
-    return number > 0 && number < 0x1p32 &&
-           std::fmod(number, static_cast<double>(probe)) == 0;
+  bool holdBatch(Extents extents) const {
+    llvm::SetVector<DimAttr> dims;
+    for (Extent extent : extents)
+      extent.collectDims(dims);
+    return dims.contains(dim);
+  }
+
+  /// Whether the size of the batch says which elements `op` reads.
+  bool isPlacedByBatch(Operation *op) const {
+    return llvm::TypeSwitch<Operation *, bool>(op)
+        .Case([&](SliceOp slice) { return holdBatch(slice.getStarts()); })
+        .Case([&](PadOp pad) {
+          return holdBatch(joined(pad.getBefore(), pad.getAfter()));
+        })
+        .Case<ConvOp, ConvTransposeOp, MaxPoolOp, AveragePoolOp>(
+            [&](auto window) { return holdBatch(window.getPads()); })
+        .Case([&](ChooseOp choose) { return holdBatch(choose.getWhich()); })
+        .Case<MapOp, ContractOp, AccumulateOp>(
+            [&](auto) { return dimsOf(op).contains(dim); })
+        .Default(false);
   }
 
   LogicalResult track(Operation *op) {
-    if (holdsBatchSize(op))
-      return refuse(op, "holds the batch size as a number");
     SmallVector<Value> sources = batchedOperands(op);
-    ArrayRef<int64_t> shape = shapeOf(op->getResult(0));
-    auto holdsBatch = [&](int64_t n) { return n != 0 && n % probe == 0; };
+    Shape shape = shapeOf(op->getResult(0));
+    auto holdsBatch = [&](Extent extent) { return holdBatch(extent); };
     int64_t axisCount = llvm::count_if(shape, holdsBatch);
     if (axisCount == 0 && sources.empty())
-      return success();
-    if (axisCount != 1)
-      return refuse(op, axisCount == 0 ? "joins or drops samples"
-                                       : "pairs samples with each other");
+      return isPlacedByBatch(op)
+                 ? refuseLostBatch(op, "picks elements by the batch size")
+                 : success();
 
     int64_t axis = llvm::find_if(shape, holdsBatch) - shape.begin();
-    std::optional<int64_t> inner = innerExtent(op, sources, axis);
-    if (!inner || mixesSamples(op, axis))
-      return refuse(op, "depends on a sample's place in the batch");
-    setBatchAxis(op->getResult(0),
-                 {axis, shape[axis] / probe / *inner, probe, *inner});
+    std::optional<Extent> perSample =
+        axisCount == 0 ? std::nullopt : exactQuotient(shape[axis], samples);
+    if (!perSample)
+      return refuseLostBatch(
+          op, isa<ReshapeOp>(op)
+                  ? "joins or drops samples (if it has a batch size built in, "
+                    "write that as -1, or use dlc.from_torch)"
+                  : "joins or drops samples");
+    if (axisCount > 1 || holdBatch(*perSample))
+      return refuseLostBatch(op, "pairs samples with each other");
+    std::optional<Extent> inner = innerExtent(op, sources, axis, *perSample);
+    if (!inner || mixesSamples(op, axis) || isPlacedByBatch(op))
+      return refuseLostBatch(op, "depends on a sample's place in the batch");
+    note(op->getResult(0), axis, *inner);
     return success();
+  }
+
+  void note(Value value, int64_t axis, Extent inner) const {
+    Extent outer =
+        exactQuotient(shapeOf(value)[axis], samples * inner).value_or(0);
+    setBatchAxis(value, {axis, outer, samples, inner});
   }
 
   /// Fixes the guess for `value` and for what it is made of. False if it was
   /// fixed otherwise.
-  bool decide(Value value, int64_t inner) {
+  bool decide(Value value, Extent inner) {
     for (SmallVector<Value> work{value}; !work.empty();) {
       Value next = work.pop_back_val();
       BatchAxis batch = batchAxisOf(next).value_or(BatchAxis{});
       if (guessed.erase(next)) {
-        setBatchAxis(
-            next, {batch.axis, batch.extent() / probe / inner, probe, inner});
+        note(next, batch.axis, inner);
         work.append(batchedOperands(next.getDefiningOp()));
-      } else if (batch.inner != inner && !constantValue(next)) {
+      } else if (batch.inner != inner && !isFill(next)) {
         return false;
       }
     }
     return true;
   }
 
-  /// A reshape keeps the distance between samples in memory.
-  std::optional<int64_t> innerAfterReshape(Value input, ArrayRef<int64_t> shape,
-                                           int64_t axis) {
+  /// A reshape keeps the number of times that the samples follow each other in
+  /// memory. Its elements need not be proven as many as its input's.
+  std::optional<Extent> innerAfterReshape(Value input, const Shape &shape,
+                                          int64_t axis, Extent perSample) {
     BatchAxis batch = batchAxisOf(input).value_or(BatchAxis{});
-    int64_t distance =
-        batch.inner * rowMajorStrides(shapeOf(input))[batch.axis];
-    int64_t stride = rowMajorStrides(shape)[axis];
-    if (!decide(input, batch.inner) || distance == 0 || stride == 0 ||
-        distance % stride != 0 ||
-        shape[axis] / probe % (distance / stride) != 0)
+    Extent rounds =
+        product(shapeOf(input).take_front(batch.axis)) * batch.outer;
+    std::optional<Extent> outer =
+        exactQuotient(rounds, product(shape.take_front(axis)));
+    if (!decide(input, batch.inner) || !outer)
       return std::nullopt;
-    return distance / stride;
+    return exactQuotient(perSample, *outer);
   }
 
-  std::optional<int64_t> innerExtent(Operation *op, ArrayRef<Value> sources,
-                                     int64_t axis) {
-    ArrayRef<int64_t> shape = shapeOf(op->getResult(0));
+  std::optional<Extent> innerExtent(Operation *op, ArrayRef<Value> sources,
+                                    int64_t axis, Extent perSample) {
+    Shape shape = shapeOf(op->getResult(0));
     if (isa<ReshapeOp>(op) && !sources.empty())
-      return innerAfterReshape(sources.front(), shape, axis);
-    std::optional<int64_t> inner;
+      return innerAfterReshape(sources.front(), shape, axis, perSample);
+    std::optional<Extent> inner;
     for (Value source : sources) {
       BatchAxis batch = batchAxisOf(source).value_or(BatchAxis{});
       if (batch.extent() != shape[axis])
         return std::nullopt;
-      if (!guessed.contains(source) && !(inner && constantValue(source)))
+      if (!guessed.contains(source) && !(inner && isFill(source)))
         inner = batch.inner;
     }
     if (!inner) {
       guessed.insert(op->getResult(0));
-      return shape[axis] / probe;
+      return perSample;
     }
     auto agrees = [&](Value source) { return decide(source, *inner); };
     return llvm::all_of(sources, agrees) ? inner : std::nullopt;
@@ -182,44 +201,52 @@ private:
   void drawPerSample(RandomOp random) const {
     std::optional<BatchAxis> batch = batchAxisOf(random);
     random.setPerSample(batch.has_value());
-    if (!batch || (batch->axis == 0 && batch->extent() == probe))
+    if (!batch || (batch->axis == 0 && batch->extent() == samples))
       return;
     RankedTensorType type = random.getType();
-    int64_t after =
-        batch->inner * rowMajorStrides(type.getShape())[batch->axis];
-    int64_t before =
-        type.getNumElements() / probe / std::max<int64_t>(after, 1);
+    Shape shape = shapeOf(type);
+    Extent before = product(shape.take_front(batch->axis)) * batch->outer;
+    Extent after = batch->inner * product(shape.drop_front(batch->axis + 1));
     Emitter builder(random.getLoc(), random);
     Value drawn = builder.clone(*random)->getResult(0);
-    drawn.setType(type.clone({probe, before, after}));
-    setBatchAxis(drawn, {0, 1, probe, 1});
-    Value moved =
-        TransposeOp::create(builder, drawn, ArrayRef<int64_t>{1, 0, 2});
-    setBatchAxis(moved, {1, 1, probe, 1});
+    drawn.setType(withShape(type, {samples, before, after}));
+    setBatchAxis(drawn, {0, 1, samples, 1});
+    Value moved = TransposeOp::create(builder, drawn, Ints{1, 0, 2});
+    setBatchAxis(moved, {1, 1, samples, 1});
     Value result = ReshapeOp::create(builder, type, moved);
     setBatchAxis(result, *batch);
     random.replaceAllUsesWith(result);
     random.erase();
   }
 
-  void resize(Value value) const {
-    std::optional<BatchAxis> batch = batchAxisOf(value);
-    if (!batch)
+  /// As a number, the batch size is that of the whole batch, however few of its
+  /// samples are at hand. What is required of that number follows it.
+  void countWholeBatch(func::FuncOp main) const {
+    auto toWhole = [&](Extent extent) {
+      return extent.substitute([&](DimAttr each) {
+        return each == dim ? wholeBatchDim(main.getContext()) : each;
+      });
+    };
+    bool isCounted = false;
+    for (ExtentOp number : main.getOps<ExtentOp>()) {
+      isCounted |= holdBatch(number.getValue());
+      number.setValue(toWhole(number.getValue()));
+    }
+    Requirements requirements(main);
+    if (!isCounted || requirements.list().empty())
       return;
-    batch->samples = size;
-    setBatchAxis(value, *batch);
-    SmallVector<int64_t> shape(shapeOf(value));
-    shape[batch->axis] = batch->extent();
-    RankedTensorType type = tensorType(value).clone(shape);
-    value.setType(type);
-    if (auto slice = value.getDefiningOp<SliceOp>())
-      slice.setSizes(shape);
-    if (auto constant = value.getDefiningOp<ConstantOp>())
-      constant.setValueAttr(
-          cast<SplatElementsAttr>(constant.getValue()).resizeSplat(type));
+    auto ofWhole = [&](RequirementAttr each) -> Attribute {
+      return RequirementAttr::get(main.getContext(), toWhole(each.getValue()),
+                                  each.getMessage());
+    };
+    main->setAttr(
+        DlcDialect::kRequiresAttr,
+        ArrayAttr::get(main.getContext(),
+                       llvm::map_to_vector(requirements.list(), ofWhole)));
   }
 
-  int64_t probe, size;
+  DimAttr dim;
+  Extent samples;
   /// Values that come from no input, such as a dropout mask. Where the batch
   /// lies within their axis shows only when they meet one that does.
   DenseSet<Value> guessed;
@@ -230,15 +257,36 @@ struct BindBatch : dlc::impl::BindBatchPassBase<BindBatch> {
 
   void runOnOperation() override {
     func::FuncOp main = entryOf(getOperation());
-    if (!main)
-      return signalPassFailure();
-    if (probe < 2 || size < 1 || size > kMaxElements) {
-      emitError(main.getLoc(), "the probe must be 2 or more, and the batch "
-                               "size between 1 and 2^40");
-      return signalPassFailure();
-    }
-    if (failed(BatchBinder(probe, size).run(main)))
+    if (!main || failed(bind(main)))
       signalPassFailure();
+  }
+
+  LogicalResult bind(func::FuncOp main) {
+    if (probe < 2 || size < 0 || size > kMaxElements)
+      return emitError(main.getLoc(), "the probe must be 2 or more, and the "
+                                      "batch size between 1 and 2^40");
+    eraseUnusedOps(main.front());
+    DimAttr batch = dim.empty() ? replaceProbe(main, probe) : findDim(main);
+    if (!batch || failed(BatchTracker(batch).run(main)))
+      return failure();
+    if (size != 0 || dim.empty()) {
+      int64_t samples = std::max<int64_t>(size, 1);
+      if (samples < batch.getLowest() || samples > batch.getHighest())
+        return emitError(main.getLoc(), "a batch of ")
+               << samples << " is outside the range of '" << dim << "'";
+      if (failed(replaceDim(main, batch, samples)))
+        return failure();
+    }
+    updateSizeInputs(main);
+    return success();
+  }
+
+  DimAttr findDim(func::FuncOp main) const {
+    for (DimAttr each : inputDims(main))
+      if (each.getName() == dim)
+        return each;
+    emitError(main.getLoc(), "no input has the dimension '") << dim << "'";
+    return nullptr;
   }
 };
 

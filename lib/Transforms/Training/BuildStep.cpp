@@ -11,25 +11,25 @@ using namespace dlc;
 
 /// The terms of the loss, in the prediction's shape. Adds the `labels` input.
 static Tensor lossTerms(func::FuncOp main, Tensor prediction, Loss loss) {
-  RankedTensorType type = prediction.type();
+  TensorBuilder &builder = prediction.builder();
+  auto labelsOf = [&](Type type) {
+    return builder.tensor(addInput(main, "labels", type));
+  };
   if (loss == Loss::SquaredError) {
-    Tensor error = prediction - addInput(main, "labels", type);
+    Tensor error = prediction - labelsOf(prediction.type());
     return error * error;
   }
-  Emitter &builder = *prediction.builder;
   Tensor surprise =
-      -prediction.with(LogSoftmaxOp::create(builder, prediction.value, 1));
+      -builder.tensor(LogSoftmaxOp::create(builder, prediction, 1));
   if (loss == Loss::SoftCrossEntropy)
-    return surprise * addInput(main, "labels", type);
+    return surprise * labelsOf(prediction.type());
 
-  SmallVector<int64_t> shape(type.getShape());
+  Shape shape = prediction.shape();
   shape.erase(shape.begin() + 1);
-  RankedTensorType labelType = type.clone(shape, builder.getI64Type());
-  shape.insert(shape.begin() + 1, 1);
-  Tensor labels =
-      prediction.with(addInput(main, "labels", labelType)).reshaped(shape);
-  Value classes = IotaOp::create(builder, labelType.clone(type.getShape()), 1);
-  return surprise.where(labels.is(Comparison::Eq, classes), 0);
+  Tensor labels = labelsOf(tensorOf(shape, builder.getI64Type())).unsqueeze(1);
+  Tensor classes = builder.tensor(IotaOp::create(
+      builder, withElement(prediction.type(), labels.element()), 1));
+  return where(equal(labels, classes), surprise, 0);
 }
 
 static LogicalResult checkPrediction(func::FuncOp main, Loss loss) {
@@ -67,20 +67,31 @@ static LogicalResult buildStep(func::FuncOp main,
     if (StringRef(inputName(main, input.getArgNumber()))
             .starts_with("trained."))
       sources.push_back(input);
+  if (!llvm::all_of(sources,
+                    [](Value each) { return areFixed(shapeOf(each)); }))
+    return emitError(main.getLoc(), "a trained input needs a fixed shape");
 
-  Emitter builder(NameLoc::get(StringAttr::get(main.getContext(), "loss")),
-                  body.getTerminator());
-  Tensor prediction{&builder, outputsOf(main).front().value};
+  DimAttr whole = wholeBatchDim(main.getContext());
+  Extent wholeBatch =
+      options.wholeBatch < 0 ? Extent(whole) : options.wholeBatch;
+  Extent samples = shapeOf(outputsOf(main).front().value).front();
+  if (failed(replaceDim(main, whole, wholeBatch == 0 ? samples : wholeBatch)))
+    return failure();
+
+  TensorBuilder builder(
+      NameLoc::get(StringAttr::get(main.getContext(), "loss")),
+      body.getTerminator());
+  Tensor prediction = builder.tensor(outputsOf(main).front().value);
   Tensor terms = lossTerms(main, prediction, options.loss);
-  Tensor count = terms.with(addInput(main, "count", terms.with(0).type()));
-  Value sum = sumOverBatch(builder, terms.sumFrom(1).value,
-                           {0, 1, terms.shape()[0], 1}, options.sampleGroup);
-  body.getTerminator()->setOperand(
-      0, (terms.with(sum).reshaped({}) / count).value);
+  Tensor count =
+      builder.tensor(addInput(main, "count", withShape(terms.type(), {})));
+  Tensor sum = sumOverBatch(terms.sum(axesBetween(1, terms.rank())),
+                            {0, 1, samples, 1}, options.sampleGroup);
+  body.getTerminator()->setOperand(0, sum.reshape({}) / count);
 
-  std::optional<SmallVector<Value>> gradients = differentiate(
-      body, terms.value, (1 / count).broadcast(terms.shape()).value, sources,
-      {options.sampleGroup, options.statisticsGroup, options.wholeBatch});
+  std::optional<SmallVector<Value>> gradients =
+      differentiate(body, terms, (1 / count).broadcast(terms.shape()), sources,
+                    {options.sampleGroup, options.statisticsGroup, wholeBatch});
   if (!gradients)
     return failure();
   SmallVector<Parameter, 0> parameters;
@@ -88,15 +99,19 @@ static LogicalResult buildStep(func::FuncOp main,
     if (gradient)
       parameters.push_back(
           {inputName(main, cast<BlockArgument>(source).getArgNumber()),
-           terms.with(source), terms.with(gradient)});
+           builder.tensor(source), builder.tensor(gradient)});
   if (parameters.empty())
     return emitError(main.getLoc(), "the loss depends on no trained parameter");
 
   SmallVector<NamedValue> outputs = outputsOf(main);
   outputs.front().name = "loss";
+  if (options.describe)
+    outputs.push_back({"prediction", count.scalar(0).broadcast(joined(
+                                         terms.shape().drop_front(), {0}))});
   builder.setLoc(NameLoc::get(builder.getStringAttr("optimizer")));
   outputs.append(updateParameters(builder, main, parameters, options));
   setOutputs(main, outputs);
+  updateSizeInputs(main);
   return success();
 }
 
@@ -117,7 +132,8 @@ struct BuildStep : dlc::impl::BuildStepPassBase<BuildStep> {
                                          .epsilon = epsilon,
                                          .nesterov = nesterov,
                                          .weightDecay = weightDecay,
-                                         .clipNorm = clipNorm})))
+                                         .clipNorm = clipNorm,
+                                         .describe = describe})))
       signalPassFailure();
   }
 };

@@ -10,17 +10,18 @@ using namespace dlc;
 /// operand lacks: one axis of the matrix, and any that it was broadcast along.
 static Tensor gemmGradient(const Backward &at, GemmOp gemm, unsigned side) {
   Tensor own = at.x(side), other = at.x(1 - side);
-  ArrayRef<int64_t> shape = at.y.shape();
+  Shape shape = at.y.shape();
   int64_t rank = at.y.rank(), missing = rank - own.rank();
   // The result's rows come from lhs, and its columns from rhs.
   int64_t ownAxis = rank - 2 + side, otherAxis = rank - 1 - side;
   std::array<bool, 2> kIsLast = {!gemm.getTransposeLhs(),
                                  gemm.getTransposeRhs()};
-  std::optional<BatchAxis> batch = at.sharedOver(own.value);
+  std::optional<BatchAxis> batch = at.sharedOver(own);
 
-  SmallVector<int64_t> summedAxes, extents;
+  IntList summedAxes;
+  Shape extents;
   for (int64_t axis = 0; axis < rank; ++axis) {
-    int64_t extent = axis < missing ? 1 : own.shape()[axis - missing];
+    Extent extent = axis < missing ? 1 : own.dim(axis - missing);
     bool lacked = axis < rank - 2 ? extent != shape[axis] : axis == otherAxis;
     if (lacked && !(batch && batch->axis == axis)) {
       summedAxes.push_back(axis);
@@ -29,8 +30,8 @@ static Tensor gemmGradient(const Backward &at, GemmOp gemm, unsigned side) {
   }
   SummedLoops summed(own.rank(), batch, extents);
   Contraction sum;
-  sum.loops.assign(own.shape());
-  sum.over.assign(summed.extents());
+  sum.loops = own.shape();
+  sum.over = summed.extents();
   sum.result = LinearMap::identity(own.rank());
 
   size_t loopCount = sum.loops.size() + sum.over.size();
@@ -54,15 +55,15 @@ static Tensor gemmGradient(const Backward &at, GemmOp gemm, unsigned side) {
   ofOther.axes.insert(ofOther.axes.end() - (kIsLast[1 - side] ? 0 : 1), k);
 
   // As in a forward gemm, rhs is the factor that varies along the last loop.
-  Value lhs = at.dy.value, rhs = other.value;
+  Value lhs = at.dy, rhs = other;
   sum.lhs = ofResult;
   sum.rhs = ofOther;
   if (!kIsLast[side]) {
     std::swap(lhs, rhs);
     std::swap(sum.lhs, sum.rhs);
   }
-  return own.with(summed.contract(at.builder(), sum, own.type(), lhs, rhs,
-                                  at.options.sampleGroup));
+  return at.tensor(summed.contract(at.builder(), sum, own.type(), lhs, rhs,
+                                   at.options.sampleGroup));
 }
 
 static void rule(const Backward &at, GemmOp gemm) {
@@ -78,16 +79,16 @@ static Tensor weightGradient(const Backward &at, Op conv, Tensor image,
                              Tensor responses) {
   Tensor weights = at.x(1);
   auto groups = static_cast<int64_t>(conv.getGroups());
-  int64_t filters = weights.shape()[0] / groups, channels = weights.shape()[1];
+  Extent filters = floorDiv(weights.dim(0), groups), channels = weights.dim(1);
   Contraction sum;
   sum.loops = {groups, filters};
   llvm::append_range(sum.loops, weights.shape().drop_front());
-  std::optional<BatchAxis> batch = at.sharedOver(weights.value);
-  SmallVector<int64_t> extents(responses.shape().drop_front(2));
+  std::optional<BatchAxis> batch = at.sharedOver(weights);
+  Shape extents = responses.shape().drop_front(2);
   if (!batch)
-    extents.insert(extents.begin(), responses.shape().front());
+    extents.insert(extents.begin(), responses.dim(0));
   SummedLoops summed(sum.loops.size(), batch, extents);
-  sum.over.assign(summed.extents());
+  sum.over = summed.extents();
 
   LinearIndex n = batch ? summed.batchIndex() : summed.otherIndex(0);
   LinearIndex filter = sum.loop(1).add(sum.loop(0), filters);
@@ -103,15 +104,15 @@ static Tensor weightGradient(const Backward &at, Op conv, Tensor image,
     sum.rhs.axes.push_back(y);
     sum.result.axes.push_back(tap);
   }
-  return weights.with(summed.contract(at.builder(), sum, weights.type(),
-                                      image.value, responses.value,
-                                      at.options.sampleGroup));
+  return at.tensor(summed.contract(at.builder(), sum, weights.type(), image,
+                                   responses, at.options.sampleGroup));
 }
 
 template <typename Op>
 static Tensor convolve(Tensor input, Value weights, ArrayRef<WindowAxis> window,
                        uint64_t groups) {
-  SmallVector<int64_t> strides, dilations, pads;
+  IntList strides, dilations;
+  Shape pads;
   for (const WindowAxis &axis : window) {
     strides.push_back(axis.stride);
     dilations.push_back(axis.dilation);
@@ -119,31 +120,63 @@ static Tensor convolve(Tensor input, Value weights, ArrayRef<WindowAxis> window,
   }
   for (const WindowAxis &axis : window)
     pads.push_back(axis.padAfter);
-  return input.with(Op::create(*input.builder, input.value, weights, Value(),
-                               strides, dilations, pads, groups));
+  return input.builder().infer<Op>(Value(input), weights, Value(),
+                                   Ints(strides), Ints(dilations), pads,
+                                   groups);
+}
+
+/// A convolution takes no negative padding, so that is cropped first.
+static Tensor cropAndConvolve(Tensor input, Value weights,
+                              SmallVector<WindowAxis> window, uint64_t groups) {
+  Shape before{0, 0}, after{0, 0};
+  for (WindowAxis &axis : window) {
+    before.push_back(min(axis.padBefore, 0));
+    after.push_back(min(axis.padAfter, 0));
+    axis.padBefore -= before.back();
+    axis.padAfter -= after.back();
+  }
+  Tensor cropped =
+      input.builder().infer<PadOp>(Value(input), Value(), before, after);
+  return convolve<ConvOp>(cropped, weights, window, groups);
+}
+
+Shape dlc::absorbVaryingPadding(MutableArrayRef<WindowAxis> window,
+                                Extents imageShape) {
+  Shape padded(imageShape);
+  for (auto [i, axis] : llvm::enumerate(window))
+    if (!axis.padBefore.isFixed())
+      padded[2 + i] += std::exchange(axis.padBefore, 0);
+  return padded;
+}
+
+Tensor dlc::withoutPadding(Tensor padded, Extents imageShape) {
+  for (auto [axis, extent] : llvm::enumerate(imageShape))
+    if (auto which = static_cast<int64_t>(axis); padded.dim(which) != extent)
+      padded = padded.slice(which, padded.dim(which) - extent, extent);
+  return padded;
 }
 
 Tensor dlc::spreadOverWindows(Tensor responses, Value weights,
                               SmallVector<WindowAxis> window, uint64_t groups,
-                              ArrayRef<int64_t> imageShape) {
+                              Extents imageShape) {
+  Shape padded = absorbVaryingPadding(window, imageShape);
   for (auto [i, axis] : llvm::enumerate(window))
     axis.padAfter = (responses.shape()[2 + i] - 1) * axis.stride + axis.span() -
-                    axis.padBefore - imageShape[2 + i];
-  return convolve<ConvTransposeOp>(responses, weights, window, groups);
+                    axis.padBefore - padded[2 + i];
+  return withoutPadding(
+      convolve<ConvTransposeOp>(responses, weights, window, groups),
+      imageShape);
 }
 
 /// Without strides the gradient is a convolution again, by the mirrored filter,
 /// and so gets whatever algorithm convolutions get.
 static Tensor inputGradient(const Backward &at, ConvOp conv) {
   SmallVector<WindowAxis> window = conv.getWindow();
-  auto isPlain = [](const WindowAxis &axis) {
-    return axis.stride == 1 &&
-           std::max(axis.padBefore, axis.padAfter) < axis.span();
-  };
-  if (conv.getGroups() != 1 || !llvm::all_of(window, isPlain))
+  auto isStrided = [](const WindowAxis &axis) { return axis.stride != 1; };
+  if (conv.getGroups() != 1 || llvm::any_of(window, isStrided))
     return spreadOverWindows(at.dy, conv.getWeights(), window, conv.getGroups(),
                              at.x().shape());
-  SmallVector<int64_t> shape(at.x(1).shape());
+  Shape shape = at.x(1).shape();
   LinearMap mirrored = LinearMap::identity(shape.size());
   std::swap(shape[0], shape[1]);
   std::swap(mirrored.axes[0], mirrored.axes[1]);
@@ -153,25 +186,14 @@ static Tensor inputGradient(const Backward &at, ConvOp conv) {
     axis.padBefore = axis.span() - 1 - axis.padBefore;
     axis.padAfter = axis.span() - 1 - axis.padAfter;
   }
-  MapBuilder map(at.builder(), at.y.type().clone(shape));
+  MapBuilder map(at.builder(), withShape(at.y.type(), shape));
   Value weights = map.yield(map.read(conv.getWeights(), mirrored));
-  return convolve<ConvOp>(at.dy, weights, window, 1);
+  return cropAndConvolve(at.dy, weights, window, 1);
 }
 
 static Tensor inputGradient(const Backward &at, ConvTransposeOp conv) {
-  // A convolution takes no negative padding, so that is cropped first.
-  SmallVector<WindowAxis> window = conv.getWindow();
-  SmallVector<int64_t> before{0, 0}, after{0, 0};
-  for (WindowAxis &axis : window) {
-    before.push_back(std::min<int64_t>(axis.padBefore, 0));
-    after.push_back(std::min<int64_t>(axis.padAfter, 0));
-    axis.padBefore -= before.back();
-    axis.padAfter -= after.back();
-  }
-  Value cropped =
-      at.builder().createOrFold<PadOp>(at.dy.value, Value(), before, after);
-  return convolve<ConvOp>(at.y.with(cropped), conv.getWeights(), window,
-                          conv.getGroups());
+  return cropAndConvolve(at.dy, conv.getWeights(), conv.getWindow(),
+                         conv.getGroups());
 }
 
 template <typename Op> static void rule(const Backward &at, Op conv) {

@@ -1,7 +1,5 @@
 #include "Entry.h"
 
-#include "dlc/Dialect/Dialect.h"
-
 using namespace mlir;
 using namespace dlc;
 
@@ -17,7 +15,7 @@ func::FuncOp dlc::entryOf(ModuleOp graph) {
       llvm::all_of(main.front().without_terminator(), isTensorOp))
     return main;
   emitError(graph.getLoc(), "the graph has no @main of one block with dlc's "
-                            "ops on statically shaped tensors");
+                            "ops on tensors of known extents");
   return nullptr;
 }
 
@@ -73,4 +71,44 @@ void dlc::updateSignature(func::FuncOp main) {
   main.setFunctionType(
       FunctionType::get(main.getContext(), body.getArgumentTypes(),
                         body.getTerminator()->getOperandTypes()));
+}
+
+LogicalResult dlc::replaceDim(func::FuncOp main, DimAttr dim, Extent by) {
+  substituteDims(main,
+                 [&](DimAttr each) { return each == dim ? by : Extent(each); });
+  Requirements all(main);
+  SmallVector<Attribute> open;
+  for (RequirementAttr requirement : all.list()) {
+    if (requirement.getValue().highest() < 0)
+      return emitError(main.getLoc(), requirement.getMessage().getValue());
+    if (requirement.getValue().lowest() < 0)
+      open.push_back(requirement);
+  }
+  main->removeAttr(DlcDialect::kRequiresAttr);
+  if (!open.empty())
+    main->setAttr(DlcDialect::kRequiresAttr,
+                  ArrayAttr::get(main.getContext(), open));
+  return success();
+}
+
+void dlc::updateSizeInputs(func::FuncOp main) {
+  constexpr StringLiteral kPrefix = "size.";
+  llvm::BitVector stale;
+  for (BlockArgument input : main.getArguments())
+    stale.push_back(
+        input.use_empty() && elementCount(input) == 0 &&
+        StringRef(inputName(main, input.getArgNumber())).starts_with(kPrefix));
+  (void)main.eraseArguments(stale);
+
+  Builder builder(main);
+  llvm::SetVector<DimAttr> used = dimsOf(main), given = inputDims(main);
+  for (DimAttr dim : used)
+    if (!given.contains(dim))
+      addInput(main, kPrefix + dim.getName().getValue(),
+               tensorOf({dim, 0}, builder.getF32Type()));
+  Operation *graph = main->getParentOp();
+  if (!used.empty() || graph->hasAttr(DlcDialect::kVersionAttr))
+    graph->setAttr(
+        DlcDialect::kVersionAttr,
+        builder.getI64IntegerAttr(used.empty() ? 1 : DlcDialect::kVersion));
 }

@@ -2,7 +2,7 @@
 #ifndef DLC_LIB_TRANSFORMS_TRAINING_ENTRY_H
 #define DLC_LIB_TRANSFORMS_TRAINING_ENTRY_H
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "dlc/Dialect/Sizes.h"
 #include "mlir/IR/BuiltinOps.h"
 
 namespace dlc {
@@ -26,6 +26,13 @@ mlir::Value addInput(mlir::func::FuncOp main, const llvm::Twine &name,
 void setOutputs(mlir::func::FuncOp main, llvm::ArrayRef<NamedValue> outputs);
 /// Makes the function's type that of its body.
 void updateSignature(mlir::func::FuncOp main);
+
+/// Gives `dim` another extent. Fails if that breaks a requirement.
+mlir::LogicalResult replaceDim(mlir::func::FuncOp main, DimAttr dim, Extent by);
+
+/// A run gives sizes through the shapes of its inputs. So each dimension that
+/// no other input gives gets an empty one, `size.NAME`, of shape `[size, 0]`.
+void updateSizeInputs(mlir::func::FuncOp main);
 
 } // namespace dlc
 

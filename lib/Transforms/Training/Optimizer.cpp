@@ -5,19 +5,16 @@ using namespace dlc;
 
 /// Scales all gradients alike, so that together their norm is at most `limit`.
 static void clip(MutableArrayRef<Parameter> parameters, Tensor limit) {
-  Tensor squares = limit.with(0);
+  Tensor squares = limit.scalar(0);
   for (const Parameter &parameter : parameters) {
     // One long row sums faster than the short axes of a filter.
-    Tensor flat =
-        parameter.gradient.reshaped(parameter.value.type().getNumElements());
-    squares =
-        squares +
-        (flat * flat).sum(0).reshaped({}).cast(limit.type().getElementType());
+    Tensor flat = parameter.gradient.flatten(0);
+    squares = squares + (flat * flat).sum(0).reshape({}).to(limit.element());
   }
-  Tensor factor = (limit / (squares.apply<SqrtOp>() + 1e-6)).apply<MinOp>(1);
+  Tensor factor = min(limit / (sqrt(squares) + 1e-6), 1);
   for (Parameter &parameter : parameters)
-    parameter.gradient = parameter.gradient *
-                         factor.cast(parameter.value.type().getElementType());
+    parameter.gradient =
+        parameter.gradient * factor.to(parameter.value.element());
 }
 
 namespace {
@@ -30,12 +27,12 @@ public:
         firstCorrection(biasCorrection(options.momentum)),
         secondCorrection(biasCorrection(options.secondMomentum)),
         stepSize(rate / firstCorrection),
-        rootOfCorrection(secondCorrection.apply<SqrtOp>()),
+        rootOfCorrection(sqrt(secondCorrection)),
         kept(1 - rate * options.weightDecay) {}
 
   void update(const Parameter &parameter) {
     Tensor next = options.adamw ? adamw(parameter) : sgd(parameter);
-    outputs.push_back({"new." + parameter.name, next.value});
+    outputs.push_back({"new." + parameter.name, next});
   }
 
   SmallVector<NamedValue> outputs;
@@ -43,19 +40,18 @@ public:
 private:
   /// 1 - beta^t at step t, counted from 1. Unused by SGD, and then dropped.
   Tensor biasCorrection(double beta) const {
-    Emitter &builder = *rate.builder;
-    Value step = RunArgumentOp::create(
-        builder, rate.type().clone(builder.getI64Type()), RunArgument::Step);
-    Tensor t = rate.with(step).cast(builder.getF64Type()) + 1;
-    return -(t * rate.with(beta).apply<LogOp>()).apply<Expm1Op>();
+    TensorBuilder &builder = rate.builder();
+    Tensor step = builder.make<RunArgumentOp>(
+        tensorOf({}, builder.getI64Type()), RunArgument::Step);
+    return -expm1((step.to(rate.element()) + 1) * log(rate.scalar(beta)));
   }
 
   /// Scalars are computed in f64, and rounded once to the parameter's type.
   Tensor narrowed(Tensor scalar, const Parameter &parameter) {
-    Type element = parameter.value.type().getElementType();
-    Tensor &result = narrowedScalars[{scalar.value, element}];
-    if (!result.value)
-      result = scalar.cast(element);
+    Type element = parameter.value.element();
+    Tensor &result = narrowedScalars[{scalar, element}];
+    if (!result)
+      result = scalar.to(element);
     return result;
   }
 
@@ -63,25 +59,24 @@ private:
   Tensor blend(const Parameter &parameter, StringRef name, double decay,
                Tensor addend) {
     std::string state = (name + "." + parameter.name).str();
-    Tensor next = addend.with(addInput(main, state, addend.type()))
-                      .apply<FmaOp>(decay, addend);
-    outputs.push_back({"new." + state, next.value});
+    Tensor next =
+        fma(addend.builder().tensor(addInput(main, state, addend.type())),
+            decay, addend);
+    outputs.push_back({"new." + state, next});
     return next;
   }
 
   Tensor sgd(const Parameter &parameter) {
     Tensor direction = parameter.gradient;
     if (options.weightDecay != 0)
-      direction = parameter.value.apply<FmaOp>(options.weightDecay, direction);
+      direction = fma(parameter.value, options.weightDecay, direction);
     if (options.momentum != 0) {
       Tensor velocity =
           blend(parameter, "velocity", options.momentum, direction);
-      direction = options.nesterov
-                      ? velocity.apply<FmaOp>(options.momentum, direction)
-                      : velocity;
+      direction = options.nesterov ? fma(velocity, options.momentum, direction)
+                                   : velocity;
     }
-    return (-direction)
-        .apply<FmaOp>(narrowed(rate, parameter), parameter.value);
+    return fma(-direction, narrowed(rate, parameter), parameter.value);
   }
 
   Tensor adamw(const Parameter &parameter) {
@@ -91,11 +86,9 @@ private:
     Tensor second = blend(parameter, "second_moment", options.secondMomentum,
                           gradient * gradient * (1 - options.secondMomentum));
     Tensor spread =
-        second.apply<SqrtOp>() / narrowed(rootOfCorrection, parameter) +
-        options.epsilon;
-    return (-first / spread)
-        .apply<FmaOp>(narrowed(stepSize, parameter),
-                      parameter.value * narrowed(kept, parameter));
+        sqrt(second) / narrowed(rootOfCorrection, parameter) + options.epsilon;
+    return fma(-first / spread, narrowed(stepSize, parameter),
+               parameter.value * narrowed(kept, parameter));
   }
 
   Tensor rate;
@@ -108,20 +101,19 @@ private:
 } // namespace
 
 SmallVector<NamedValue>
-dlc::updateParameters(Emitter &builder, func::FuncOp main,
+dlc::updateParameters(TensorBuilder &builder, func::FuncOp main,
                       MutableArrayRef<Parameter> parameters,
                       const BuildStepPassOptions &options) {
-  Tensor rate{
-      &builder,
-      addInput(main, "rate", RankedTensorType::get({}, builder.getF64Type()))};
+  Tensor rate = builder.tensor(
+      addInput(main, "rate", tensorOf({}, builder.getF64Type())));
   if (options.clipNorm > 0)
-    clip(parameters, rate.with(options.clipNorm));
-  Emitter prologue(builder.getLoc(), &main.front().front());
-  Optimizer optimizer({&prologue, rate.value}, main, options);
+    clip(parameters, rate.scalar(options.clipNorm));
+  TensorBuilder prologue(builder.getLoc(), &main.front().front());
+  Optimizer optimizer(prologue.tensor(rate), main, options);
   for (const Parameter &parameter : parameters) {
     // Right after its gradient, which then need not be kept.
     OpBuilder::InsertionGuard guard(builder);
-    if (Operation *gradient = parameter.gradient.value.getDefiningOp())
+    if (Operation *gradient = Value(parameter.gradient).getDefiningOp())
       builder.setInsertionPointAfter(gradient);
     optimizer.update(parameter);
   }

@@ -3,8 +3,8 @@
 #define DLC_LIB_TRANSFORMS_TRAINING_OPTIMIZER_H
 
 #include "Entry.h"
-#include "Tensor.h"
 
+#include "dlc/Dialect/Tensor.h"
 #include "dlc/Transforms/Passes.h"
 
 namespace dlc {
@@ -17,7 +17,7 @@ struct Parameter {
 /// Adds the learning rate and the optimizer's state to the inputs of `main`,
 /// and returns the new parameters and state.
 llvm::SmallVector<NamedValue>
-updateParameters(Emitter &builder, mlir::func::FuncOp main,
+updateParameters(TensorBuilder &builder, mlir::func::FuncOp main,
                  llvm::MutableArrayRef<Parameter> parameters,
                  const BuildStepPassOptions &options);
 

@@ -1,10 +1,11 @@
 #include "Entry.h"
-#include "Tensor.h"
 
+#include "dlc/Dialect/Tensor.h"
 #include "dlc/Transforms/Passes.h"
 
 namespace dlc {
 #define GEN_PASS_DEF_SPLITSTEPPASS
+#include "dlc/Dialect/Tensor.h"
 #include "dlc/Transforms/Passes.h.inc"
 } // namespace dlc
 
@@ -15,7 +16,7 @@ static void splitStep(func::FuncOp main, StepPart part) {
   SmallVector<NamedValue> outputs;
   if (part == StepPart::Update)
     outputs = outputsOf(main);
-  Emitter builder(main.getLoc(), main.front().getTerminator());
+  TensorBuilder builder(main.getLoc(), main.front().getTerminator());
   for (auto [index, total] :
        llvm::enumerate(main.front().getOps<BatchTotalOp>())) {
     std::string name = "sum." + std::to_string(index);
@@ -23,13 +24,13 @@ static void splitStep(func::FuncOp main, StepPart part) {
       outputs.push_back({"new." + name, total.getInput()});
       continue;
     }
-    Tensor given{&builder, addInput(main, name, total.getType())};
+    Tensor given = builder.tensor(addInput(main, name, total.getType()));
     if (part == StepPart::Update)
-      total.getInputMutable().assign(given.value);
+      total.getInputMutable().assign(given);
     else
       outputs.push_back(
-          {"new." + name,
-           (given + addInput(main, "more." + name, total.getType())).value});
+          {"new." + name, given + builder.tensor(addInput(main, "more." + name,
+                                                          total.getType()))});
   }
   setOutputs(main, outputs);
 
@@ -37,6 +38,10 @@ static void splitStep(func::FuncOp main, StepPart part) {
   for (BlockArgument input : main.getArguments())
     unused.push_back(input.use_empty());
   (void)main.eraseArguments(unused);
+  // The part that sees the samples has checked them.
+  if (part != StepPart::Sums)
+    main->removeAttr(DlcDialect::kRequiresAttr);
+  updateSizeInputs(main);
 }
 
 namespace {
