@@ -55,6 +55,7 @@ def pages() -> dict[str, str]:
             "The operands and results\nbelow are listed with their element types.",
             {
                 "Network ops": generate("-gen-op-doc", "Dialect/NetworkOps.td"),
+                "Composite ops": generate("-gen-op-doc", "Dialect/CompositeOps.td"),
                 "Pinned ops": generate("-gen-op-doc", "Dialect/PinnedOps.td"),
                 "Attributes": generate("-gen-attrdef-doc", "Dialect/PinnedOps.td"),
             },

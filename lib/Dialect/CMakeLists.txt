@@ -1,4 +1,5 @@
 dlc_compiler_library(DlcDialect
+  CompositeOps.cpp
   Constants.cpp
   Dialect.cpp
   ElementwiseOps.cpp

@@ -42,7 +42,8 @@ LogicalResult TensorBuilder::inferType(Operation *op) {
           op->getRawDictionaryAttrs(), op->getPropertiesStorage(),
           op->getRegions(), types)))
     return failure();
-  op->getResult(0).setType(types.front());
+  for (auto [result, type] : llvm::zip_equal(op->getResults(), types))
+    result.setType(type);
   return success();
 }
 

@@ -23,14 +23,19 @@ add_library(dlc-exceptions INTERFACE)
 target_compile_options(dlc-exceptions INTERFACE -fexceptions)
 
 add_library(DlcImport STATIC
+  Agreement.cpp
+  Conditions.cpp
   Elements.cpp
   Functions.cpp
   Graph.cpp
   Inputs.cpp
+  Known.cpp
   Model.cpp
   Node.cpp
   Onnx.cpp
+  RealExtent.cpp
   Rules.cpp
+  ShapeArithmetic.cpp
   Sort.cpp
   Rules/Activations.cpp
   Rules/Arithmetic.cpp
@@ -52,7 +57,7 @@ target_include_directories(DlcImport PRIVATE .)
 target_link_libraries(DlcImport PUBLIC dlc-mlir
   PRIVATE DlcTransforms DlcDialect DlcSupport DlcOnnxSchema dlc-exceptions)
 target_precompile_headers(DlcImport PRIVATE
-  <dlc/Dialect/NetworkOps.h>
+  <dlc/Dialect/Sizes.h>
+  <dlc/Dialect/Tensor.h>
   <llvm/Support/FormatVariadic.h>
-  <mlir/IR/Builders.h>
   <onnx.pb.h>)

@@ -2,8 +2,6 @@
 
 #include "Refusal.h"
 #include "dlc/Dialect/Constants.h"
-#include "dlc/Dialect/Dialect.h"
-#include "mlir/IR/Builders.h"
 
 using namespace mlir;
 using onnx::TensorProto;
@@ -61,15 +59,6 @@ Type elementType(MLIRContext &context, int64_t dataType) {
   }
 }
 
-RankedTensorType checkedType(ArrayRef<int64_t> shape, Type element) {
-  if (!isWithinLimits(shape))
-    refuse("a tensor cannot have shape {0}{1}: it has at most 16 axes and "
-           "2^40 elements, and no negative extent",
-           listText(shape.take_front(kMaxRank + 1)),
-           std::ssize(shape) > kMaxRank + 1 ? "..." : "");
-  return RankedTensorType::get(shape, element);
-}
-
 static StringRef externalBytes(const TensorProto &tensor, const Model &model,
                                uint64_t size) {
   auto number = [&](StringRef key, uint64_t value) {
@@ -91,7 +80,7 @@ static StringRef externalBytes(const TensorProto &tensor, const Model &model,
 
 static ElementsAttr fromBytes(RankedTensorType type, StringRef bytes,
                               std::shared_ptr<const void> owner) {
-  if (std::ssize(bytes) != tensorBytes(type))
+  if (tensorBytes(type) != bytes.size())
     refuse("it has {0} bytes of data but a {1} takes {2}", bytes.size(), type,
            tensorBytes(type));
   if (!type.getElementType().isInteger(1))
@@ -119,13 +108,14 @@ fromWider(RankedTensorType type,
   return fromBytes(type, *bytes, bytes);
 }
 
-ElementsAttr readTensor(MLIRContext &context, const TensorProto &tensor,
+ElementsAttr readTensor(TensorBuilder &builder, const TensorProto &tensor,
                         const std::shared_ptr<const Model> &model) {
-  RankedTensorType type = checkedType(llvm::to_vector(tensor.dims()),
-                                      elementType(context, tensor.data_type()));
+  RankedTensorType type = builder.checkedType(
+      Shape(tensor.dims().begin(), tensor.dims().end()),
+      elementType(*builder.getContext(), tensor.data_type()));
   if (tensor.data_location() == TensorProto::EXTERNAL)
-    return fromBytes(type, externalBytes(tensor, *model, tensorBytes(type)),
-                     model);
+    return fromBytes(
+        type, externalBytes(tensor, *model, tensorBytes(type).fixed()), model);
   if (tensor.has_raw_data())
     return fromBytes(type, tensor.raw_data(), model);
   switch (tensor.data_type()) {

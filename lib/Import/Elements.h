@@ -3,19 +3,14 @@
 #define DLC_LIB_IMPORT_ELEMENTS_H
 
 #include "Model.h"
-#include "mlir/IR/BuiltinAttributes.h"
-#include "mlir/IR/BuiltinTypes.h"
+#include "dlc/Dialect/Tensor.h"
 
 namespace dlc::importer {
 
 /// The type with this number in `TensorProto.DataType`.
 mlir::Type elementType(mlir::MLIRContext &context, int64_t dataType);
 
-/// Refuses a shape that is negative or past dlc's limits.
-mlir::RankedTensorType checkedType(llvm::ArrayRef<int64_t> shape,
-                                   mlir::Type element);
-
-mlir::ElementsAttr readTensor(mlir::MLIRContext &context,
+mlir::ElementsAttr readTensor(TensorBuilder &builder,
                               const onnx::TensorProto &tensor,
                               const std::shared_ptr<const Model> &model);
 

@@ -140,8 +140,8 @@ private:
   void substitute(onnx::NodeProto &node, Call &call) {
     node.set_name(call.nodePrefix + nodeName(node));
     charge(node.name().size());
-    for (std::string &name :
-         concat<std::string>(*node.mutable_input(), *node.mutable_output()))
+    for (std::string &name : llvm::concat<std::string>(*node.mutable_input(),
+                                                       *node.mutable_output()))
       rename(name, call);
     google::protobuf::RepeatedPtrField<onnx::AttributeProto> own;
     own.Swap(node.mutable_attribute());
@@ -169,7 +169,7 @@ private:
   }
 
   void substitute(onnx::GraphProto &graph, Call &call) {
-    for (onnx::ValueInfoProto &value : concat<onnx::ValueInfoProto>(
+    for (onnx::ValueInfoProto &value : llvm::concat<onnx::ValueInfoProto>(
              *graph.mutable_input(), *graph.mutable_output()))
       rename(*value.mutable_name(), call);
     for (onnx::TensorProto &tensor : *graph.mutable_initializer())

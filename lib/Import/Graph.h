@@ -1,56 +1,63 @@
-// The body of `@main` while it is built. Every op is verified as it is added.
+// The body of `@main` while it is built. Every op is verified as it is added,
+// and whatever does not fit is refused.
 #ifndef DLC_LIB_IMPORT_GRAPH_H
 #define DLC_LIB_IMPORT_GRAPH_H
 
-#include "Tensor.h"
-#include "mlir/IR/Builders.h"
+#include "Refusal.h"
+#include "ShapeArithmetic.h"
+#include "dlc/Dialect/Tensor.h"
 
 namespace dlc::importer {
 
-class Graph {
+/// A tensor is *known* if it is the same in every run, *sized* if it depends on
+/// the sizes of the run and on nothing else, and otherwise it *varies*.
+class Graph : public TensorBuilder {
 public:
   Graph(mlir::MLIRContext &context, mlir::Block &body);
 
-  mlir::MLIRContext &context() { return *builder.getContext(); }
-  /// For its types and attributes.
-  mlir::Builder &types() { return builder; }
+  mlir::MLIRContext &context() { return *getContext(); }
   /// Where the ops that follow come from.
-  void setLocation(llvm::StringRef name);
+  void setNode(llvm::StringRef name, llvm::StringRef op);
   /// An unrolled body counts each time, even if it adds no op.
   void countNode();
-
-  /// Adds an op with a result of this type.
-  template <typename Op, typename... Args>
-  Tensor create(mlir::Type type, Args &&...args) {
-    return add(prepare<Op>(type, std::forward<Args>(args)...), false);
-  }
-  /// Adds an op that infers its type.
-  template <typename Op, typename... Args> Tensor infer(Args &&...args) {
-    return add(prepare<Op>(builder.getNoneType(), std::forward<Args>(args)...),
-               true);
-  }
+  [[noreturn]] void fail(const llvm::Twine &reason) const override;
 
   Tensor argument(mlir::RankedTensorType type, llvm::StringRef name);
-  Tensor constant(mlir::ElementsAttr value);
-  /// `value` rounded to `element`, or saturated if that is an integer.
-  Tensor scalar(double value, mlir::Type element);
-  Tensor integer(int64_t value);
-  Tensor integers(llvm::ArrayRef<int64_t> values);
-  Tensor floats(llvm::ArrayRef<double> values, mlir::Type element);
-  /// 0 to `count - 1` along the first of `trailingAxes + 1` axes.
-  Tensor iota(int64_t count, int64_t trailingAxes = 0);
 
-  /// Whether `tensor` is the same in every run.
-  bool isKnown(Tensor tensor) const { return !varying.contains(tensor); }
-  /// The elements of a tensor. Refuses one that is not known.
-  Shape knownIntegers(Tensor tensor);
+  bool isKnown(Tensor tensor) const {
+    return !varying.contains(tensor) && !isSized(tensor);
+  }
+  bool isSized(Tensor tensor) const { return sized.contains(tensor); }
+  /// The elements of a tensor. These refuse one that is not known.
+  IntList knownIntegers(Tensor tensor);
   llvm::SmallVector<double> knownFloats(Tensor tensor);
+  /// This also takes a sized tensor that `exactExtents` does.
+  Shape knownExtents(Tensor tensor);
+  /// Those of a sized tensor, if they are whole numbers with formulas.
+  std::optional<Shape> exactExtents(Tensor tensor) const;
+  /// Says what a tensor that is not known depends on.
+  [[noreturn]] void refuseUnknown(mlir::Value value,
+                                  const llvm::Twine &what) const;
+  /// Makes a known tensor a constant now.
+  void precompute(Tensor tensor);
+
+  /// What is proven of extents.
+  const Conditions &sizes() const { return conditions; }
+  /// Refuses with `complaint` the model, or else each run, in which `value` is
+  /// less than `least`.
+  void require(Extent value, Extent least, const llvm::Twine &complaint);
+  /// Requires that `a == b`, unless that cannot be, which returns false.
+  bool equate(Extent a, Extent b);
+  /// `x` with that extent on an axis if `equate` allows it, or else as it is.
+  Tensor fit(Tensor x, int64_t axis, Extent extent);
+  /// `x` with the simplest extents that it is required to have.
+  Tensor simplified(Tensor x);
 
   /// The f32 values of which a 16-bit tensor is the rounding, or null. Whatever
   /// moves such a tensor moves them too. Of the two forms, the one that nothing
   /// reads is erased with the other unused ops.
   Tensor unrounded(mlir::Value narrow) {
-    return {*this, wideForms.lookup(narrow)};
+    return tensor(wideForms.lookup(narrow));
   }
   void setUnrounded(Tensor narrow, Tensor wide) { wideForms[narrow] = wide; }
 
@@ -58,27 +65,42 @@ public:
   uint64_t nextRandomNumber() { return randomCount++; }
 
 private:
-  template <typename Op, typename... Args>
-  mlir::OperationState prepare(mlir::Type type, Args &&...args) {
-    mlir::OperationState state(location, Op::getOperationName());
-    Op::build(builder, state, type, std::forward<Args>(args)...);
-    return state;
-  }
-  Tensor add(const mlir::OperationState &state, bool inferType);
+  mlir::Value complete(mlir::Operation *op) override;
+  void verify(mlir::Operation *op);
+  /// Makes the extents of the operands equal wherever `op` needs them to be.
+  void agree(mlir::Operation *op);
+  void agreeToReshape(ReshapeOp reshape);
   void moveUnrounded(mlir::Operation &op);
+  /// The result of an op that is sized, or a simpler value that equals it.
+  mlir::Value followSized(mlir::Operation *op);
+  Formulas formulasOfKnown(mlir::Value value);
   mlir::ElementsAttr evaluate(mlir::Value value);
-  [[noreturn]] void refuseVarying(mlir::Value value) const;
 
   mlir::Block &body;
-  mlir::OpBuilder builder;
-  mlir::Location location;
+  std::string nodeOp;
   int64_t nodeCount = 0;
   int64_t opCount = 0;
   uint64_t randomCount = 0;
+  bool hasRanges = false;
+  Conditions conditions;
   llvm::DenseSet<mlir::Value> varying;
+  llvm::DenseMap<mlir::Value, std::optional<Formulas>> sized;
   llvm::DenseMap<mlir::Value, ConstantOp> evaluated;
   llvm::DenseMap<mlir::Value, mlir::Value> wideForms;
 };
+
+inline Graph &graphOf(Tensor x) { return static_cast<Graph &>(x.builder()); }
+
+/// A 16-bit float as f32, and any other tensor as it is.
+Tensor widened(Tensor x);
+/// `to`, except that `widened` undoes it for f32 values. So a 16-bit result
+/// neither overflows nor loses bits on its way to the next node.
+Tensor narrowed(Tensor x, mlir::Type type);
+/// The same tensor, with its values rounded for good.
+Tensor settled(Tensor x);
+
+/// `x`, which must have that shape.
+Tensor fitted(Tensor x, Extents shape);
 
 /// Refuses a table too large to compute at compile time.
 void checkComputedSize(int64_t elements);

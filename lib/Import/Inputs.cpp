@@ -19,14 +19,17 @@ Type declaredElementType(MLIRContext &context,
                 });
 }
 
-static std::vector<OnnxDim> declaredDims(const onnx::TensorShapeProto &shape) {
+static std::vector<OnnxDim> declaredDims(const onnx::ValueInfoProto &value) {
   std::vector<OnnxDim> dims;
   // Some exporters write an unknown extent as -1 or "?".
-  for (const onnx::TensorShapeProto::Dimension &dim : shape.dim()) {
+  for (const auto &dim : value.type().tensor_type().shape().dim()) {
     if (dim.has_dim_value() && dim.dim_value() >= 0)
       dims.push_back({.size = dim.dim_value()});
+    else if (dim.dim_param().empty() || dim.dim_param() == "?")
+      dims.push_back(
+          {.name = value.name() + "." + std::to_string(dims.size())});
     else
-      dims.push_back({.name = dim.dim_param() == "?" ? "" : dim.dim_param()});
+      dims.push_back({.name = dim.dim_param()});
   }
   return dims;
 }
@@ -50,7 +53,7 @@ std::vector<OnnxInput> declaredInputs(MLIRContext &context,
     input.name = value.name();
     input.elementType = declaredElementType(context, value);
     if (value.type().tensor_type().has_shape())
-      input.dims = declaredDims(value.type().tensor_type().shape());
+      input.dims = declaredDims(value);
     input.hasDefault = initialized.contains(input.name);
     input.decidesShapes = deciders.contains(input.name) && isShortList(input);
   }
@@ -59,22 +62,37 @@ std::vector<OnnxInput> declaredInputs(MLIRContext &context,
 
 namespace {
 
-/// The sizes of symbolic dimensions, and what set each.
+/// The sizes or ranges of symbolic dimensions, and what set each.
 class DimSizes {
 public:
-  DimSizes(ArrayRef<OnnxInput> inputs, const OnnxBindings &bindings) {
+  DimSizes(ArrayRef<OnnxInput> inputs, const OnnxBindings &bindings)
+      : ranges(bindings.ranges) {
     llvm::StringSet<> names;
     for (const OnnxInput &input : inputs)
       for (const OnnxDim &dim : input.dims.value_or(std::vector<OnnxDim>()))
         names.insert(dim.name);
-    for (const auto &[name, size] : bindings.dims) {
+    auto checkName = [&](StringRef name) {
       if (name.empty() || !names.contains(name))
         refuse("no input has a dimension named '{0}'", name);
+    };
+    for (const auto &[name, size] : bindings.dims) {
+      checkName(name);
       sizes[name] = {size, "--dim"};
+    }
+    for (const auto &[name, range] : ranges) {
+      checkName(name);
+      if (sizes.contains(name))
+        refuse("the dimension '{0}' has both a size and a range", name);
+      if (range.lowest < 0 || range.lowest > range.highest ||
+          range.highest > kMaxElements)
+        refuse("the dimension '{0}' cannot range from {1} to {2}: a range "
+               "rises, from 0 or more to 2^40 or less",
+               name, range.lowest, range.highest);
     }
   }
 
-  void learn(const OnnxInput &input, Ints shape) {
+  /// The shape of a constant also ends the ranges of its dimensions.
+  void learn(const OnnxInput &input, Ints shape, bool isConstant) {
     if (!input.dims)
       return;
     auto fits = [](const OnnxDim &dim, int64_t size) {
@@ -86,6 +104,15 @@ public:
     for (auto [dim, size] : llvm::zip_equal(*input.dims, shape)) {
       if (dim.name.empty())
         continue;
+      if (auto range = ranges.find(dim.name); range != ranges.end()) {
+        auto [lowest, highest] = range->second;
+        if (size < lowest || size > highest)
+          refuse("the dimension '{0}' is {1} by input '{2}', outside its range "
+                 "from {3} to {4}",
+                 dim.name, size, input.name, lowest, highest);
+        if (!isConstant)
+          continue;
+      }
       const auto &[known, source] =
           sizes.try_emplace(dim.name, size, "input '" + input.name + "'")
               .first->second;
@@ -95,31 +122,36 @@ public:
     }
   }
 
-  Shape resolve(const OnnxInput &input) const {
+  Shape resolve(Builder &builder, const OnnxInput &input) const {
     if (!input.dims)
       refuse("input '{0}' has no declared shape; give one with --shape",
              input.name);
     Shape shape;
     for (const OnnxDim &dim : *input.dims) {
-      if (!dim.size && !sizes.contains(dim.name))
+      auto range = ranges.find(dim.name);
+      if (dim.size || sizes.contains(dim.name))
+        shape.push_back(dim.size ? *dim.size : sizes.at(dim.name).first);
+      else if (range != ranges.end())
+        shape.push_back(builder.getAttr<DimAttr>(
+            builder.getStringAttr(dim.name), range->second.lowest,
+            range->second.highest));
+      else
         refuse("input '{0}' has the open shape {1}; fix it with --shape",
                input.name, declaration(*input.dims));
-      shape.push_back(dim.size ? *dim.size : sizes.at(dim.name).first);
     }
     return shape;
   }
 
 private:
   static std::string declaration(ArrayRef<OnnxDim> dims) {
-    auto describe = [](const OnnxDim &dim) -> std::string {
-      if (dim.size)
-        return std::to_string(*dim.size);
-      return dim.name.empty() ? "?" : dim.name;
+    auto describe = [](const OnnxDim &dim) {
+      return dim.size ? std::to_string(*dim.size) : dim.name;
     };
     return "[" + llvm::join(llvm::map_range(dims, describe), ", ") + "]";
   }
 
   llvm::StringMap<std::pair<int64_t, std::string>> sizes;
+  const std::map<std::string, SizeRange> &ranges;
 };
 
 } // namespace
@@ -143,7 +175,7 @@ static Tensor parseValues(Graph &graph, StringRef list, Type type) {
   if (std::ssize(words) > kMaxSpecializedElements)
     refuse("it decides a shape, so it may have at most {0} elements, not {1}",
            kMaxSpecializedElements, words.size());
-  Shape integers;
+  IntList integers;
   SmallVector<double> floats;
   for (StringRef word : words)
     if (isa<FloatType>(type)
@@ -152,7 +184,7 @@ static Tensor parseValues(Graph &graph, StringRef list, Type type) {
       refuse("'{0}' is not a value of type {1}", word, type);
   if (isa<FloatType>(type))
     return graph.floats(floats, type);
-  Tensor values = graph.integers(integers).to(type);
+  Tensor values = graph.integers(Shape(integers)).to(type);
   if (graph.knownIntegers(values) != integers)
     refuse("the values {0} do not fit the type {1}", listText(integers), type);
   return values;
@@ -177,7 +209,7 @@ SmallVector<DictionaryAttr> bindInputs(Scope &scope, ArrayRef<OnnxInput> inputs,
   Graph &graph = scope.graph;
   DimSizes sizes(inputs, bindings);
   for (const auto &[name, shape] : bindings.shapes)
-    sizes.learn(findInput(inputs, name), shape);
+    sizes.learn(findInput(inputs, name), shape, /*isConstant=*/false);
   for (const auto &[name, list] : bindings.values) {
     const OnnxInput &input = findInput(inputs, name);
     if (!input.decidesShapes)
@@ -187,7 +219,7 @@ SmallVector<DictionaryAttr> bindInputs(Scope &scope, ArrayRef<OnnxInput> inputs,
                [&] { return parseValues(graph, list, input.elementType); });
     if (input.dims && input.dims->empty() && values.size() == 1)
       values = values.reshape({});
-    sizes.learn(input, values.shape());
+    sizes.learn(input, fixedValues(values.shape()), /*isConstant=*/true);
     scope.define(name, values);
   }
 
@@ -200,12 +232,13 @@ SmallVector<DictionaryAttr> bindInputs(Scope &scope, ArrayRef<OnnxInput> inputs,
     if (input.decidesShapes)
       refuse("the value of input '{0}' decides a shape; give it with --value",
              input.name);
-    Shape shape = hasShape ? given->second : sizes.resolve(input);
+    Shape shape = hasShape && !input.dims ? Shape(given->second)
+                                          : sizes.resolve(graph, input);
     RankedTensorType type =
         within([&] { return "input '" + input.name + "'"; },
-               [&] { return checkedType(shape, input.elementType); });
+               [&] { return graph.checkedType(shape, input.elementType); });
     scope.define(input.name, graph.argument(type, input.name));
-    attributes.push_back(argumentAttributes(graph.types(), input));
+    attributes.push_back(argumentAttributes(graph, input));
   }
   return attributes;
 }

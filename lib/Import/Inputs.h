@@ -1,4 +1,4 @@
-// A model's inputs as the file declares them, and bound to static shapes.
+// A model's inputs as the file declares them, and bound to shapes.
 #ifndef DLC_LIB_IMPORT_INPUTS_H
 #define DLC_LIB_IMPORT_INPUTS_H
 

@@ -23,7 +23,7 @@ void Scope::define(StringRef name, Tensor tensor) {
 
 Tensor Scope::lookup(StringRef name) {
   if (Tensor known = tensors.lookup(name))
-    return known;
+    return tensors[name] = graph.simplified(known);
   if (sequences.contains(name))
     refuse("this use of the sequence '{0}' is not supported", name);
   const onnx::TensorProto *initializer = initializers.lookup(name);
@@ -33,9 +33,9 @@ Tensor Scope::lookup(StringRef name) {
     refuse("no input, initializer or node gives the tensor '{0}'", name);
   Tensor constant = graph.constant(
       within([&] { return "tensor '" + name.str() + "'"; },
-             [&] { return readTensor(graph.context(), *initializer, model); }));
+             [&] { return readTensor(graph, *initializer, model); }));
   Value(constant).getDefiningOp()->setAttr(DlcDialect::kNameAttr,
-                                           graph.types().getStringAttr(name));
+                                           graph.getStringAttr(name));
   return tensors[name] = constant;
 }
 
@@ -73,7 +73,7 @@ Node::Node(Scope &scope, const onnx::NodeProto &proto)
 
 void Node::import() {
   graph().countNode();
-  graph().setLocation(nodeName(proto));
+  graph().setNode(nodeName(proto), op());
   Tensor first = findRule(proto.op_type())->import(*this);
   refuseUnread();
   if (!first)
@@ -129,7 +129,7 @@ ArrayRef<Tensor> Node::sequence(int index) const {
 
 Tensor Node::input(int index) {
   Tensor own = stored(index);
-  Tensor wide = own.widened();
+  Tensor wide = widened(own);
   if (index == 0 && wide.element() != own.element())
     narrowType = own.element();
   return wide;
@@ -139,19 +139,40 @@ Tensor Node::optionalInput(int index) {
   return hasInput(index) ? input(index) : Tensor();
 }
 
-Shape Node::knownIntegers(int index) const {
-  return graph().knownIntegers(stored(index));
+std::string Node::valueOfInput(int index) const {
+  return "the value of '" + proto.input(index) + "'";
+}
+
+Shape Node::knownExtents(int index) const {
+  return graph().knownExtents(stored(index));
+}
+
+Extent Node::knownExtent(int index) const {
+  return graph().knownExtents(stored(index).reshape({})).front();
+}
+
+IntList Node::knownIntegers(int index) const {
+  Shape values = knownExtents(index);
+  return fixedSizes(values, valueOfInput(index));
 }
 
 int64_t Node::knownInteger(int index) const {
-  return graph().knownIntegers(stored(index).reshape({})).front();
+  Extent value = knownExtent(index);
+  return fixedSize(value, valueOfInput(index));
 }
 
 SmallVector<double> Node::knownFloats(int index) const {
-  return graph().knownFloats(stored(index));
+  Tensor values = stored(index);
+  if (!graph().isKnown(values))
+    graph().refuseUnknown(values, valueOfInput(index));
+  return graph().knownFloats(values);
 }
 
-Shape Node::integersOrInput(StringRef name, int index) const {
+Shape Node::extentsOrInput(StringRef name, int index) const {
+  return hasInput(index) ? knownExtents(index) : Shape(integers(name));
+}
+
+IntList Node::integersOrInput(StringRef name, int index) const {
   return hasInput(index) ? knownIntegers(index) : integers(name);
 }
 
@@ -236,7 +257,7 @@ Type Node::type(StringRef name, Type fallback) const {
 }
 
 Tensor Node::atPrecision(StringRef name, Tensor x) const {
-  Type precision = type(name, graph().types().getF32Type());
+  Type precision = type(name, graph().getF32Type());
   if (!isa<FloatType>(precision))
     refuse("the attribute {0} is {1} but must be a float type", name,
            precision);
@@ -244,14 +265,13 @@ Tensor Node::atPrecision(StringRef name, Tensor x) const {
 }
 
 Tensor Node::tensor(StringRef name) const {
-  return graph().constant(readTensor(graph().context(),
-                                     require(name, AttributeProto::TENSOR).t(),
-                                     scope.model));
+  return graph().constant(readTensor(
+      graph(), require(name, AttributeProto::TENSOR).t(), scope.model));
 }
 
-Shape Node::integers(StringRef name) const {
+IntList Node::integers(StringRef name) const {
   const AttributeProto *list = find(name, AttributeProto::INTS);
-  return list ? llvm::to_vector(list->ints()) : Shape();
+  return list ? llvm::to_vector(list->ints()) : IntList();
 }
 
 SmallVector<double> Node::numbers(StringRef name) const {
@@ -282,7 +302,7 @@ SmallVector<Tensor> Node::call(StringRef name,
   for (auto [input, argument] : llvm::zip_equal(names, arguments))
     inner.define(input, argument);
   SmallVector<Tensor> results = inner.importNodes();
-  graph().setLocation(nodeName(proto));
+  graph().setNode(nodeName(proto), op());
   return results;
 }
 
@@ -292,7 +312,7 @@ bool Node::wantsOutput(int index) const {
 
 void Node::setOutput(int index, Tensor tensor) {
   bool narrows = narrowType && tensor.element().isF32();
-  setStoredOutput(index, narrows ? tensor.narrowed(narrowType) : tensor);
+  setStoredOutput(index, narrows ? narrowed(tensor, narrowType) : tensor);
 }
 
 void Node::setStoredOutput(int index, Tensor tensor) {

@@ -50,20 +50,24 @@ public:
   int inputCount() const { return proto.input_size(); }
   bool hasInput(int index) const;
   /// An input to compute with: a 16-bit float comes as f32. If input 0 came so,
-  /// f32 outputs stand for its type, as `Tensor::narrowed` says.
+  /// f32 outputs stand for its type, as `narrowed` says.
   Tensor input(int index);
   /// The same, or null if it is absent.
   Tensor optionalInput(int index);
   /// An input in its own element type, to move or to cast.
   Tensor stored(int index) const;
   llvm::ArrayRef<Tensor> sequence(int index) const;
-  /// The value of one of the rule's `staticInputs`.
-  Shape knownIntegers(int index) const;
+  /// The value of one of the rule's `staticInputs`. A rule follows the sizes of
+  /// a run only where it asks for extents.
+  Shape knownExtents(int index) const;
+  Extent knownExtent(int index) const;
+  IntList knownIntegers(int index) const;
   int64_t knownInteger(int index) const;
   llvm::SmallVector<double> knownFloats(int index) const;
   /// A list that is the attribute `name` in early opsets and an input in later
   /// ones. Empty if it is absent.
-  Shape integersOrInput(llvm::StringRef name, int index) const;
+  Shape extentsOrInput(llvm::StringRef name, int index) const;
+  IntList integersOrInput(llvm::StringRef name, int index) const;
 
   /// Does not count as reading it.
   bool has(llvm::StringRef name) const;
@@ -85,7 +89,7 @@ public:
   Tensor atPrecision(llvm::StringRef name, Tensor x) const;
   Tensor tensor(llvm::StringRef name) const;
   /// A list that is absent is empty.
-  Shape integers(llvm::StringRef name) const;
+  IntList integers(llvm::StringRef name) const;
   llvm::SmallVector<double> numbers(llvm::StringRef name) const;
   llvm::SmallVector<llvm::StringRef> strings(llvm::StringRef name) const;
   /// Imports the graph in an attribute and returns its outputs.
@@ -112,6 +116,7 @@ private:
   void import();
   void refuseUnread() const;
   const std::string &readInput(int index) const;
+  std::string valueOfInput(int index) const;
   /// The first attribute of that name, or null.
   const onnx::AttributeProto *markRead(llvm::StringRef name) const;
   const onnx::AttributeProto *

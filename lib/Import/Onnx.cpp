@@ -19,6 +19,9 @@ static llvm::Expected<Result> withModel(StringRef path, Reader read) {
   try {
     return read(loadModel(std::move(*file)));
   } catch (const Refusal &refusal) {
+    if (!refusal.dims.empty())
+      return llvm::make_error<NeedsFixedSizes>(
+          refusal.dims, (path + ": " + refusal.message).str());
     return userError("{0}: {1}", path, refusal.message);
   }
 }
@@ -67,6 +70,7 @@ static void buildMain(func::FuncOp main,
   main.setType(
       builder.getFunctionType(body.getArgumentTypes(), exit.getOperandTypes()));
   main.setAllArgAttrs(argumentAttributes);
+  graph.sizes().required().storeIn(main);
   SmallVector<DictionaryAttr> resultAttributes;
   for (auto [output, result] :
        llvm::zip_equal(proto.output(), exit.getOperands())) {
@@ -94,12 +98,15 @@ dlc::importOnnx(MLIRContext &context, StringRef path,
   return withModel<OwningOpRef<ModuleOp>>(path, [&](const auto &model) {
     OpBuilder builder(&context);
     OwningOpRef<ModuleOp> module = ModuleOp::create(builder.getUnknownLoc());
-    module.get()->setAttr(DlcDialect::kVersionAttr,
-                          builder.getI64IntegerAttr(DlcDialect::kVersion));
     builder.setInsertionPointToEnd(module->getBody());
-    buildMain(func::FuncOp::create(builder, module->getLoc(), "main",
-                                   builder.getFunctionType({}, {})),
-              model, bindings);
+    auto main = func::FuncOp::create(builder, module->getLoc(), "main",
+                                     builder.getFunctionType({}, {}));
+    buildMain(main, model, bindings);
+    // A graph without dimensions stays readable by a dlc that knows none.
+    module.get()->setAttr(
+        DlcDialect::kVersionAttr,
+        builder.getI64IntegerAttr(
+            inputDims(main).empty() ? 1 : DlcDialect::kVersion));
     return module;
   });
 }

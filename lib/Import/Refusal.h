@@ -12,6 +12,8 @@ namespace dlc::importer {
 /// Onnx.cpp, which turns it into an llvm::Error.
 struct Refusal {
   std::string message;
+  /// The dimensions with whose sizes fixed the model may be imported.
+  std::vector<std::string> dims;
 };
 
 template <typename... Args>
@@ -24,8 +26,9 @@ template <typename Context, typename Step>
 decltype(auto) within(Context context, Step step) {
   try {
     return step();
-  } catch (const Refusal &refusal) {
-    refuse("{0}: {1}", context(), refusal.message);
+  } catch (Refusal &refusal) {
+    refusal.message = llvm::formatv("{0}: {1}", context(), refusal.message);
+    throw;
   }
 }
 
@@ -41,6 +44,7 @@ constexpr int64_t kMaxNesting = 32;
 constexpr int64_t kMaxInlinedBytes = int64_t{1} << 30;
 constexpr int64_t kMaxComputedElements = int64_t{1} << 24;
 constexpr int64_t kMaxSpecializedElements = 64;
+constexpr int64_t kMaxExtentNodes = 256;
 constexpr int64_t kOldestOpset = 6;
 constexpr int64_t kNewestOpset = 28;
 

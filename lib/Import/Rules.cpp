@@ -35,4 +35,41 @@ const Rule *findRule(llvm::StringRef op) {
   return found == allRules().end() ? nullptr : &found->second;
 }
 
+IntList distinctAxes(Node &node, Ints axes, int64_t rank) {
+  IntList distinct;
+  for (int64_t which : axes) {
+    int64_t axis = node.graph().axis(which, std::min(rank, kMaxRank));
+    if (llvm::is_contained(distinct, axis))
+      refuse("axis {0} is listed twice", axis);
+    distinct.push_back(axis);
+  }
+  return distinct;
+}
+
+Extent checkedProduct(Extents extents) {
+  if (!isWithinLimits(extents, 2 * kMaxRank))
+    refuse("the extents {0} are negative or span more than 2^40 elements",
+           listText(extents));
+  return product(extents);
+}
+
+Extent termCount(Tensor x, Ints axes) {
+  Shape extents(x.rank(), 1);
+  for (int64_t axis : axes)
+    extents[x.axis(axis)] = x.dim(axis);
+  return product(extents);
+}
+
+Tensor otherResult(Tensor first, unsigned index) {
+  return first.builder().tensor(
+      mlir::Value(first).getDefiningOp()->getResult(index));
+}
+
+Tensor fromEnd(Tensor indices, Extent extent) {
+  if (indices.isFloat())
+    refuse("indices are integers, not {0}", indices.element());
+  indices = indices.to(indices.builder().getI64Type());
+  return where(indices < 0, indices + extent, indices);
+}
+
 } // namespace dlc::importer

@@ -39,6 +39,17 @@ const llvm::StringMap<Rule> &allRules();
 /// Null for an op that is not supported.
 const Rule *findRule(llvm::StringRef op);
 
+/// `axes` of a tensor of that rank, counted from the start. They must differ.
+IntList distinctAxes(Node &node, Ints axes, int64_t rank);
+/// The number of elements in a shape, which must be within the limits.
+Extent checkedProduct(Extents extents);
+/// The number of elements that a reduction over `axes` joins into one.
+Extent termCount(Tensor x, Ints axes);
+/// Another result of the op that gives `first`.
+Tensor otherResult(Tensor first, unsigned index);
+/// Indices as i64, with the negative ones counted back from `extent`.
+Tensor fromEnd(Tensor indices, Extent extent);
+
 /// The rule of an op that is one function of its one input.
 template <Tensor (*Function)(Tensor)> Tensor unaryRule(Node &node) {
   return Function(node.input(0));

@@ -2,6 +2,7 @@ dlc_compiler_library(DlcTransforms
   CheckPinned.cpp
   Erf.cpp
   Evaluate.cpp
+  ExpandComposites.cpp
   Exponentials.cpp
   FoldBatchNorm.cpp
   FoldConstants.cpp

@@ -37,6 +37,7 @@ static LogicalResult applyRules(Block &block, ArrayRef<Rule> rules) {
 }
 
 LogicalResult dlc::lowerNetworkOps(Block &block) {
+  expandComposites(block);
   return success(succeeded(expandBatchStatistics(block, {})) &&
                  succeeded(applyRules(block, kSumRules)) &&
                  succeeded(applyRules(block, kMapRules)));

@@ -20,6 +20,9 @@ Lowered lowerElementwise(Emitter &builder, mlir::Operation *op);
 Lowered lowerMovement(Emitter &builder, mlir::Operation *op);
 Lowered lowerRandom(Emitter &builder, mlir::Operation *op);
 
+/// Writes attention and the norms in simpler network ops.
+void expandComposites(mlir::Block &block);
+
 /// Replaces every network op of `block`, as the lowering passes together do.
 mlir::LogicalResult lowerNetworkOps(mlir::Block &block);
 

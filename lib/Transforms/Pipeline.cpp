@@ -7,6 +7,7 @@ using namespace dlc;
 
 void dlc::buildPinPipeline(OpPassManager &passes, const PinOptions &options) {
   OpPassManager &functions = passes.nest<func::FuncOp>();
+  functions.addPass(createExpandCompositesPass());
   // Lowering forgets that a window must fit, and makes tensors of its own.
   functions.addPass(createStateRequirementsPass());
   functions.addPass(createExpandBatchStatisticsPass());

@@ -9,3 +9,5 @@ dlc_tablegen(DlcPinnedOpsGen PinnedOps.td
 dlc_tablegen(DlcNetworkOpsGen NetworkOps.td
   NetworkOps.h.inc -gen-op-decls NetworkOps.cpp.inc -gen-op-defs
   NetworkEnums.h.inc -gen-enum-decls NetworkEnums.cpp.inc -gen-enum-defs)
+dlc_tablegen(DlcCompositeOpsGen CompositeOps.td
+  CompositeOps.h.inc -gen-op-decls CompositeOps.cpp.inc -gen-op-defs)

@@ -106,6 +106,16 @@ def StateRequirementsPass
   }];
 }
 
+def ExpandCompositesPass
+    : Pass<"dlc-expand-composites", "::mlir::func::FuncOp"> {
+  let summary = "Write attention and the norms in simpler network ops";
+  let description = [{
+    Leaves no `dlc.attention`, `dlc.layer_norm`, `dlc.rms_norm` or
+    `dlc.rotary_embedding`. It comes before all that reads a graph's arithmetic,
+    so those ops have the rounding and the gradients of their formulas.
+  }];
+}
+
 def ExpandBatchStatisticsPass
     : Pass<"dlc-expand-batch-statistics", "::mlir::func::FuncOp"> {
   let summary = "Write batch-norm for training in simpler network ops";

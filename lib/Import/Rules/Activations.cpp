@@ -87,21 +87,20 @@ static Tensor importSwish(Node &node) {
 
 static Tensor importSwiGLU(Node &node) {
   Tensor gate = importSwish(node);
-  return gate * node.input(1).withShape(gate.shape());
+  return gate * fitted(node.input(1), gate.shape());
 }
 
 static Tensor importPRelu(Node &node) {
   Tensor x = node.input(0);
   Tensor slope = node.input(1);
-  if (node.opset() < 7 && slope.size() > 1 && slope.rank() == 1)
+  if (node.opset() < 7 && slope.size().highest() > 1 && slope.rank() == 1)
     slope = slope.along(1, x.rank());
   return where(x > 0, x, x * slope);
 }
 
 static Tensor importShrink(Node &node) {
   Tensor stored = node.input(0);
-  Tensor x =
-      stored.isFloat() ? stored : stored.to(node.graph().types().getF64Type());
+  Tensor x = stored.isFloat() ? stored : stored.to(node.graph().getF64Type());
   double bias = node.number("bias", 0);
   double threshold = node.number("lambd", 0.5F);
   Tensor below = x < -threshold;
@@ -112,8 +111,8 @@ static Tensor importShrink(Node &node) {
     return y;
   // Where f64 has no room for a fraction, rounding toward zero is done ahead.
   Graph &graph = node.graph();
-  Tensor step = graph.scalar(std::ceil(bias), graph.types().getI64Type())
-                    .to(stored.element());
+  Tensor step =
+      graph.scalar(std::ceil(bias), graph.getI64Type()).to(stored.element());
   return where(abs(x) < 0x1p52, y,
                where(below, stored + step, where(above, stored - step, 0)));
 }

@@ -2,7 +2,7 @@
 #ifndef DLC_LIB_IMPORT_RULES_ACTIVATIONS_H
 #define DLC_LIB_IMPORT_RULES_ACTIVATIONS_H
 
-#include "Tensor.h"
+#include "dlc/Dialect/Tensor.h"
 
 namespace dlc::importer {
 

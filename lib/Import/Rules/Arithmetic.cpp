@@ -9,8 +9,7 @@ namespace dlc::importer {
 
 /// Before opset 7, `axis` says where the second operand's axes line up, and
 /// `broadcast` only permits shapes that differ.
-template <Tensor (*Function)(Operand, Operand)>
-static Tensor binaryRule(Node &node) {
+template <auto Function> static Tensor binaryRule(Node &node) {
   Tensor a = node.input(0);
   Tensor b = node.input(1);
   if (node.opset() < 7)
@@ -20,8 +19,7 @@ static Tensor binaryRule(Node &node) {
   return Function(a, b);
 }
 
-template <Tensor (*Function)(Operand, Operand)>
-static Tensor variadicRule(Node &node) {
+template <auto Function> static Tensor variadicRule(Node &node) {
   Tensor result = node.input(0);
   for (int index = 1; index < node.inputCount(); ++index)
     result = Function(result, node.input(index));
@@ -29,11 +27,14 @@ static Tensor variadicRule(Node &node) {
 }
 
 static Tensor importMean(Node &node) {
-  return variadicRule<(operator+)>(node) / node.inputCount();
+  return variadicRule<std::plus{}>(node) / node.inputCount();
 }
 
-static Tensor equalOfAnyType(Operand a, Operand b) {
-  return a.tensor.isBool() ? ~(a ^ b) : equal(a, b);
+static Tensor larger(Tensor a, Tensor b) { return max(a, b); }
+static Tensor smaller(Tensor a, Tensor b) { return min(a, b); }
+
+static Tensor equalOfAnyType(Tensor a, Tensor b) {
+  return a.isBool() ? ~(a ^ b) : equal(a, b);
 }
 
 /// By squaring. A negative power is the quotient rounded toward zero.
@@ -45,7 +46,8 @@ static Tensor integerPower(Tensor base, Tensor exponent) {
        ++bit) {
     result = where(equal(rest & 1, 0), result, result * square);
     square = square * square;
-    rest = base.graph().infer<ShiftRightOp>(Value(rest), Value(rest.scalar(1)));
+    rest =
+        graphOf(base).infer<ShiftRightOp>(Value(rest), Value(rest.scalar(1)));
   }
   return where((exponent < 0) & unequal(abs(base), 1), 0, result);
 }
@@ -56,9 +58,11 @@ static bool convertsExactly(Tensor x, Type type) {
   unsigned digits = cast<FloatType>(type).getFPMantissaWidth();
   if (width <= (x.isFloat() ? type.getIntOrFloatBitWidth() : digits))
     return true;
-  if (!x.graph().isKnown(x) || x.size() > kMaxComputedElements)
+  if (graphOf(x).isSized(x))
+    graphOf(x).refuseUnknown(x, "an exponent of a wider type");
+  if (!graphOf(x).isKnown(x) || x.size().lowest() > kMaxComputedElements)
     return false;
-  return llvm::all_of(x.graph().knownFloats(x), [](double value) {
+  return llvm::all_of(graphOf(x).knownFloats(x), [](double value) {
     return std::abs(value) <= 0x1p24 && static_cast<float>(value) == value;
   });
 }
@@ -67,7 +71,7 @@ static bool convertsExactly(Tensor x, Type type) {
 static Tensor floatPower(Tensor base, Tensor exponent) {
   if (convertsExactly(exponent, base.element()))
     return pow(base, exponent.to(base.element()));
-  Type f64 = base.graph().types().getF64Type();
+  Type f64 = graphOf(base).getF64Type();
   Tensor y = pow(base.to(f64), exponent.to(f64)).to(base.element());
   if (!exponent.element().isInteger(64))
     return y;
@@ -76,13 +80,14 @@ static Tensor floatPower(Tensor base, Tensor exponent) {
   return where(wasOdd & ((base < 0) | (1 / base < 0)), -y, y);
 }
 
-static Tensor power(Operand a, Operand b) {
-  Tensor base = a.tensor;
-  Tensor exponent = b.tensor;
-  Graph &graph = base.graph();
+static Tensor power(Tensor base, Tensor exponent) {
+  Graph &graph = graphOf(base);
   // Norms and Gelu spell their squares and cubes as powers.
-  if (graph.isKnown(exponent) && exponent.size() == 1 &&
-      exponent.rank() <= base.rank()) {
+  bool mayBeScalar =
+      !surely::unequal(exponent.size(), 1) && exponent.rank() <= base.rank();
+  if (mayBeScalar && graph.isSized(exponent) && base.isFloat())
+    graph.refuseUnknown(exponent, "an exponent that decides the rounding");
+  if (mayBeScalar && graph.isKnown(exponent)) {
     double known = graph.knownFloats(exponent).front();
     if (known == 2)
       return base * base;
@@ -93,10 +98,9 @@ static Tensor power(Operand a, Operand b) {
     return floatPower(base, exponent);
   if (!exponent.isFloat())
     return integerPower(base, exponent);
-  Type f64 = graph.types().getF64Type();
+  Type f64 = graph.getF64Type();
   Tensor isWhole = equal(floor(exponent), exponent) & (abs(exponent) < 0x1p63);
-  return where(isWhole,
-               integerPower(base, exponent.to(graph.types().getI64Type())),
+  return where(isWhole, integerPower(base, exponent.to(graph.getI64Type())),
                pow(base.to(f64), exponent.to(f64)).to(base.element()));
 }
 
@@ -213,7 +217,7 @@ static Tensor castTo(Node &node, Type type) {
   // Both concern only 8-bit floats.
   node.ignore("saturate");
   node.choice("round_mode", {"up", "down", "nearest"});
-  return node.stored(0).to(type).settled();
+  return settled(node.stored(0).to(type));
 }
 
 static Tensor importCast(Node &node) { return castTo(node, node.type("to")); }
@@ -226,12 +230,11 @@ static Tensor importBitCast(Node &node) {
   Tensor x = node.stored(0);
   Type type = node.type("to");
   // A bool is stored as a byte.
-  Type byte = node.graph().types().getIntegerType(8, /*isSigned=*/false);
+  Type byte = node.graph().getIntegerType(8, /*isSigned=*/false);
   if (type.isInteger(1) && !x.isBool())
     return x.bitcast(byte).to(type);
-  return (x.isBool() && !type.isInteger(1) ? x.to(byte) : x)
-      .bitcast(type)
-      .settled();
+  return settled(
+      (x.isBool() && !type.isInteger(1) ? x.to(byte) : x).bitcast(type));
 }
 
 Rules arithmeticRules() {
@@ -239,44 +242,44 @@ Rules arithmeticRules() {
       {"Abs", unaryRule<abs>},
       {"Acos", unaryRule<acos>},
       {"Acosh", unaryRule<acosh>},
-      {"Add", binaryRule<(operator+)>},
-      {"And", binaryRule<(operator&)>},
+      {"Add", binaryRule<std::plus{}>},
+      {"And", binaryRule<std::bit_and{}>},
       {"Asin", unaryRule<asin>},
       {"Asinh", unaryRule<asinh>},
       {"Atan", unaryRule<atan>},
       {"Atanh", unaryRule<atanh>},
       {"BitCast", importBitCast},
       {"BitShift", importBitShift},
-      {"BitwiseAnd", binaryRule<(operator&)>},
+      {"BitwiseAnd", binaryRule<std::bit_and{}>},
       {"BitwiseNot", unaryRule<(operator~)>},
-      {"BitwiseOr", binaryRule<(operator|)>},
-      {"BitwiseXor", binaryRule<(operator^)>},
+      {"BitwiseOr", binaryRule<std::bit_or{}>},
+      {"BitwiseXor", binaryRule<std::bit_xor{}>},
       {"Cast", importCast},
       {.op = "CastLike", .import = importCastLike, .typeOnlyInputs = {1}},
       {"Ceil", unaryRule<ceil>},
       {"Clip", importClip},
       {"Cos", unaryRule<cos>},
       {"Cosh", unaryRule<cosh>},
-      {"Div", binaryRule<(operator/)>},
+      {"Div", binaryRule<std::divides{}>},
       {"Equal", binaryRule<equalOfAnyType>},
       {"Erf", unaryRule<erf>},
       {"Exp", unaryRule<exp>},
       {"Floor", unaryRule<floor>},
-      {"Greater", binaryRule<(operator>)>},
-      {"GreaterOrEqual", binaryRule<(operator>=)>},
+      {"Greater", binaryRule<std::greater{}>},
+      {"GreaterOrEqual", binaryRule<std::greater_equal{}>},
       {"IsInf", importIsInf},
       {"IsNaN", unaryRule<isNan>},
-      {"Less", binaryRule<(operator<)>},
-      {"LessOrEqual", binaryRule<(operator<=)>},
+      {"Less", binaryRule<std::less{}>},
+      {"LessOrEqual", binaryRule<std::less_equal{}>},
       {"Log", unaryRule<log>},
-      {"Max", variadicRule<max>},
+      {"Max", variadicRule<larger>},
       {"Mean", importMean},
-      {"Min", variadicRule<min>},
+      {"Min", variadicRule<smaller>},
       {"Mod", importMod},
-      {"Mul", binaryRule<(operator*)>},
+      {"Mul", binaryRule<std::multiplies{}>},
       {"Neg", unaryRule<(operator-)>},
       {"Not", unaryRule<(operator~)>},
-      {"Or", binaryRule<(operator|)>},
+      {"Or", binaryRule<std::bit_or{}>},
       {"Pow", binaryRule<power>},
       {"Reciprocal", unaryRule<reciprocal>},
       {"Round", unaryRule<round>},
@@ -284,11 +287,11 @@ Rules arithmeticRules() {
       {"Sin", unaryRule<sin>},
       {"Sinh", unaryRule<sinh>},
       {"Sqrt", unaryRule<sqrt>},
-      {"Sub", binaryRule<(operator-)>},
-      {"Sum", variadicRule<(operator+)>},
+      {"Sub", binaryRule<std::minus{}>},
+      {"Sum", variadicRule<std::plus{}>},
       {"Tan", unaryRule<tan>},
       {"Where", importWhere},
-      {"Xor", binaryRule<(operator^)>},
+      {"Xor", binaryRule<std::bit_xor{}>},
   };
 }
 

@@ -1,5 +1,6 @@
 // Attention and rotary position embeddings.
 #include "Rules.h"
+#include "dlc/Dialect/CompositeOps.h"
 
 using namespace mlir;
 
@@ -7,15 +8,16 @@ namespace dlc::importer {
 
 /// `[batch, sequence, heads * size]` as `[batch, sequence, heads, size]`.
 static Tensor splitHeads(Tensor x, int64_t heads) {
-  return x.withRank(3).regroup(2, 1, {heads, x.dim(2) / heads});
+  return x.withRank(3).regroup(2, 1, {heads, floorDiv(x.dim(2), heads)});
 }
 
 /// An input of rank 4 shows its heads, so a count can only repeat them.
 static Tensor withHeads(Node &node, Tensor x, StringRef headCount) {
-  int64_t heads = x.withRank(4).dim(1);
-  if (int64_t given = node.integer(headCount, 0); given != 0 && given != heads)
+  Extent heads = x.withRank(4).dim(1);
+  if (int64_t given = node.integer(headCount, 0);
+      given != 0 && !node.graph().equate(heads, given))
     refuse("{0} is {1} but the input has {2} heads", headCount, given, heads);
-  return x;
+  return node.graph().simplified(x);
 }
 
 /// An input as `[batch, heads, sequence, size]`.
@@ -26,17 +28,12 @@ static Tensor headsFirst(Node &node, int index, StringRef headCount) {
   return splitHeads(x, node.count(headCount)).transpose({0, 2, 1, 3});
 }
 
-/// `gemm` in which each head of `shared` serves a run of the heads of `x`.
-static Tensor groupedGemm(Tensor x, Tensor shared, bool transposeShared) {
-  int64_t groups = shared.dim(1);
-  if (groups == x.dim(1))
-    return gemm(x, shared, false, transposeShared);
-  if (groups == 0 || x.dim(1) % groups != 0)
-    refuse("{0} query heads cannot share {1} key or value heads", x.dim(1),
-           groups);
-  return gemm(x.regroup(1, 1, {groups, x.dim(1) / groups}), shared.unsqueeze(2),
-              false, transposeShared)
-      .regroup(1, 2, {x.dim(1)});
+/// `x` with the last extents of `shape`, but for those of 1, which broadcast.
+static Tensor fitToBroadcast(Tensor x, Extents shape) {
+  for (int64_t axis = -std::min(x.rank(), std::ssize(shape)); axis < 0; ++axis)
+    if (x.dim(axis) != 1)
+      x = graphOf(x).fit(x, axis, shape.end()[axis]);
+  return x;
 }
 
 namespace {
@@ -44,20 +41,20 @@ namespace {
 /// What hides keys from queries. Its parts broadcast against the scores.
 class Mask {
 public:
-  Mask(Node &node, Tensor scores) {
-    if (Tensor given = node.optionalInput(3))
-      addGiven(node, given, scores);
+  Mask(Node &node, const Shape &scores, Type element) {
     Graph &graph = node.graph();
-    Tensor key = scores.positions(-1);
+    if (Tensor given = node.optionalInput(3))
+      addGiven(node, given, scores[3], element);
+    Tensor key = graph.iota(scores[3]);
     // The queries follow the past keys, or else end where the valid keys do.
     Tensor offset = graph.integer(node.hasInput(4) ? node.stored(4).dim(2) : 0);
     if (node.hasInput(6)) {
       Tensor valid = node.input(6).along(0, 4);
       allow(key < valid);
       if (!node.hasInput(4))
-        offset = valid - graph.integer(scores.dim(-2));
+        offset = valid - scores[2];
     }
-    Tensor query = scores.positions(-2) + offset;
+    Tensor query = graph.iota(scores[2], 1) + offset;
     if (int64_t left = windowSize(node, "left_window_size"); left >= 0)
       allow(query - key <= graph.integer(left));
     // The bounds that follow leave every query its first key.
@@ -66,35 +63,28 @@ public:
       allow(key - query <= graph.integer(right));
     if (node.flag("is_causal"))
       allow(key <= query);
+    for (Tensor *part : {&bias, &allowed})
+      if (*part)
+        *part = fitToBroadcast(*part, scores);
   }
 
-  Tensor apply(Tensor scores) const {
-    Tensor biased = bias ? scores + bias : scores;
-    return (allowed ? where(allowed, biased, -kInfinity) : biased)
-        .broadcast(scores.shape());
-  }
-
-  /// Whether each query sees any key. Null if all are sure to.
-  Tensor openRows() const {
-    if (!mayHideRows)
-      return {};
-    Graph &graph = (bias ? bias : allowed).graph();
-    Tensor total = bias ? bias : graph.scalar(0, graph.types().getF32Type());
-    if (allowed)
-      total = where(allowed, total, -kInfinity);
-    return unequal(total.reduce(Reduction::Max, {-1}), -kInfinity);
-  }
+  Tensor allowed;
+  Tensor bias;
+  bool mayHideRows = false;
 
 private:
-  void addGiven(Node &node, Tensor given, Tensor scores) {
-    int64_t missing = std::max<int64_t>(scores.dim(-1) - given.dim(-1), 0);
-    // Opset 24 pads a short mask; before it, one column was broadcast.
-    if (node.opset() < 24 && given.dim(-1) == 1)
+  void addGiven(Node &node, Tensor given, Extent keys, Type element) {
+    Graph &graph = node.graph();
+    Extent columns = given.dim(-1);
+    // Opset 24 pads a short mask; before it, one column was broadcast. One
+    // whose length varies by itself is taken to be whole.
+    Extent missing = graph.sizes().max(keys - columns, 0);
+    if (node.opset() < 24 && !graph.sizes().unequal(columns, 1))
       missing = 0;
     if (given.isBool())
       allow(given.pad(-1, 0, missing, 0));
     else
-      bias = given.to(scores.element()).pad(-1, 0, missing, -kInfinity);
+      bias = given.to(element).pad(-1, 0, missing, -kInfinity);
   }
 
   static int64_t windowSize(Node &node, StringRef name) {
@@ -107,10 +97,6 @@ private:
   void allow(Tensor condition) {
     allowed = allowed ? allowed & condition : condition;
   }
-
-  Tensor allowed;
-  Tensor bias;
-  bool mayHideRows = false;
 };
 
 } // namespace
@@ -124,35 +110,34 @@ static Tensor importAttention(Node &node) {
   if (node.hasInput(5))
     value = concat({node.input(5), value}, 2);
   node.setOutput(1, key);
-  node.setStoredOutput(2, value.narrowed(node.stored(2).element()));
+  node.setStoredOutput(2, narrowed(value, node.stored(2).element()));
 
+  Graph &graph = node.graph();
+  query = graph.fit(query, 3, key.dim(3));
+  key = graph.fit(key, 0, query.dim(0));
+  value = graph.fit(graph.fit(value, 0, query.dim(0)), 2, key.dim(2));
+  if (key.dim(1) != query.dim(1) || value.dim(1) != query.dim(1))
+    fixedSizes({query.dim(1), key.dim(1), value.dim(1)},
+               "which heads share keys");
   double scale = node.has("scale")
                      ? node.number("scale", 0)
-                     : 1 / std::sqrt(static_cast<double>(query.dim(-1)));
-  Tensor scores = groupedGemm(query, key, /*transposeShared=*/true) * scale;
+                     : 1 / std::sqrt(fixedSize(query.dim(3), "the scale"));
   double cap = node.number("softcap", 0);
   if (!(cap >= 0))
     refuse("softcap is {0} but must be 0 or more", cap);
-  Tensor capped = cap > 0 ? tanh(scores / cap) * cap : scores;
-  Mask mask(node, scores);
-  Tensor masked = mask.apply(capped);
-  // A query that sees no key gives zeros. Its scores are zeroed too, since the
-  // NaNs of their softmax would reach the gradients.
-  Tensor open = mask.openRows();
-  auto ifOpen = [&](Tensor x) { return open ? where(open, x, 0) : x; };
-  Tensor weights =
-      node.graph()
-          .infer<SoftmaxOp>(
-              node.atPrecision("softmax_precision", ifOpen(masked)), 3)
-          .to(masked.element());
-
-  std::array stages{scores, capped, masked, ifOpen(weights)};
   int64_t stage = node.integer("qk_matmul_output_mode", 0);
-  if (stage < 0 || stage >= std::ssize(stages))
+  if (stage < 0 || stage > 3)
     refuse("qk_matmul_output_mode is {0} but must be 0 to 3", stage);
-  node.setOutput(3, stages[stage]);
-
-  Tensor y = ifOpen(groupedGemm(weights, value.to(weights.element()), false));
+  Mask mask(node, joined(query.shape().drop_back(), key.dim(2)),
+            query.element());
+  Type precision = node.atPrecision("softmax_precision", query).element();
+  Tensor y = graph.infer<AttentionOp>(
+      graph.getNoneType(), query, key, value.to(query.element()), mask.bias,
+      mask.allowed, graph.getF64FloatAttr(scale), graph.getF64FloatAttr(cap),
+      graph.getI64IntegerAttr(stage),
+      precision != query.element() ? graph.getUnitAttr() : UnitAttr(),
+      mask.mayHideRows ? graph.getUnitAttr() : UnitAttr());
+  node.setOutput(3, otherResult(y, 1));
   return node.stored(0).rank() == 3 ? y.transpose({0, 2, 1, 3}).flatten(2) : y;
 }
 
@@ -162,31 +147,22 @@ static Tensor importRotaryEmbedding(Node &node) {
   Tensor x = packed ? splitHeads(given, node.count("num_heads"))
                     : withHeads(node, given, "num_heads");
   int64_t rotated = node.integer("rotary_embedding_dim", 0);
-  rotated = rotated == 0 ? x.dim(3) : rotated;
+  rotated = rotated == 0 ? fixedSize(x.dim(3), "the size of a head") : rotated;
   auto table = [&](int index) {
     Tensor cache = node.input(index);
     if (node.hasInput(3))
       cache = cache.withRank(2).take(0, node.input(3));
+    cache = node.graph().fit(cache, -1, rotated / 2);
     if (cache.dim(-1) * 2 != rotated)
       refuse("a cache has {0} angles for {1} rotated elements", cache.dim(-1),
              rotated);
-    return cache.withRank(3).unsqueeze(packed ? 2 : 1);
+    return fitToBroadcast(cache.withRank(3).unsqueeze(packed ? 2 : 1),
+                          joined(x.shape().drop_back(), Extent(rotated / 2)));
   };
   Tensor cosine = table(1);
   Tensor sine = table(2);
-
-  int64_t pairAxis = node.flag("interleaved") ? 4 : 3;
-  Tensor pairs = x.slice(3, 0, rotated)
-                     .regroup(3, 1,
-                              pairAxis == 4 ? Shape{rotated / 2, 2}
-                                            : Shape{2, rotated / 2});
-  Tensor real = pairs.at(pairAxis, 0);
-  Tensor imaginary = pairs.at(pairAxis, 1);
-  Tensor turned =
-      concat({(cosine * real - sine * imaginary).unsqueeze(pairAxis),
-              (sine * real + cosine * imaginary).unsqueeze(pairAxis)},
-             pairAxis);
-  return concat({turned.flatten(3), x.slice(3, rotated, x.dim(3) - rotated)}, 3)
+  return node.graph()
+      .infer<RotaryEmbeddingOp>(x, cosine, sine, node.flag("interleaved"))
       .reshape(given.shape());
 }
 

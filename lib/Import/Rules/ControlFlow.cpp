@@ -12,13 +12,19 @@ static Tensor importIf(Node &node) {
 }
 
 /// A list with an entry for each of `count` tensors, 0 by default.
-static Shape perTensor(Node &node, StringRef name, int64_t count) {
-  Shape values = node.has(name) ? node.integers(name) : Shape(count, 0);
+static IntList perTensor(Node &node, StringRef name, int64_t count) {
+  IntList values = node.has(name) ? node.integers(name) : IntList(count, 0);
   checkCount(name, values.size(), count);
   return values;
 }
 
-/// Unrolled, since its length is an extent.
+static Tensor stacked(ArrayRef<Tensor> parts, int64_t axis) {
+  if (parts.empty())
+    refuse("there is nothing to join");
+  return concat(parts, axis);
+}
+
+/// Unrolled.
 static SmallVector<Tensor> scan(Node &node, ArrayRef<Tensor> inputs,
                                 StringRef directions) {
   int64_t scanned = node.count("num_scan_inputs");
@@ -28,20 +34,21 @@ static SmallVector<Tensor> scan(Node &node, ArrayRef<Tensor> inputs,
     refuse("num_scan_inputs is {0}, which does not fit {1} inputs and {2} "
            "outputs",
            scanned, inputs.size(), node.outputCount());
-  Shape inputAxes = perTensor(node, "scan_input_axes", scanned);
-  Shape inputReversed = perTensor(node, directions, scanned);
-  Shape outputAxes = perTensor(node, "scan_output_axes", collected);
-  Shape outputReversed = perTensor(node, "scan_output_directions", collected);
+  IntList inputAxes = perTensor(node, "scan_input_axes", scanned);
+  IntList inputReversed = perTensor(node, directions, scanned);
+  IntList outputAxes = perTensor(node, "scan_output_axes", collected);
+  IntList outputReversed = perTensor(node, "scan_output_directions", collected);
 
   SmallVector<Tensor> values(inputs.begin(), inputs.begin() + carried);
   SmallVector<SmallVector<Tensor>> slices(collected);
-  int64_t length = inputs[carried].dim(inputAxes[0]);
+  int64_t length = fixedSize(inputs[carried].dim(inputAxes[0]),
+                             "the length of an unrolled loop");
   if (length == 0)
     node.ignore("body");
   for (int64_t step = 0; step < length; ++step) {
     for (auto [input, axis, reversed] : llvm::zip_equal(
              llvm::drop_begin(inputs, carried), inputAxes, inputReversed)) {
-      if (input.dim(axis) != length)
+      if (!node.graph().equate(input.dim(axis), length))
         refuse("the scanned inputs have lengths {0} and {1}", length,
                input.dim(axis));
       values.push_back(
@@ -58,7 +65,7 @@ static SmallVector<Tensor> scan(Node &node, ArrayRef<Tensor> inputs,
        llvm::zip_equal(slices, outputAxes, outputReversed)) {
     if (reversed != 0)
       std::ranges::reverse(parts);
-    values.push_back(concat(parts, axis));
+    values.push_back(stacked(parts, axis));
   }
   return values;
 }
@@ -72,11 +79,12 @@ static Tensor importScan(Node &node) {
   if (!batched)
     return node.setOutputs(scan(node, inputs, "scan_input_directions"));
 
-  int64_t batch = node.stored(1).dim(0);
+  int64_t batch =
+      fixedSize(node.stored(1).dim(0), "the batch of an unrolled loop");
   SmallVector<SmallVector<Tensor>> samples(node.outputCount());
   for (int64_t sample = 0; sample < batch; ++sample) {
     auto own = llvm::map_to_vector(inputs, [&](Tensor x) {
-      if (x.dim(0) != batch)
+      if (!node.graph().equate(x.dim(0), batch))
         refuse("the inputs have batches of {0} and {1}", batch, x.dim(0));
       return x.at(0, sample);
     });
@@ -85,7 +93,7 @@ static Tensor importScan(Node &node) {
       parts.push_back(result.unsqueeze(0));
   }
   return node.setOutputs(llvm::map_to_vector(
-      samples, [](ArrayRef<Tensor> parts) { return concat(parts, 0); }));
+      samples, [](ArrayRef<Tensor> parts) { return stacked(parts, 0); }));
 }
 
 Rules controlFlowRules() {

@@ -9,12 +9,17 @@ static Tensor importGather(Node &node) {
   Tensor x = node.stored(0);
   Tensor indices = node.stored(1);
   int64_t axis = x.axis(node.integer("axis", 0));
-  int64_t extent = x.dim(axis);
-  if (indices.size() != 1 || !node.graph().isKnown(indices))
+  Extent extent = x.dim(axis);
+  Graph &graph = node.graph();
+  if (indices.size() != 1 ||
+      !(graph.isKnown(indices) || graph.exactExtents(indices)))
     return x.take(axis, fromEnd(indices, extent));
-  int64_t index = node.knownInteger(1);
-  if (index < 0 && index >= -extent)
-    index += extent;
+  Extent index = node.knownExtent(1);
+  auto outside = llvm::formatv("index {0} is outside axis {1} of shape {2}",
+                               Extent(index), axis, listText(x.shape()));
+  graph.require(index, -extent, outside);
+  graph.require(extent - 1, index, outside);
+  index += extent * graph.sizes().oneIfAtLeast(-1, index);
   return x.at(axis, index).unsqueeze(axis, indices.rank());
 }
 
@@ -29,31 +34,34 @@ static Tensor importGatherElements(Node &node) {
 }
 
 /// The row-major position of each point in `extents`, or -1 if it is outside.
-static Tensor linearize(ArrayRef<Tensor> coordinates, Ints extents,
+static Tensor linearize(ArrayRef<Tensor> coordinates, Extents extents,
                         Graph &graph) {
   Tensor position = graph.integer(0);
-  Tensor inside = graph.scalar(1, graph.types().getI1Type());
+  Tensor inside = graph.scalar(1, graph.getI1Type());
   for (auto [given, extent] : llvm::zip_equal(coordinates, extents)) {
     Tensor coordinate = fromEnd(given, extent);
-    position = position * graph.integer(extent) + coordinate;
-    inside = inside & (coordinate >= 0) & (coordinate < graph.integer(extent));
+    position = position * extent + coordinate;
+    inside = inside & (coordinate >= 0) & (coordinate < extent);
   }
   return where(inside, position, -1);
 }
 
 /// The last axis of `indices` holds points in the axes of `x` from `first` on.
-static std::pair<Tensor, Ints> linearizePoints(Tensor x, Tensor indices,
-                                               int64_t first) {
-  int64_t depth = indices.dim(-1);
+static std::pair<Tensor, Shape> linearizePoints(Tensor x, Tensor indices,
+                                                int64_t first) {
+  int64_t depth = fixedSize(indices.dim(-1), "the length of an index");
+  auto fits = [&](int64_t axis) {
+    return graphOf(x).equate(x.dim(axis), indices.dim(axis));
+  };
   if (first < 0 || first >= indices.rank() || first + depth > x.rank() ||
-      x.shape().take_front(first) != indices.shape().take_front(first))
+      !llvm::all_of(axesBetween(0, first), fits))
     refuse("indices of shape {0} do not fit data of shape {1}",
            listText(indices.shape()), listText(x.shape()));
   SmallVector<Tensor> coordinates;
   for (int64_t axis = 0; axis < depth; ++axis)
     coordinates.push_back(indices.at(-1, axis));
-  Ints extents = x.shape().slice(first, depth);
-  return {linearize(coordinates, extents, x.graph())
+  Shape extents = x.shape().drop_front(first).take_front(depth);
+  return {linearize(coordinates, extents, graphOf(x))
               .broadcast(indices.shape().drop_back()),
           extents};
 }
@@ -63,7 +71,7 @@ static Tensor importGatherND(Node &node) {
   int64_t batch = node.integer("batch_dims", 0);
   auto [rows, extents] = linearizePoints(x, node.stored(1), batch);
   int64_t depth = std::ssize(extents);
-  Ints points = rows.shape().drop_front(batch);
+  Shape points = rows.shape().drop_front(batch);
   return x.regroup(batch, depth, {product(extents)})
       .takeAlong(batch,
                  rows.flatten(batch).unsqueeze(-1, x.rank() - batch - depth))
@@ -71,8 +79,7 @@ static Tensor importGatherND(Node &node) {
 }
 
 /// Writes `updates` to `x`, both seen as rows of `width` elements.
-static Tensor scatter(Node &node, Tensor rows, int64_t rowCount,
-                      int64_t width) {
+static Tensor scatter(Node &node, Tensor rows, Extent rowCount, Extent width) {
   StringRef reduction =
       node.choice("reduction", {"none", "add", "mul", "max", "min"});
   CombinerAttr combiner;
@@ -97,7 +104,9 @@ static Tensor importScatterND(Node &node) {
 static Tensor importScatterElements(Node &node) {
   Tensor x = node.stored(0);
   Tensor indices = node.stored(1).withRank(x.rank());
-  if (indices.shape() != node.stored(2).shape())
+  if (!std::ranges::equal(
+          indices.shape(), node.stored(2).shape(),
+          [&](Extent a, Extent b) { return node.graph().equate(a, b); }))
     refuse("the indices have shape {0} but the updates {1}",
            listText(indices.shape()), listText(node.stored(2).shape()));
   int64_t scattered = x.axis(node.integer("axis", 0));
@@ -112,23 +121,23 @@ static Tensor importScatterElements(Node &node) {
 static Tensor importTensorScatter(Node &node) {
   Tensor cache = node.stored(0);
   Tensor update = node.stored(1).withRank(cache.rank());
-  Graph &graph = node.graph();
   int64_t axis = cache.axis(node.integer("axis", -2));
   Tensor source = cache.positions(axis);
   if (node.hasInput(2))
     source = source - node.stored(2).along(0, cache.rank());
   if (node.choice("mode", {"linear", "circular"}) == "circular")
-    source = fromEnd(source % graph.integer(cache.dim(axis)), cache.dim(axis));
-  return where((source >= 0) & (source < graph.integer(update.dim(axis))),
+    source = fromEnd(source % cache.dim(axis), cache.dim(axis));
+  return where((source >= 0) & (source < update.dim(axis)),
                update.takeAlong(axis, source), cache)
       .broadcast(cache.shape());
 }
 
 static Tensor importOneHot(Node &node) {
-  Tensor indices = node.stored(0).to(node.graph().types().getI64Type());
+  Tensor indices = node.stored(0).to(node.graph().getI64Type());
   Tensor values = node.stored(2).reshape({2});
-  int64_t depth = product({node.knownInteger(1)});
-  int64_t axis = normalizeAxis(node.integer("axis", -1), indices.rank() + 1);
+  Extent depth = checkedProduct(node.knownExtent(1));
+  int64_t axis =
+      node.graph().axis(node.integer("axis", -1), indices.rank() + 1);
   if (node.opset() >= 11)
     indices = fromEnd(indices, depth);
   return where(equal(indices.unsqueeze(axis),

@@ -8,15 +8,15 @@ namespace dlc::importer {
 /// `logProbabilities` is `[N, C, ...]`, and the labels lack the axis `C`.
 static Tensor negativeLogLikelihood(Node &node, Tensor logProbabilities) {
   Graph &graph = node.graph();
-  Tensor labels = node.input(1).unsqueeze(1).to(graph.types().getI64Type());
+  Tensor labels = node.input(1).unsqueeze(1).to(graph.getI64Type());
   Shape shape(logProbabilities.shape());
   shape[logProbabilities.axis(1)] = 1;
-  labels.withShape(shape);
+  labels = fitted(labels, shape);
 
   Tensor loss = -logProbabilities.takeAlong(1, labels);
   Tensor weight = loss.scalar(1).broadcast(shape);
   if (node.hasInput(2)) {
-    weight = node.input(2).withShape({logProbabilities.dim(1)}).take(0, labels);
+    weight = fitted(node.input(2), logProbabilities.dim(1)).take(0, labels);
     loss = loss * weight;
   }
   if (node.has("ignore_index")) {

@@ -11,10 +11,10 @@ static Tensor multiply(Tensor a, Tensor b, bool transposeA = false,
   if (a.isFloat())
     return gemm(a, b, transposeA, transposeB);
   // The float product checks the shapes, and is then unused.
-  Type f32 = a.graph().types().getF32Type();
-  Ints shape = gemm(a.to(f32), b.to(f32), transposeA, transposeB).shape();
+  Type f32 = graphOf(a).getF32Type();
+  Shape shape = gemm(a.to(f32), b.to(f32), transposeA, transposeB).shape();
   auto upright = [](Tensor matrix, bool transposed) {
-    Shape order = axesBetween(0, matrix.rank());
+    IntList order = axesBetween(0, matrix.rank());
     if (transposed)
       std::swap(order.end()[-1], order.end()[-2]);
     return matrix.transpose(order);
@@ -42,7 +42,7 @@ static Tensor scaled(Tensor x, double factor) {
     return x * factor;
   if (factor != std::trunc(factor) || std::abs(factor) >= 0x1p63)
     refuse("cannot scale integers by {0}", factor);
-  return x * x.graph().integer(static_cast<int64_t>(factor)).to(x.element());
+  return x * graphOf(x).integer(static_cast<int64_t>(factor)).to(x.element());
 }
 
 static Tensor importGemm(Node &node) {
@@ -109,7 +109,8 @@ static void takeDiagonals(Term &term) {
     int64_t first = term.axis(term.labels[axis]);
     if (first == axis)
       continue;
-    if (term.tensor.dim(first) != term.tensor.dim(axis))
+    if (!graphOf(term.tensor)
+             .equate(term.tensor.dim(first), term.tensor.dim(axis)))
       refuse("a diagonal of shape {0} is not square",
              listText(term.tensor.shape()));
     term.tensor =
@@ -119,40 +120,42 @@ static void takeDiagonals(Term &term) {
 }
 
 static Term sumAllBut(const Term &term, StringRef kept) {
-  Shape axes;
+  IntList axes;
   for (char label : select(term.labels, kept, false))
     axes.push_back(term.axis(label));
   return {term.tensor.reduce(Reduction::Sum, axes, /*keepDims=*/false),
           select(term.labels, kept, true)};
 }
 
-/// The product of two terms, summed over every label that is not `needed`.
+/// The product of two terms, summed over every label that is not `needed`. The
+/// matrix product takes the last such label, and the others are summed after
+/// it: merged into one axis, their extents would decide the order of the sum.
 static Term contract(Term a, Term b, const std::string &needed) {
   a = sumAllBut(a, needed + b.labels);
   b = sumAllBut(b, needed + a.labels);
   std::string shared = select(a.labels, b.labels, true);
-  std::string batch = select(shared, needed, true);
-  std::string summed = select(shared, needed, false);
+  std::string summed =
+      StringRef(select(shared, needed, false)).take_back().str();
+  std::string batch = select(shared, summed, false);
   std::string rows = select(a.labels, shared, false);
   std::string columns = select(b.labels, shared, false);
-  Shape depth = broadcastShapes(a.extents(summed), b.extents(summed))
-                    .value_or(a.extents(summed));
+  Shape depth =
+      a.extents(summed) == Shape{1} ? b.extents(summed) : a.extents(summed);
   auto asMatrices = [&](const Term &term, const std::string &own) {
     Shape shape = term.extents(batch + own);
-    int64_t first = std::ssize(shape);
-    llvm::append_range(shape, depth);
     return term.inOrder(batch + own + summed)
-        .broadcast(shape)
-        .flatten(first)
+        .broadcast(joined(shape, depth))
+        .flatten(std::ssize(shape))
         .regroup(std::ssize(batch), std::ssize(own),
                  {product(term.extents(own))});
   };
   Tensor lhs = asMatrices(a, rows);
   Tensor rhs = asMatrices(b, columns);
-  Shape outer = a.extents(rows);
-  llvm::append_range(outer, b.extents(columns));
-  return {multiply(lhs, rhs, false, true).regroup(std::ssize(batch), 2, outer),
-          batch + rows + columns};
+  Shape outer = joined(a.extents(rows), b.extents(columns));
+  return sumAllBut(
+      {multiply(lhs, rhs, false, true).regroup(std::ssize(batch), 2, outer),
+       batch + rows + columns},
+      needed);
 }
 
 static Tensor importEinsum(Node &node) {

@@ -9,18 +9,35 @@ static Tensor importIdentity(Node &node) { return node.stored(0); }
 
 static Tensor importReshape(Node &node) {
   Tensor x = node.stored(0);
-  const Shape asked = node.knownIntegers(1);
+  Graph &graph = node.graph();
+  const Shape asked = node.knownExtents(1);
+  std::string complaint =
+      "cannot reshape " + listText(x.shape()) + " to " + listText(asked);
   Shape shape = asked;
-  if (!node.flag("allowzero"))
-    for (auto [axis, extent] : llvm::enumerate(shape))
-      if (extent == 0)
-        extent = x.dim(static_cast<int64_t>(axis));
+  bool copiesZeros = !node.flag("allowzero");
+  for (int64_t axis : axesBetween(0, std::ssize(shape))) {
+    Extent &extent = shape[axis];
+    if (extent.isFixed()) {
+      extent = copiesZeros && extent == 0 ? x.dim(axis) : extent;
+      continue;
+    }
+    // An extent that varies stands for itself, also where it is 0 or -1.
+    graph.require(extent, 0, complaint);
+    if (!copiesZeros || graph.sizes().atLeast(extent, 1))
+      continue;
+    if (axis >= x.rank())
+      graph.require(extent, 1, complaint);
+    else if (extent != x.dim(axis))
+      graph.require(max(extent - 1, -x.dim(axis)), 0,
+                    complaint + ", since a 0 copies an extent");
+  }
   if (auto *open = llvm::find(shape, -1); open != shape.end()) {
     *open = 1;
-    int64_t others = product(shape);
-    if (others == 0 || x.size() % others != 0)
-      refuse("cannot reshape {0} to {1}", listText(x.shape()), listText(asked));
-    *open = x.size() / others;
+    Extent others = checkedProduct(shape);
+    graph.require(others, 1, complaint);
+    *open = graph.sizes().quotient(x.size(), others);
+    if (surely::unequal(*open * others, x.size()))
+      refuse("{0}", complaint);
   }
   return x.reshape(shape);
 }
@@ -35,12 +52,16 @@ static Tensor importFlatten(Node &node) {
 
 static Tensor importSqueeze(Node &node) {
   Tensor x = node.stored(0);
-  Shape axes = distinctAxes(node.integersOrInput("axes", 1), x.rank());
+  IntList axes = distinctAxes(node, node.integersOrInput("axes", 1), x.rank());
+  bool dropsAllOnes = axes.empty() && !node.hasInput(1);
   Shape shape;
   for (int64_t axis : axesBetween(0, x.rank())) {
-    bool dropped = axes.empty() && !node.hasInput(1)
-                       ? x.dim(axis) == 1
-                       : llvm::is_contained(axes, axis);
+    if (dropsAllOnes && !node.graph().sizes().unequal(x.dim(axis), 1))
+      fixedSize(x.dim(axis), "whether an axis is squeezed");
+    bool dropped =
+        dropsAllOnes ? x.dim(axis) == 1 : llvm::is_contained(axes, axis);
+    if (dropped)
+      x = node.graph().fit(x, axis, 1);
     if (!dropped)
       shape.push_back(x.dim(axis));
     else if (x.dim(axis) != 1)
@@ -51,8 +72,8 @@ static Tensor importSqueeze(Node &node) {
 
 static Tensor importUnsqueeze(Node &node) {
   Tensor x = node.stored(0);
-  Shape axes = node.integersOrInput("axes", 1);
-  axes = distinctAxes(axes, x.rank() + std::ssize(axes));
+  IntList axes = node.integersOrInput("axes", 1);
+  axes = distinctAxes(node, axes, x.rank() + std::ssize(axes));
   llvm::sort(axes);
   Shape shape(x.shape());
   for (int64_t axis : axes)
@@ -69,13 +90,18 @@ static Tensor importTranspose(Node &node) {
 
 static Tensor importExpand(Node &node) {
   Tensor x = node.stored(0);
-  Shape asked = node.knownIntegers(1);
-  return x.broadcast(broadcastShapes(x.shape(), asked).value_or(asked));
+  Shape shape = node.knownExtents(1);
+  if (std::ssize(shape) < x.rank())
+    shape.insert(shape.begin(), x.rank() - shape.size(), 1);
+  for (int64_t axis = -x.rank(); axis < 0; ++axis)
+    if (shape.end()[axis] == 1)
+      shape.end()[axis] = x.dim(axis);
+  return x.broadcast(shape);
 }
 
 static Tensor importTile(Node &node) {
   Tensor x = node.stored(0);
-  Shape repeats = node.knownIntegers(1);
+  Shape repeats = node.knownExtents(1);
   checkCount("repeats", repeats.size(), x.rank());
   for (int64_t axis : axesBetween(0, x.rank())) {
     if (repeats[axis] == 1)
@@ -83,35 +109,39 @@ static Tensor importTile(Node &node) {
     Shape shape(x.shape());
     shape.insert(shape.begin() + axis, repeats[axis]);
     x = x.unsqueeze(axis).broadcast(shape).regroup(
-        axis, 2, {product({repeats[axis], x.dim(axis)})});
+        axis, 2, {checkedProduct({repeats[axis], x.dim(axis)})});
   }
   return x;
 }
 
 static Tensor importConcat(Node &node) {
-  SmallVector<Tensor> parts;
-  for (int index = 0; index < node.inputCount(); ++index)
+  SmallVector<Tensor> parts{node.stored(0)};
+  for (int index = 1; index < node.inputCount(); ++index)
     parts.push_back(node.stored(index));
   return concat(parts, node.integer("axis"));
 }
 
-static SmallVector<Tensor> split(Tensor x, int64_t axis, Ints sizes) {
+static SmallVector<Tensor> split(Tensor x, int64_t axis, Extents sizes) {
   SmallVector<Tensor> parts;
-  int64_t start = 0;
-  for (int64_t size : sizes) {
+  Extent start = 0;
+  for (Extent size : sizes) {
     parts.push_back(x.slice(axis, start, size));
     start += size;
   }
-  if (start != x.dim(axis))
+  if (!graphOf(x).equate(start, x.dim(axis)))
     refuse("the parts {0} do not add up to {1}", listText(sizes), x.dim(axis));
   return parts;
 }
 
-/// `count` parts of `each` elements, or fewer once `extent` is used up.
-static Shape evenSizes(int64_t extent, int64_t each, int64_t count) {
+/// `count` parts of `each` elements, or fewer once the axis is used up.
+static SmallVector<Tensor> splitEvenly(Tensor x, int64_t axis, Extent each,
+                                       int64_t count) {
   checkComputedSize(count);
+  const Conditions &sizes = graphOf(x).sizes();
   return llvm::map_to_vector(llvm::seq(count), [&](int64_t part) {
-    return std::clamp<int64_t>(extent - (part * each), 0, each);
+    Extent left = sizes.max(x.dim(axis) - part * each, 0);
+    return x.slice(axis, sizes.min(part * each, x.dim(axis)),
+                   sizes.min(each, left));
   });
 }
 
@@ -122,10 +152,10 @@ static Tensor importSplit(Node &node) {
   if (node.integer("num_outputs", count) != count)
     refuse("num_outputs is {0} but it lists {1} outputs",
            node.integer("num_outputs"), count);
-  Shape sizes = node.integersOrInput("split", 1);
+  Shape sizes = node.extentsOrInput("split", 1);
   if (sizes.empty() && count > 0)
-    sizes = evenSizes(x.dim(axis), llvm::divideCeilSigned(x.dim(axis), count),
-                      count);
+    return node.setOutputs(
+        splitEvenly(x, axis, ceilDiv(x.dim(axis), count), count));
   return node.setOutputs(split(x, axis, sizes));
 }
 
@@ -136,13 +166,13 @@ static Tensor importSplitToSequence(Node &node) {
   // Parts of a given size always keep the axis.
   bool keepsAxis = node.flag("keepdims", true) || node.hasInput(1);
   if (node.hasInput(1) && node.stored(1).rank() > 0)
-    return node.setSequence(split(x, axis, node.knownIntegers(1)));
+    return node.setSequence(split(x, axis, node.knownExtents(1)));
   int64_t each = node.hasInput(1) ? node.knownInteger(1) : 1;
   if (each < 1)
     refuse("a part cannot have {0} elements", each);
-  SmallVector<Tensor> parts = split(
-      x, axis,
-      evenSizes(x.dim(axis), each, llvm::divideCeilSigned(x.dim(axis), each)));
+  int64_t extent = fixedSize(x.dim(axis), "the length of a sequence");
+  SmallVector<Tensor> parts =
+      splitEvenly(x, axis, each, llvm::divideCeilSigned(extent, each));
   if (!keepsAxis)
     for (Tensor &part : parts)
       part = part.squeeze(axis);
@@ -159,35 +189,48 @@ static Tensor importSequenceAt(Node &node) {
 }
 
 /// The axes that an op lists, or else the first `count`.
-static Shape axesOrFirst(Ints listed, int64_t count, int64_t rank) {
-  return distinctAxes(listed.empty() ? axesBetween(0, count) : Shape(listed),
-                      rank);
+static IntList axesOrFirst(Node &node, Ints listed, int64_t count) {
+  return distinctAxes(node,
+                      listed.empty() ? axesBetween(0, count) : IntList(listed),
+                      node.stored(0).rank());
 }
 
-static Tensor sliceClamped(Tensor x, int64_t axis, int64_t start, int64_t end,
+static Tensor sliceClamped(Tensor x, int64_t axis, Extent start, Extent end,
                            int64_t step) {
-  int64_t extent = x.dim(axis);
+  const Conditions &sizes = graphOf(x).sizes();
+  Extent extent = x.dim(axis);
   if (step == 0)
     refuse("the step on axis {0} is zero", axis);
   if (extent == 0)
     return x;
-  step = std::clamp(step, -extent, extent);
-  int64_t highest = step > 0 ? extent : extent - 1;
-  start = std::clamp<int64_t>(start < 0 ? start + extent : start, 0, highest);
-  end = std::clamp<int64_t>(end < 0 ? end + extent : end, step > 0 ? 0 : -1,
-                            highest);
-  return x.slice(
-      axis, start,
-      std::max<int64_t>(llvm::divideCeilSigned(end - start, step), 0), step);
+  int64_t longest = std::min(extent.highest(), kMaxElements);
+  step = std::clamp(step, -longest, longest);
+  auto fromStart = [&](Extent index) {
+    if (index.isFixed())
+      index = std::clamp(index.fixed(), -longest - 1, longest);
+    return index + extent * sizes.oneIfAtLeast(-1, index);
+  };
+  start = fromStart(start);
+  // The end that is meant to lie past any size must do so provably.
+  end = end.lowest() >= longest ? extent : sizes.min(fromStart(end), extent);
+  if (step < 0) {
+    start = sizes.min(sizes.max(start, 0), extent - 1);
+    Extent covered = sizes.min(start - end, start + 1);
+    return x.slice(axis, start, sizes.max(ceilDiv(covered, -step), 0), step);
+  }
+  // Each extent occurs once, so that slices of slices have short formulas.
+  Extent covered = sizes.min(end - start, end);
+  return x.slice(axis, sizes.min(sizes.max(start, 0), extent),
+                 sizes.max(ceilDiv(covered, step), 0), step);
 }
 
 static Tensor importSlice(Node &node) {
   Tensor x = node.stored(0);
-  Shape starts = node.integersOrInput("starts", 1);
-  Shape ends = node.integersOrInput("ends", 2);
+  Shape starts = node.extentsOrInput("starts", 1);
+  Shape ends = node.extentsOrInput("ends", 2);
   int64_t count = std::ssize(starts);
-  Shape axes = axesOrFirst(node.integersOrInput("axes", 3), count, x.rank());
-  Shape steps = node.hasInput(4) ? node.knownIntegers(4) : Shape(count, 1);
+  IntList axes = axesOrFirst(node, node.integersOrInput("axes", 3), count);
+  IntList steps = node.hasInput(4) ? node.knownIntegers(4) : IntList(count, 1);
   checkCount("ends", ends.size(), count);
   checkCount("axes", axes.size(), count);
   checkCount("steps", steps.size(), count);
@@ -197,21 +240,23 @@ static Tensor importSlice(Node &node) {
 }
 
 /// Pads one axis with copies of its own elements.
-static Tensor padFromInside(Tensor x, int64_t axis, int64_t before,
-                            int64_t after, StringRef mode) {
-  x = x.pad(axis, std::min<int64_t>(before, 0), std::min<int64_t>(after, 0), 0);
-  before = std::max<int64_t>(before, 0);
-  after = std::max<int64_t>(after, 0);
+static Tensor padFromInside(Tensor x, int64_t axis, Extent before, Extent after,
+                            StringRef mode) {
+  Graph &graph = graphOf(x);
+  const Conditions &sizes = graph.sizes();
+  Extent length = x.pad(axis, before, after, 0).dim(axis);
+  x = x.pad(axis, sizes.min(before, 0), sizes.min(after, 0), 0);
+  before = sizes.max(before, 0);
+  after = sizes.max(after, 0);
   if (before == 0 && after == 0)
     return x;
-  int64_t extent = x.dim(axis);
-  if (extent == 0)
-    refuse("cannot pad the empty axis {0} in mode {1}", axis, mode);
-  Graph &graph = x.graph();
-  Tensor source = graph.iota(x.pad(axis, before, after, 0).dim(axis)) -
-                  graph.integer(before);
+  Extent extent = x.dim(axis);
+  graph.require(
+      max(extent - 1, -before - after), 0,
+      llvm::formatv("cannot pad the empty axis {0} in mode {1}", axis, mode));
+  Tensor source = graph.iota(length) - before;
   Tensor last = graph.integer(extent - 1);
-  if (mode == "edge" || extent == 1)
+  if (mode == "edge")
     return x.take(axis, min(max(source, 0), last));
   if (mode == "wrap")
     return x.take(axis, fromEnd(source % (last + 1), extent));
@@ -220,8 +265,8 @@ static Tensor padFromInside(Tensor x, int64_t axis, int64_t before,
 
 static Tensor importPad(Node &node) {
   Tensor x = node.stored(0);
-  Shape pads = node.integersOrInput("pads", 1);
-  Shape axes = axesOrFirst(node.integersOrInput("axes", 3), x.rank(), x.rank());
+  Shape pads = node.extentsOrInput("pads", 1);
+  IntList axes = axesOrFirst(node, node.integersOrInput("axes", 3), x.rank());
   checkCount("pads", pads.size(), 2 * std::ssize(axes));
   Shape before(x.rank(), 0);
   Shape after(x.rank(), 0);
@@ -243,17 +288,18 @@ static Tensor importPad(Node &node) {
     fill = node.stored(2).reshape({});
   else if (node.has("value"))
     fill = x.scalar(node.number("value", 0));
-  return node.graph().infer<PadOp>(x, fill, Ints(before), Ints(after));
+  return node.graph().infer<PadOp>(x, fill, before, after);
 }
 
 static Tensor importCenterCropPad(Node &node) {
   Tensor x = node.stored(0);
-  Shape sizes = node.knownIntegers(1);
-  Shape axes = axesOrFirst(node.integers("axes"), x.rank(), x.rank());
+  Shape sizes = node.knownExtents(1);
+  IntList axes = axesOrFirst(node, node.integers("axes"), x.rank());
   checkCount("shape", sizes.size(), std::ssize(axes));
   for (auto [axis, size] : llvm::zip(axes, sizes)) {
-    int64_t growth = product({size}) - x.dim(axis);
-    x = x.pad(axis, growth / 2, growth - growth / 2, 0);
+    Extent growth = checkedProduct(size) - x.dim(axis);
+    Extent half = node.graph().sizes().quotient(growth, 2);
+    x = x.pad(axis, half, growth - half, 0);
   }
   return x;
 }
@@ -261,7 +307,7 @@ static Tensor importCenterCropPad(Node &node) {
 static Tensor importDepthToSpace(Node &node) {
   Tensor x = node.stored(0).withRank(4);
   int64_t block = node.count("blocksize");
-  int64_t depth = x.dim(1) / product({block, block});
+  Extent depth = floorDiv(x.dim(1), checkedProduct({block, block}));
   Tensor blocks =
       node.choice("mode", {"DCR", "CRD"}) == "DCR"
           ? x.regroup(1, 1, {block, block, depth}).transpose({0, 3, 4, 1, 5, 2})
@@ -273,8 +319,9 @@ static Tensor importDepthToSpace(Node &node) {
 static Tensor importSpaceToDepth(Node &node) {
   Tensor x = node.stored(0).withRank(4);
   int64_t block = node.count("blocksize");
-  Tensor blocks =
-      x.regroup(2, 2, {x.dim(2) / block, block, x.dim(3) / block, block});
+  Tensor blocks = x.regroup(
+      2, 2,
+      {floorDiv(x.dim(2), block), block, floorDiv(x.dim(3), block), block});
   bool depthLast =
       node.opset() < 28 || node.choice("mode", {"DCR", "CRD"}) == "DCR";
   return (depthLast ? blocks.transpose({0, 3, 5, 1, 2, 4})

@@ -1,5 +1,6 @@
 // Ops that scale a tensor by its own or by given statistics.
 #include "Rules.h"
+#include "dlc/Dialect/CompositeOps.h"
 
 #include <charconv>
 
@@ -14,30 +15,12 @@ static Tensor stashed(Node &node, Tensor x) {
   return node.atPrecision("stash_type", x);
 }
 
-static Tensor meanSquare(Tensor x, Ints axes) {
-  Tensor sum = (x * x).reduce(Reduction::Sum, axes);
-  int64_t count = x.size() / std::max<int64_t>(sum.size(), 1);
-  return sum / static_cast<double>(count);
+/// Over the axes from `axis` on.
+static Tensor standardized(Node &node, Tensor x, int64_t axis) {
+  Type inferred = node.graph().getNoneType();
+  return node.graph().infer<LayerNormOp>(inferred, inferred, x, axis,
+                                         APFloat(epsilon(node)));
 }
-
-namespace {
-
-/// Zero mean and unit variance over `axes`. The variance is that of the centred
-/// values, so a large mean does not cancel it.
-struct Standardized {
-  Standardized(Tensor x, Ints axes, double epsilon)
-      : mean(x.reduce(Reduction::Mean, axes)) {
-    Tensor centred = x - mean;
-    inverseDeviation = 1 / sqrt(meanSquare(centred, axes) + epsilon);
-    result = centred * inverseDeviation;
-  }
-
-  Tensor mean;
-  Tensor inverseDeviation;
-  Tensor result;
-};
-
-} // namespace
 
 /// The shortest decimal that rounds to the attribute. One less the f32 nearest
 /// to 0.99 is off by a millionth, and the running statistics would be too.
@@ -58,20 +41,21 @@ static Tensor importBatchNormalization(Node &node) {
   // A vector is one channel. Without `spatial`, so is each position.
   Tensor channels =
       !node.flag("spatial", true) || x.rank() == 1 ? x.flatten(1) : x;
+  channels = node.graph().fit(channels, 1, node.stored(1).size());
   auto statistic = [&](int index) {
-    return node.input(index).flatten(0).to(x.element());
+    return node.graph()
+        .fit(node.input(index).flatten(0), 0, channels.dim(1))
+        .to(x.element());
   };
   std::array given{statistic(1), statistic(2), statistic(3), statistic(4)};
   if (node.flag("training_mode")) {
-    Type vector = Value(given[0]).getType();
-    Tensor y = node.graph().create<BatchNormTrainingOp>(
-        Value(channels).getType(), vector, vector, channels, given[0], given[1],
-        given[2], given[3], APFloat(epsilon(node)), APFloat(momentum(node)));
+    Type vector = given[0].type();
+    Tensor y = node.graph().make<BatchNormTrainingOp>(
+        channels.type(), vector, vector, channels, given[0], given[1], given[2],
+        given[3], APFloat(epsilon(node)), APFloat(momentum(node)));
     for (int index : {1, 2})
-      node.setStoredOutput(
-          index,
-          Tensor(node.graph(), Value(y).getDefiningOp()->getResult(index))
-              .narrowed(node.stored(index + 2).element()));
+      node.setStoredOutput(index, narrowed(otherResult(y, index),
+                                           node.stored(index + 2).element()));
     return y.reshape(x.shape());
   }
   // No statistics are updated.
@@ -93,51 +77,48 @@ static Tensor scaleChannels(Node &node, Tensor x) {
 
 static Tensor importInstanceNormalization(Node &node) {
   Tensor x = node.input(0);
-  return scaleChannels(
-      node, Standardized(x, axesBetween(2, x.rank()), epsilon(node)).result);
+  return scaleChannels(node, standardized(node, x, 2));
 }
 
 static Tensor importGroupNormalization(Node &node) {
   Tensor x = node.input(0);
   int64_t groups = node.count("num_groups");
-  Tensor grouped = x.regroup(1, 1, {groups, x.dim(1) / groups});
-  grouped = Standardized(stashed(node, grouped), axesBetween(2, grouped.rank()),
-                         epsilon(node))
-                .result.to(x.element());
+  Tensor grouped = x.regroup(1, 1, {groups, floorDiv(x.dim(1), groups)});
+  grouped = standardized(node, stashed(node, grouped), 2).to(x.element());
   // Opset 18 scales each group, and opset 21 each channel.
-  if (node.opset() < 21 && node.stored(1).size() == groups)
+  if (node.opset() < 21 &&
+      fixedSize(node.stored(1).size(), "the number of scales") == groups)
     return scaleChannels(node, grouped).reshape(x.shape());
   return scaleChannels(node, grouped.reshape(x.shape()));
 }
 
-static Shape trailingAxes(Node &node, Tensor x) {
-  return axesBetween(x.axis(node.integer("axis", -1)), x.rank());
+static int64_t firstAxis(Node &node, Tensor x) {
+  return x.axis(node.integer("axis", -1));
 }
 
 static Tensor importLayerNormalization(Node &node) {
   Tensor x = node.input(0);
-  Standardized standard(stashed(node, x), trailingAxes(node, x), epsilon(node));
-  Type stash = node.type("stash_type", node.graph().types().getF32Type());
-  node.setStoredOutput(1, standard.mean.narrowed(stash));
-  node.setStoredOutput(2, standard.inverseDeviation.narrowed(stash));
-  Tensor y = standard.result.to(x.element()) * node.input(1);
+  Tensor standard = standardized(node, stashed(node, x), firstAxis(node, x));
+  Type stash = node.type("stash_type", node.graph().getF32Type());
+  for (int index : {1, 2})
+    node.setStoredOutput(index, narrowed(otherResult(standard, index), stash));
+  Tensor y = standard.to(x.element()) * node.input(1);
   return (node.hasInput(2) ? y + node.input(2) : y).broadcast(x.shape());
 }
 
 /// The result has the type of the scale.
 static Tensor importRMSNormalization(Node &node) {
-  Tensor x = stashed(node, node.stored(0).widened());
+  Tensor x = stashed(node, widened(node.stored(0)));
   Tensor scale = node.input(1);
-  Tensor y =
-      x * (1 / sqrt(meanSquare(x, trailingAxes(node, x)) + epsilon(node)));
-  return (y.to(scale.element()) * scale)
-      .broadcast(x.shape())
-      .narrowed(node.stored(1).element());
+  Tensor y = node.graph().infer<RmsNormOp>(x, firstAxis(node, x),
+                                           APFloat(epsilon(node)));
+  return narrowed((y.to(scale.element()) * scale).broadcast(x.shape()),
+                  node.stored(1).element());
 }
 
 static Tensor importMeanVarianceNormalization(Node &node) {
   Tensor x = node.input(0);
-  Shape axes = node.has("axes") ? node.integers("axes") : Shape{0, 2, 3};
+  IntList axes = node.has("axes") ? node.integers("axes") : IntList{0, 2, 3};
   // Before opset 9 the op was an experiment, with two switches.
   bool experimental = node.opset() < 9;
   if (experimental && node.flag("across_channels"))
@@ -145,7 +126,8 @@ static Tensor importMeanVarianceNormalization(Node &node) {
   Tensor centred = x - x.reduce(Reduction::Mean, axes);
   if (experimental && !node.flag("normalize_variance", true))
     return centred;
-  return centred / (sqrt(meanSquare(centred, axes)) + 1e-9);
+  Tensor variance = (centred * centred).sum(axes) / termCount(x, axes);
+  return centred / (sqrt(variance) + 1e-9);
 }
 
 static Tensor importLpNormalization(Node &node) {
@@ -166,7 +148,7 @@ static Tensor importLRN(Node &node) {
   int64_t size = node.count("size");
   Tensor mean = node.graph().infer<AveragePoolOp>(
       (x * x).flatten(2).unsqueeze(1), Ints({size, 1}), Ints(), Ints(),
-      Ints({(size - 1) / 2, 0, size / 2, 0}), /*ceil_mode=*/false,
+      Shape{(size - 1) / 2, 0, size / 2, 0}, /*ceil_mode=*/false,
       /*count_include_pad=*/true);
   return x / pow(mean.reshape(x.shape()) * node.number("alpha", 1e-4F) +
                      node.number("bias", 1),

@@ -1,5 +1,4 @@
 // Ops that draw random numbers. docs/training.md says how.
-#include "Elements.h"
 #include "Rules.h"
 
 #include <bit>
@@ -9,7 +8,7 @@ using namespace mlir;
 namespace dlc::importer {
 
 /// A node with a seed has a stream that depends on that seed alone.
-static Tensor draw(Node &node, Distribution distribution, Ints shape,
+static Tensor draw(Node &node, Distribution distribution, Extents shape,
                    Type element, bool perSample) {
   Graph &graph = node.graph();
   uint64_t number = 0, salt = 0;
@@ -27,16 +26,16 @@ static Tensor draw(Node &node, Distribution distribution, Ints shape,
   }
   if (!isa<FloatType>(element))
     refuse("random numbers are floats, not {0}", element);
-  Type drawn = element.isF64() ? element : graph.types().getF32Type();
-  return graph.create<RandomOp>(checkedType(shape, drawn), distribution, number,
-                                salt, perSample && !shape.empty());
+  Type drawn = element.isF64() ? element : graph.getF32Type();
+  return graph.make<RandomOp>(graph.checkedType(shape, drawn), distribution,
+                              number, salt, perSample && !shape.empty());
 }
 
 static Tensor importRandom(Node &node) {
   bool like = node.op().ends_with("Like");
-  Shape shape = like ? Shape(node.stored(0).shape()) : node.integers("shape");
+  Shape shape = like ? node.stored(0).shape() : Shape(node.integers("shape"));
   Type element = node.type("dtype", like ? node.stored(0).element()
-                                         : node.graph().types().getF32Type());
+                                         : node.graph().getF32Type());
   if (node.op().starts_with("RandomNormal"))
     return (draw(node, Distribution::Normal, shape, element, like) *
                 node.number("scale", 1) +
@@ -49,22 +48,21 @@ static Tensor importRandom(Node &node) {
           .to(element);
   // Rounding may reach `high`, which is not in the range.
   Tensor lowest = value.scalar(low);
-  return low < high ? where(value.widened() < value.scalar(high).widened(),
-                            value, lowest)
+  return low < high ? where(widened(value) < widened(value.scalar(high)), value,
+                            lowest)
                     : value;
 }
 
 static Tensor importBernoulli(Node &node) {
-  Tensor p = node.stored(0).widened();
+  Tensor p = widened(node.stored(0));
   return (draw(node, Distribution::Uniform, p.shape(), p.element(), true) < p)
       .to(node.type("dtype", node.stored(0).element()));
 }
 
 static Tensor importDropout(Node &node) {
   Graph &graph = node.graph();
-  Type f32 = graph.types().getF32Type();
-  Type mask =
-      node.opset() < 10 ? node.stored(0).element() : graph.types().getI1Type();
+  Type f32 = graph.getF32Type();
+  Type mask = node.opset() < 10 ? node.stored(0).element() : graph.getI1Type();
   if (node.opset() < 7 ? node.flag("is_test")
                        : !node.hasInput(2) || node.knownInteger(2) == 0) {
     // Nothing is dropped.

@@ -120,7 +120,9 @@ static SmallVector<Function> readActivations(Node &node, const Layer &layer,
 /// stands.
 static Tensor unroll(const Layer &layer, const Cell &cell, Tensor inputs,
                      bool backwards, State &state) {
-  int64_t length = inputs.dim(0);
+  int64_t length = fixedSize(inputs.dim(0), "the length of an unrolled layer");
+  if (length == 0)
+    refuse("there is nothing to join");
   checkComputedSize(length);
   Tensor lengths = cell.node.optionalInput(4);
   SmallVector<Tensor> history;
@@ -155,13 +157,17 @@ static Tensor importLayer(Node &node, const Layer &layer) {
     return batchFirst ? x.transpose({1, 0, 2}) : x;
   };
   Tensor x = swapIfBatchFirst(node.input(0).withRank(3));
-  int64_t width = node.count("hidden_size", node.stored(2).dim(-1));
+  int64_t width =
+      node.has("hidden_size")
+          ? node.count("hidden_size")
+          : node.count("hidden_size",
+                       fixedSize(node.stored(2).dim(-1), "the hidden size"));
   int64_t gates = layer.gateCount * width;
-  Tensor weights = node.input(1).withShape({directions, gates, x.dim(2)});
-  Tensor recurrence = node.input(2).withShape({directions, gates, width});
+  Tensor weights = fitted(node.input(1), {directions, gates, x.dim(2)});
+  Tensor recurrence = fitted(node.input(2), {directions, gates, width});
   Tensor biases = node.optionalInput(3);
   if (biases)
-    biases.withShape({directions, 2 * gates});
+    biases = fitted(biases, {directions, 2 * gates});
   SmallVector<Function> activations = readActivations(node, layer, directions);
 
   SmallVector<Tensor> histories;
@@ -179,8 +185,8 @@ static Tensor importLayer(Node &node, const Layer &layer) {
     State state;
     for (int index = 5; index < 5 + layer.stateCount; ++index)
       state.push_back(node.hasInput(index)
-                          ? swapIfBatchFirst(node.input(index))
-                                .withShape({directions, x.dim(1), width})
+                          ? fitted(swapIfBatchFirst(node.input(index)),
+                                   {directions, x.dim(1), width})
                                 .at(0, direction)
                           : x.scalar(0).broadcast({x.dim(1), width}));
     histories.push_back(

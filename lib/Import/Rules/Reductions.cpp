@@ -16,17 +16,15 @@ static Tensor prod(Tensor x, Ints axes) {
 template <Reduction Kind> static Tensor extreme(Tensor x, Ints axes) {
   if (!x.isBool())
     return x.reduce(Kind, axes);
-  Type byte = x.graph().types().getIntegerType(8, /*isSigned=*/false);
+  Type byte = graphOf(x).getIntegerType(8, /*isSigned=*/false);
   return x.to(byte).reduce(Kind, axes).to(x.element());
 }
 
 /// Exact, and rounded toward zero. Quotients and remainders are summed apart,
 /// since the sum of the elements may fit no type.
 static Tensor integerMean(Tensor x, Ints axes) {
-  Builder &types = x.graph().types();
-  Tensor wide = x.element().isInteger(64) ? x : x.to(types.getI64Type());
-  int64_t terms = x.size() / std::max<int64_t>(sum(x, axes).size(), 1);
-  auto count = static_cast<double>(terms);
+  Tensor wide = x.element().isInteger(64) ? x : x.to(x.builder().getI64Type());
+  Extent count = termCount(x, axes);
   Tensor rests = sum(wide % count, axes);
   Tensor whole = sum(wide / count, axes) + rests / count;
   Tensor rest = rests % count;
@@ -42,7 +40,7 @@ static Tensor mean(Tensor x, Ints axes) {
 /// Integers go through f64 and are then rounded toward zero.
 template <Tensor (*Function)(Tensor, Ints)>
 static Tensor asFloats(Tensor x, Ints axes) {
-  Type type = x.isFloat() ? x.element() : x.graph().types().getF64Type();
+  Type type = x.isFloat() ? x.element() : graphOf(x).getF64Type();
   return Function(x.to(type), axes).to(x.element());
 }
 
@@ -69,7 +67,7 @@ static Tensor dropAxes(Tensor x, Ints axes) {
 template <Tensor (*Function)(Tensor, Ints)>
 static Tensor reduceRule(Node &node) {
   Tensor x = node.input(0);
-  Shape axes = node.integersOrInput("axes", 1);
+  IntList axes = node.integersOrInput("axes", 1);
   if (!node.flag("noop_with_empty_axes") && axes.empty())
     axes = axesBetween(0, x.rank());
   Tensor result = Function(x, axes);
@@ -91,8 +89,7 @@ static Tensor importGlobalLpPool(Node &node) {
 /// As in NumPy, a NaN counts as the extreme.
 static Tensor positionOfExtreme(Tensor x, int64_t axis, Reduction kind,
                                 bool last) {
-  if (x.dim(axis) == 0)
-    refuse("axis {0} is empty", axis);
+  graphOf(x).require(x.dim(axis), 1, "axis " + Twine(axis) + " is empty");
   Tensor found = equal(x, x.reduce(kind, {axis})) | unequal(x, x);
   return where(found, x.positions(axis), last ? -kInfinity : kInfinity)
       .reduce(last ? Reduction::Max : Reduction::Min, {axis});
@@ -117,7 +114,8 @@ static Tensor importHardmax(Node &node) {
 
 /// Each round joins an element with the one a power of two before it. So a
 /// prefix is a tree of logarithmic depth, and what follows it changes nothing.
-static Tensor scan(Node &node, Tensor (*join)(Operand, Operand),
+/// Nor do the rounds that only a longer axis needs, which join the identity.
+static Tensor scan(Node &node, function_ref<Tensor(Tensor, Tensor)> join,
                    double identity) {
   Tensor x = node.input(0);
   int64_t axis = node.knownInteger(1);
@@ -127,7 +125,8 @@ static Tensor scan(Node &node, Tensor (*join)(Operand, Operand),
   };
   if (node.flag("exclusive"))
     x = shifted(1, std::abs(identity));
-  for (int64_t distance = 1; distance < x.dim(axis); distance *= 2)
+  int64_t longest = std::min(x.dim(axis).highest(), kMaxElements);
+  for (int64_t distance = 1; distance < longest; distance *= 2)
     x = join(shifted(distance, identity), x);
   return x;
 }
@@ -136,9 +135,11 @@ Rules reductionRules() {
   return {
       {"ArgMax", importArgExtreme<Reduction::Max>},
       {"ArgMin", importArgExtreme<Reduction::Min>},
-      {"CumProd", [](Node &node) { return scan(node, operator*, 1); }, {1}},
+      {"CumProd",
+       [](Node &node) { return scan(node, std::multiplies(), 1); },
+       {1}},
       // Adding +0 would turn -0 into +0.
-      {"CumSum", [](Node &node) { return scan(node, operator+, -0.0); }, {1}},
+      {"CumSum", [](Node &node) { return scan(node, std::plus(), -0.0); }, {1}},
       {"GlobalAveragePool", globalPoolRule<mean>},
       {"GlobalLpPool", importGlobalLpPool},
       {"GlobalMaxPool", globalPoolRule<extreme<Reduction::Max>>},

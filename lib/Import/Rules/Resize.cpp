@@ -1,4 +1,5 @@
-// Resize and Upsample: one axis at a time, with tables made at compile time.
+// Resize and Upsample: one axis at a time, by tables of indices and weights.
+// The graph computes the tables in f64, so that they follow the sizes of a run.
 #include "Rules.h"
 
 using namespace mlir;
@@ -7,17 +8,20 @@ namespace dlc::importer {
 
 namespace {
 
+/// Longer tables cost more to compute at compile time than they save in a run.
+constexpr int64_t kLongestConstantTable = 1 << 16;
+
 /// How one axis is resized.
 struct Stretch {
   int64_t axis;
-  int64_t from;
-  int64_t to;
-  /// `to` before it was rounded to an integer.
-  double length;
+  Extent from;
+  Extent to;
+  /// `to` before it was rounded to an integer, as an f64 scalar.
+  Tensor length;
+  /// `length / from`, if that is the same in every run.
+  std::optional<double> scale;
   double roiStart = 0;
   double roiEnd = 1;
-
-  double scale() const { return length / static_cast<double>(from); }
 };
 
 class Resizer {
@@ -51,14 +55,14 @@ public:
     SmallVector<Stretch> stretches = plan(given);
     // PyTorch and ONNX Runtime copy when the scales are too small to add an
     // element, though ONNX would resample. For cubic, PyTorch does resample.
-    if (mode != "cubic" && !crops() &&
-        llvm::all_of(stretches, [](const Stretch &stretch) {
-          return stretch.to == stretch.from;
-        }))
+    Extent copies = mode != "cubic" && !crops();
+    for (const Stretch &stretch : stretches)
+      copies = sizes().min(copies, oneIfEqual(stretch.to, stretch.from));
+    if (copies == 1)
       return given;
     Tensor x = given;
     for (const Stretch &stretch : stretches)
-      x = resize(x, stretch);
+      x = resize(x, stretch, sizes().max(copies, oneIfUnmoved(stretch)));
     if (crops())
       for (const Stretch &stretch : stretches)
         x = extrapolate(x, stretch);
@@ -67,17 +71,55 @@ public:
 
 private:
   bool crops() const { return coordinates == "tf_crop_and_resize"; }
+  const Conditions &sizes() const { return node.graph().sizes(); }
+
+  Extent oneIfEqual(Extent a, Extent b) const {
+    return sizes().min(sizes().oneIfAtLeast(a, b), sizes().oneIfAtLeast(b, a));
+  }
+
+  Extent oneIfUnmoved(const Stretch &stretch) const {
+    if (stretch.roiStart != 0 || stretch.roiEnd != 1 ||
+        coordinates == "tf_half_pixel_for_nn")
+      return 0;
+    return stretch.scale ? Extent(*stretch.scale == 1)
+                         : oneIfEqual(stretch.to, stretch.from);
+  }
+
+  Tensor real(Extent value) const {
+    Graph &graph = node.graph();
+    return graph.scalar(0, graph.getF64Type()).scalar(value);
+  }
+
+  /// `where`, without an op if no size decides it.
+  Tensor choose(Extent first, Tensor onOne, Tensor onZero) const {
+    if (first.isFixed())
+      return first == 1 ? onOne : onZero;
+    return where(node.graph().integer(first) > 0, onOne, onZero);
+  }
+
+  static Tensor inSingle(Tensor x) {
+    return x.to(x.builder().getF32Type()).to(x.element());
+  }
+
+  Tensor table(Tensor entries) const {
+    if (entries.size().highest() <= kLongestConstantTable)
+      node.graph().precompute(entries);
+    return entries;
+  }
 
   SmallVector<Stretch> plan(Tensor x) const {
-    Shape axes = distinctAxes(node.has("axes") ? node.integers("axes")
-                                               : axesBetween(0, x.rank()),
-                              x.rank());
+    IntList axes = distinctAxes(node,
+                                node.has("axes") ? node.integers("axes")
+                                                 : axesBetween(0, x.rank()),
+                                x.rank());
     SmallVector<Stretch> stretches;
     for (int64_t axis : axes)
       stretches.push_back({.axis = axis, .from = x.dim(axis)});
     // Opset 11 needs both inputs, so one of them is empty.
     auto isGiven = [&](int index) {
-      return node.hasInput(index) && node.stored(index).size() > 0;
+      return node.hasInput(index) &&
+             fixedSize(node.stored(index).size(),
+                       "the length of scales or sizes") > 0;
     };
     if (legacy || !isGiven(3))
       planByScales(stretches);
@@ -117,150 +159,172 @@ private:
     SmallVector<double> scales = readScales();
     checkCount("scales", scales.size(), std::ssize(stretches));
     for (auto [stretch, scale] : llvm::zip_equal(stretches, scales)) {
-      stretch.length = scale * static_cast<double>(stretch.from);
-      // The scale is an f32: 0.7 of 10 means 7, though it is a little less.
-      stretch.to = scale == 1 ? stretch.from
-                              : toExtent(static_cast<float>(stretch.length));
+      stretch.scale = scale;
+      stretch.length = real(stretch.from) * scale;
+      stretch.to = scale == 1 ? stretch.from : scaled(stretch.from, scale);
     }
+  }
+
+  /// The scale is an f32: 0.7 of 10 means 7, though it is a little less.
+  static Extent scaled(Extent from, double scale) {
+    RealExtent length =
+        RealExtent(from, /*isSingle=*/false)
+            .then(RealExtent::Multiply, scale, /*isSingle=*/true);
+    if (from.isFixed())
+      return toExtent(length.fixed());
+    std::optional<Extent> to = length.rounded(::trunc);
+    if (!to || scale < 0)
+      needFixedSizes(dimsIn(from), "a scaled size that has no exact formula");
+    return *to;
   }
 
   void planBySizes(MutableArrayRef<Stretch> stretches) const {
-    Shape sizes = node.knownIntegers(3);
+    Shape sizes = node.knownExtents(3);
     checkCount("sizes", sizes.size(), std::ssize(stretches));
-    SmallVector<double> scales;
+    Shape extents = sizes;
     for (auto [stretch, size] : llvm::zip_equal(stretches, sizes)) {
-      stretch.length = static_cast<double>(size);
-      stretch.to = toExtent(stretch.length);
-      scales.push_back(stretch.scale());
+      stretch.to =
+          size.isFixed() ? toExtent(static_cast<double>(size.fixed())) : size;
+      stretch.length = real(size);
+      extents.push_back(stretch.from);
+      if (areFixed({size, stretch.from}))
+        stretch.scale = static_cast<double>(size.fixed()) /
+                        static_cast<double>(stretch.from.fixed());
     }
-    if (policy == "stretch")
+    if (policy == "stretch" || stretches.empty())
       return;
+    fixedSizes(extents, "the scale that keeps an aspect ratio");
+    auto scales = llvm::map_to_vector(stretches, [](const Stretch &stretch) {
+      return stretch.scale.value_or(1);
+    });
     double scale = policy == "not_larger" ? *llvm::min_element(scales)
                                           : *llvm::max_element(scales);
     for (Stretch &stretch : stretches) {
-      stretch.length = scale * static_cast<double>(stretch.from);
-      stretch.to = toExtent(stretch.length + 0.5);
+      auto from = static_cast<double>(stretch.from.fixed());
+      double length = scale * from;
+      stretch.length = stretch.length.scalar(length);
+      stretch.scale = length / from;
+      stretch.to = toExtent(length + 0.5);
     }
   }
 
-  /// Where in the input an element of the result lies.
-  double source(const Stretch &stretch, int64_t position) const {
-    auto y = static_cast<double>(position);
-    auto from = static_cast<double>(stretch.from);
-    double length = stretch.length;
-    double centred = ((y + 0.5) * from / length) - 0.5;
+  /// Where in the input each element of the result lies.
+  Tensor source(const Stretch &stretch) const {
+    Tensor from = real(stretch.from), length = stretch.length;
+    Tensor y = node.graph().iota(stretch.to).to(from.element());
+    Tensor centred = (y + 0.5) * from / length - 0.5;
+    auto unlessAlone = [&](Tensor position, Tensor alone) {
+      return choose(sizes().oneIfAtLeast(stretch.to, 2), position,
+                    alone.broadcast(stretch.to));
+    };
     if (coordinates == "asymmetric")
       return y * from / length;
     if (coordinates == "tf_half_pixel_for_nn")
       return centred + 0.5;
     if (coordinates == "pytorch_half_pixel")
-      return stretch.to > 1 ? centred : 0;
+      return unlessAlone(centred, real(0));
     if (coordinates == "half_pixel_symmetric")
-      return centred +
-             (from / 2 * (1 - (static_cast<double>(stretch.to) / length)));
+      return centred + from / 2 * (1 - real(stretch.to) / length);
     // The last element lies on the corner, whatever fraction a scale left over.
-    auto steps = static_cast<double>(stretch.to - 1);
+    Tensor steps = real(stretch.to - 1);
     if (coordinates == "align_corners")
-      return steps > 0 ? y * (from - 1) / steps : 0;
+      return unlessAlone(y * (from - 1) / steps, real(0));
     if (!crops())
       return centred;
-    double covered = (stretch.roiEnd - stretch.roiStart) * (from - 1);
-    return (stretch.roiStart * (from - 1)) +
-           (steps > 0 ? y * covered / steps : covered / 2);
+    Tensor covered = (stretch.roiEnd - stretch.roiStart) * (from - 1);
+    return stretch.roiStart * (from - 1) +
+           unlessAlone(y * covered / steps, covered / 2);
   }
 
-  double nearest(const Stretch &stretch, int64_t position) const {
+  Tensor nearest(const Stretch &stretch) const {
     // In f32, as the scale is, so that an intended tie is one.
-    double x = static_cast<float>(source(stretch, position));
+    Tensor x = inSingle(source(stretch));
     if (legacy)
-      return stretch.to < stretch.from ? std::ceil(x) : std::floor(x);
+      return choose(sizes().oneIfAtLeast(stretch.to, stretch.from), floor(x),
+                    ceil(x));
     if (rounding == "round_prefer_floor")
-      return std::ceil(x - 0.5);
+      return ceil(x - 0.5);
     if (rounding == "round_prefer_ceil")
-      return std::floor(x + 0.5);
-    return rounding == "floor" ? std::floor(x) : std::ceil(x);
+      return floor(x + 0.5);
+    return rounding == "floor" ? floor(x) : ceil(x);
   }
 
-  double filter(double distance) const {
-    double d = std::abs(distance);
+  Tensor filter(Tensor distance) const {
+    Tensor d = abs(distance);
     if (mode != "cubic")
-      return std::max(1 - d, 0.0);
-    if (d <= 1)
-      return (((cubicA + 2) * d - (cubicA + 3)) * d * d) + 1;
-    return d < 2 ? cubicA * (d - 1) * (d - 2) * (d - 2) : 0;
+      return max(1 - d, 0);
+    return where(d <= 1, ((cubicA + 2) * d - (cubicA + 3)) * d * d + 1,
+                 where(d < 2, cubicA * (d - 1) * (d - 2) * (d - 2), 0));
   }
 
-  Tensor pick(Tensor x, const Stretch &stretch, ArrayRef<double> where) const {
-    Shape indices = llvm::map_to_vector(where, [&](double index) {
-      return static_cast<int64_t>(
-          std::clamp(index, 0.0, static_cast<double>(stretch.from - 1)));
-    });
-    return x.take(stretch.axis, node.graph().integers(indices));
+  Tensor pick(Tensor x, const Stretch &stretch, Tensor indices) const {
+    indices = indices.to(node.graph().getI64Type());
+    return x.take(stretch.axis, table(min(max(indices, 0), stretch.from - 1)));
   }
 
-  Tensor resize(Tensor x, const Stretch &stretch) const {
+  /// Where `copies` is 1, the axis stays as it is: weights of 0 and 1 would
+  /// spread an infinity, and lose the sign of a zero.
+  Tensor resize(Tensor x, const Stretch &stretch, Extent copies) const {
+    Graph &graph = node.graph();
     if (stretch.to == 0)
       return x.slice(stretch.axis, 0, 0);
-    if (stretch.from == 0)
-      refuse("the empty axis {0} cannot be resized", stretch.axis);
-    if (stretch.scale() == 1 && stretch.roiStart == 0 && stretch.roiEnd == 1 &&
-        coordinates != "tf_half_pixel_for_nn")
+    if (stretch.to != stretch.from)
+      graph.require(max(stretch.from - 1, -stretch.to), 0,
+                    "the empty axis " + Twine(stretch.axis) +
+                        " cannot be resized");
+    if (copies == 1)
       return x;
-    checkComputedSize(stretch.to);
-    if (mode != "nearest")
-      return interpolate(x, stretch);
-    return pick(x, stretch,
-                llvm::map_to_vector(llvm::seq(stretch.to), [&](int64_t y) {
-                  return nearest(stretch, y);
-                }));
+    Tensor same = graph.iota(stretch.to);
+    if (mode == "nearest")
+      return pick(x, stretch,
+                  choose(copies, same, nearest(stretch).to(same.element())));
+    if (x.element().isInteger(64))
+      fixedSize(copies, "whether 64-bit integers pass through f64");
+    if (!x.isFloat())
+      x = x.to(graph.getF64Type());
+    return choose(copies, x.take(stretch.axis, same), interpolate(x, stretch));
   }
 
   Tensor interpolate(Tensor x, const Stretch &stretch) const {
-    if (!x.isFloat())
-      x = x.to(node.graph().types().getF64Type());
     // Antialiasing widens the filter by the factor that the axis shrinks by.
-    double narrowing = antialias ? std::min(stretch.scale(), 1.0) : 1;
-    double reach = std::ceil((mode == "cubic" ? 2 : 1) / narrowing);
-    int64_t taps = 2 * toExtent(reach);
-    checkComputedSize(product({taps, stretch.to}));
-    std::vector indices(taps, std::vector<double>(stretch.to));
-    std::vector weights(taps, std::vector<double>(stretch.to));
-    for (int64_t y = 0; y < stretch.to; ++y) {
-      double centre = source(stretch, y);
-      double total = 0;
-      for (int64_t tap = 0; tap < taps; ++tap) {
-        double index =
-            std::floor(centre) - reach + 1 + static_cast<double>(tap);
-        bool outside = index < 0 || index >= static_cast<double>(stretch.from);
-        indices[tap][y] = index;
-        total += weights[tap][y] = outside && excludeOutside
-                                       ? 0
-                                       : filter((index - centre) * narrowing);
-      }
-      for (std::vector<double> &weight : weights)
-        weight[y] /= total;
+    double narrowing = 1;
+    if (antialias && stretch.scale)
+      narrowing = std::min(*stretch.scale, 1.0);
+    else if (antialias && !sizes().atLeast(stretch.to, stretch.from))
+      needFixedSizes(dimsIn({stretch.from, stretch.to}),
+                     "the width of an antialiasing filter");
+    int64_t reach = toExtent(std::ceil((mode == "cubic" ? 2 : 1) / narrowing));
+    if (reach > kMaxOps)
+      refuse("the model expands to more than {0} ops", kMaxOps);
+    Tensor centre = table(source(stretch));
+    SmallVector<Tensor> indices, weights;
+    Tensor total = real(0);
+    for (int64_t tap = 1 - reach; tap <= reach; ++tap) {
+      Tensor index = floor(centre) + static_cast<double>(tap);
+      Tensor weight = filter((index - centre) * narrowing);
+      if (excludeOutside)
+        weight = where((index < 0) | (index >= stretch.from), 0, weight);
+      indices.push_back(index);
+      weights.push_back(table(weight));
+      total = total + weight;
     }
+    total = table(total);
     Tensor sum;
     for (auto [index, weight] : llvm::zip_equal(indices, weights)) {
       Tensor picked = pick(x, stretch, index);
-      Tensor term = picked * node.graph()
-                                 .floats(weight, x.element())
-                                 .along(stretch.axis, x.rank());
+      Tensor term =
+          picked *
+          table((weight / total).to(x.element())).along(stretch.axis, x.rank());
       sum = sum ? sum + term : term;
     }
     return sum;
   }
 
   Tensor extrapolate(Tensor x, const Stretch &stretch) const {
-    checkComputedSize(stretch.to);
-    auto outside = llvm::map_to_vector(llvm::seq(stretch.to), [&](int64_t y) {
-      auto at = static_cast<float>(source(stretch, y));
-      return at < 0 || at > static_cast<float>(stretch.from - 1) ? 1.0 : 0.0;
-    });
-    Graph &graph = node.graph();
-    return where(graph.floats(outside, graph.types().getI1Type())
-                     .along(stretch.axis, x.rank()),
-                 extrapolation, x);
+    Tensor at = inSingle(source(stretch));
+    Tensor outside = (at < 0) | (at > inSingle(real(stretch.from - 1)));
+    return where(table(outside).along(stretch.axis, x.rank()), extrapolation,
+                 x);
   }
 
   Node &node;

@@ -7,13 +7,13 @@ namespace dlc::importer {
 
 static Tensor importConstant(Node &node) {
   Graph &graph = node.graph();
-  Type f32 = graph.types().getF32Type();
+  Type f32 = graph.getF32Type();
   if (node.has("value"))
     return node.tensor("value");
   if (node.has("value_int"))
     return graph.integer(node.integer("value_int"));
   if (node.has("value_ints"))
-    return graph.integers(node.integers("value_ints"));
+    return graph.integers(Shape(node.integers("value_ints")));
   if (node.has("value_float"))
     return graph.scalar(node.number("value_float", 0), f32);
   if (node.has("value_floats"))
@@ -23,10 +23,9 @@ static Tensor importConstant(Node &node) {
 
 static Tensor importConstantOfShape(Node &node) {
   Graph &graph = node.graph();
-  Tensor value = node.has("value")
-                     ? node.tensor("value").reshape({})
-                     : graph.scalar(0, graph.types().getF32Type());
-  return value.broadcast(node.knownIntegers(0));
+  Tensor value = node.has("value") ? node.tensor("value").reshape({})
+                                   : graph.scalar(0, graph.getF32Type());
+  return value.broadcast(node.knownExtents(0));
 }
 
 static Tensor importShape(Node &node) {
@@ -45,7 +44,7 @@ static Tensor importSize(Node &node) {
 }
 
 /// It is not finite if the step is zero.
-static double rangeLength(Node &node) {
+static double fixedLength(Node &node) {
   if (node.stored(0).isFloat()) {
     auto known = [&](int index) {
       return node.graph().knownFloats(node.stored(index).reshape({})).front();
@@ -62,16 +61,53 @@ static double rangeLength(Node &node) {
       .signedRoundToDouble();
 }
 
+/// Follows the sizes of a run where the ends and the step are whole numbers.
+static Extent rangeLength(Node &node) {
+  Graph &graph = node.graph();
+  std::array inputs{node.stored(0), node.stored(1), node.stored(2)};
+  auto *sized =
+      llvm::find_if(inputs, [&](Tensor x) { return graph.isSized(x); });
+  if (sized == inputs.end()) {
+    double length = fixedLength(node);
+    if (!std::isfinite(length) || length > kMaxElements)
+      refuse("the range has {0} elements", length);
+    return static_cast<int64_t>(std::max(length, 0.0));
+  }
+  auto whole = [&](Tensor x) -> Extent {
+    x = x.reshape({});
+    if (!graph.isSized(x)) {
+      double value = graph.knownFloats(x).front();
+      if (value == std::floor(value) && std::abs(value) <= kMaxElements)
+        return static_cast<int64_t>(value);
+    } else if (std::optional<Shape> exact = graph.exactExtents(x)) {
+      return exact->front();
+    }
+    graph.refuseUnknown(graph.isSized(x) ? x : *sized,
+                        "the length of this range");
+  };
+  Extent distance = whole(inputs[1]) - whole(inputs[0]),
+         step = whole(inputs[2]);
+  if (graph.sizes().below(step, 0)) {
+    distance = -distance;
+    step = -step;
+  }
+  if (!graph.sizes().atLeast(step, 1))
+    graph.refuseUnknown(*sized, "the length of a range whose step may be zero");
+  return graph.sizes().max(ceilDiv(distance, max(step, 1)), 0);
+}
+
 static Tensor importRange(Node &node) {
-  double length = rangeLength(node);
-  if (!std::isfinite(length) || length > kMaxElements)
-    refuse("the range has {0} elements", length);
-  Tensor index = node.graph().iota(static_cast<int64_t>(std::max(length, 0.0)));
+  Extent length = rangeLength(node);
+  Tensor index = node.graph().iota(length);
   Tensor given = node.input(0).reshape({});
   // An f32 cannot hold every position of a long range.
   Tensor start = node.atPrecision("stash_type", given);
-  if (start.isFloat() && length > 0x1p24)
-    start = start.to(node.graph().types().getF64Type());
+  constexpr int64_t kLongest = 1 << 24;
+  if (start.element().isF32() && length.lowest() > kLongest)
+    start = start.to(node.graph().getF64Type());
+  else if (start.element().isF32())
+    node.graph().require(kLongest, length,
+                         "a range of more than 2^24 floats needs fixed sizes");
   Tensor step = node.input(2).reshape({}).to(start.element());
   return (start + index.to(start.element()) * step).to(given.element());
 }
@@ -86,15 +122,14 @@ static Tensor importEyeLike(Node &node) {
 /// The sum over `k` of `weights[k] * cos(2 * pi * k * n / period)`.
 static Tensor cosineWindow(Node &node, ArrayRef<double> weights) {
   Graph &graph = node.graph();
-  int64_t size = node.knownInteger(0);
-  Tensor index = graph.iota(size).to(graph.types().getF64Type());
-  auto period =
-      static_cast<double>(node.flag("periodic", true) ? size : size - 1);
+  Extent size = node.knownExtent(0);
+  Tensor index = graph.iota(size).to(graph.getF64Type());
+  Tensor period = index.scalar(node.flag("periodic", true) ? size : size - 1);
   Tensor sum = index.scalar(weights[0]);
   for (size_t k = 1; k < weights.size(); ++k)
     sum = sum + weights[k] * cos(index * (2 * llvm::numbers::pi *
                                           static_cast<double>(k) / period));
-  return sum.to(node.type("output_datatype", graph.types().getF32Type()));
+  return sum.to(node.type("output_datatype", graph.getF32Type()));
 }
 
 Rules sourceRules() {

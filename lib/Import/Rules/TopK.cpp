@@ -16,7 +16,7 @@ struct Entries {
   /// Orders each pair of entries whose places differ in the bits of `mask`.
   void exchange(int64_t mask) {
     Tensor place = keys.positions(-1);
-    Tensor partner = place ^ keys.graph().integer(mask);
+    Tensor partner = place ^ graphOf(keys).integer(mask);
     Tensor otherKeys = keys.takeAlong(-1, partner);
     Tensor otherPositions = positions.takeAlong(-1, partner);
     Tensor precedes = (keys > otherKeys) |
@@ -35,9 +35,10 @@ struct Entries {
   void keepEveryOtherRun(int64_t run) {
     for (Tensor *part : {&keys, &positions}) {
       int64_t last = part->rank() - 1;
-      *part = part->regroup(last, 1, {part->dim(last) / (2 * run), 2, run})
-                  .at(last + 1, 0)
-                  .flatten(last);
+      *part =
+          part->regroup(last, 1, {floorDiv(part->dim(last), 2 * run), 2, run})
+              .at(last + 1, 0)
+              .flatten(last);
     }
   }
 };
@@ -50,7 +51,7 @@ static Tensor sortKeys(Tensor x) {
   if (!x.isFloat())
     return x;
   Tensor bits = (x + 0).bitcast(
-      x.graph().types().getIntegerType(x.element().getIntOrFloatBitWidth()));
+      graphOf(x).getIntegerType(x.element().getIntOrFloatBitWidth()));
   Tensor highest = bits.scalar(kInfinity);
   return where(unequal(x, x), highest, where(bits < 0, bits ^ highest, bits));
 }
@@ -58,14 +59,14 @@ static Tensor sortKeys(Tensor x) {
 static Tensor importTopK(Node &node) {
   Tensor x = node.input(0);
   int64_t axis = x.axis(node.integer("axis", -1));
-  int64_t extent = x.dim(axis);
+  int64_t extent = fixedSize(x.dim(axis), "the length of a sorted axis");
   int64_t k = node.opset() < 10 ? node.integer("k") : node.knownInteger(1);
   if (k < 0 || k > extent)
     refuse("cannot take {0} of {1} elements", k, extent);
 
   // A sorted result suits either value.
   node.ignore("sorted");
-  Shape swap = axesBetween(0, x.rank());
+  IntList swap = axesBetween(0, x.rank());
   std::swap(swap[axis], swap.back());
   Tensor keys = sortKeys(x.transpose(swap));
   if (!node.flag("largest", true))
@@ -79,7 +80,7 @@ static Tensor importTopK(Node &node) {
   // Two sorted runs, one of them mirrored, exchange into two bitonic ones, of
   // which the first has all the winners.
   int64_t run = 1;
-  while (entries.keys.dim(-1) > run) {
+  while (surely::below(run, entries.keys.dim(-1))) {
     entries.exchange(2 * run - 1);
     if (run >= k)
       entries.keepEveryOtherRun(run);

@@ -18,11 +18,11 @@ struct Window {
     if (node.has("kernel_shape") && node.integers("kernel_shape") != kernel)
       refuse("kernel_shape is {0} but the weights have {1}",
              listText(node.integers("kernel_shape")), listText(kernel));
-    product(kernel);
+    checkedProduct(Shape(kernel));
     strides = list(node, "strides", rank, 1, 1 << 20);
     dilations = list(node, "dilations", rank, 1, 1 << 20);
     pads = autoPad == "NOTSET" ? list(node, "pads", 2 * rank, 0, kMaxElements)
-                               : Shape(2 * rank, 0);
+                               : IntList(2 * rank, 0);
   }
 
   static StringRef readAutoPad(Node &node) {
@@ -36,16 +36,17 @@ struct Window {
 
   /// Beside `auto_pad`, exporters write zeros or the padding that it gives.
   void checkGivenPads(Node &node) const {
-    Shape given = list(node, "pads", 2 * rank, 0, kMaxElements);
-    if (autoPad != "NOTSET" && given != pads && given != Shape(2 * rank, 0))
+    IntList given = list(node, "pads", 2 * rank, 0, kMaxElements);
+    if (autoPad != "NOTSET" && given != IntList(2 * rank, 0) &&
+        given != fixedSizes(pads, "the padding, to compare it with pads,"))
       refuse("pads is {0} but auto_pad {1} gives {2}", listText(given), autoPad,
              listText(pads));
   }
 
   /// An attribute whose entries are all `lowest` by default.
-  static Shape list(Node &node, StringRef name, int64_t count, int64_t lowest,
-                    int64_t highest) {
-    Shape values = node.integers(name);
+  static IntList list(Node &node, StringRef name, int64_t count, int64_t lowest,
+                      int64_t highest) {
+    IntList values = node.integers(name);
     if (values.empty())
       values.assign(count, lowest);
     checkCount(name, values.size(), count);
@@ -61,17 +62,17 @@ struct Window {
     return (kernel[axis] - 1) * dilations[axis] + 1;
   }
   /// An odd element goes after the input for SAME_UPPER, and else before it.
-  void splitPadding(int64_t axis, int64_t total) {
-    int64_t half = llvm::divideFloorSigned(total, 2);
+  void splitPadding(int64_t axis, Extent total) {
+    Extent half = floorDiv(total, 2);
     pads[axis] = autoPad == "SAME_UPPER" ? half : total - half;
     pads[rank + axis] = total - pads[axis];
   }
 
-  Shape kernel;
+  IntList kernel;
   int64_t rank;
   StringRef autoPad;
-  Shape strides;
-  Shape dilations;
+  IntList strides;
+  IntList dilations;
   Shape pads;
 };
 
@@ -80,27 +81,35 @@ struct Window {
 static Window slidingWindow(Node &node, Tensor x, Ints kernel) {
   Window window(node, x, kernel);
   for (int64_t axis = 0; window.isSame() && axis < window.rank; ++axis) {
-    int64_t extent = x.dim(2 + axis);
+    Extent extent = x.dim(2 + axis);
     int64_t stride = window.strides[axis];
-    int64_t lastStart = (llvm::divideCeilSigned(extent, stride) - 1) * stride;
-    window.splitPadding(
-        axis, std::max<int64_t>(lastStart + window.span(axis) - extent, 0));
+    Extent lastStart = (ceilDiv(extent, stride) - 1) * stride;
+    window.splitPadding(axis, max(lastStart + window.span(axis) - extent, 0));
   }
   window.checkGivenPads(node);
   return window;
 }
 
-static Ints kernelOf(Tensor weights) {
-  return weights.shape().drop_front(std::min<int64_t>(weights.rank(), 2));
+static IntList kernelOf(Tensor weights) {
+  IntList shape = fixedSizes(weights.shape(), "the shape of the weights");
+  return IntList(Ints(shape).drop_front(std::min<size_t>(shape.size(), 2)));
 }
 
 template <typename Op>
 static Tensor convolve(Node &node, const Window &window) {
+  Graph &graph = node.graph();
   Tensor x = node.input(0);
   Tensor weights = node.input(1);
-  return node.graph().infer<Op>(x, weights, node.optionalInput(2),
-                                Ints(window.strides), Ints(window.dilations),
-                                Ints(window.pads), node.count("group", 1));
+  Tensor bias = node.optionalInput(2);
+  int64_t groups = node.count("group", 1);
+  Extent inputs = weights.dim(1) * groups, outputs = weights.dim(0);
+  if (std::is_same_v<Op, ConvTransposeOp>)
+    std::swap(inputs, outputs);
+  if (bias && bias.rank() == 1)
+    bias = graph.fit(bias, 0, outputs);
+  return graph.infer<Op>(graph.fit(x, 1, inputs), weights, bias,
+                         Ints(window.strides), Ints(window.dilations),
+                         window.pads, groups);
 }
 
 static Tensor importConv(Node &node) {
@@ -111,19 +120,21 @@ static Tensor importConv(Node &node) {
 static Tensor importConvTranspose(Node &node) {
   Tensor x = node.stored(0);
   Window window(node, x, kernelOf(node.stored(1)));
-  Shape extra = Window::list(node, "output_padding", window.rank, 0, 1 << 20);
-  Shape wanted = node.integers("output_shape");
+  IntList extra = Window::list(node, "output_padding", window.rank, 0, 1 << 20);
+  IntList wanted = node.integers("output_shape");
   if (std::ssize(wanted) == x.rank())
     wanted.erase(wanted.begin(), wanted.begin() + 2);
   if (!wanted.empty())
     checkCount("output_shape", wanted.size(), window.rank);
   for (int64_t axis = 0; axis < window.rank; ++axis) {
-    int64_t extent = x.dim(2 + axis);
+    Extent extent = x.dim(2 + axis);
     int64_t stride = window.strides[axis];
     if (!wanted.empty() || window.isSame()) {
-      int64_t full = (extent - 1) * stride + window.span(axis) + extra[axis];
+      Extent full = (extent - 1) * stride + window.span(axis) + extra[axis];
       int64_t excess =
-          full - (wanted.empty() ? extent * stride : product({wanted[axis]}));
+          fixedSize(full - (wanted.empty() ? extent * stride
+                                           : checkedProduct({wanted[axis]})),
+                    "the padding that gives output_shape");
       // A result longer than the full one grows at its end.
       window.splitPadding(axis, std::max<int64_t>(excess, 0));
       window.pads[window.rank + axis] += std::min<int64_t>(excess, 0);
@@ -142,13 +153,13 @@ static Window poolWindow(Node &node) {
 template <typename Op, typename... Flags>
 static Tensor pool(Node &node, Tensor x, const Window &window, Flags... flags) {
   return node.graph().infer<Op>(x, Ints(window.kernel), Ints(window.strides),
-                                Ints(window.dilations), Ints(window.pads),
+                                Ints(window.dilations), window.pads,
                                 node.flag("ceil_mode"), flags...);
 }
 
 /// For each window, the element under tap number `tap`, or `fill` in padding.
-static Tensor underTap(Tensor x, const Window &window, Ints pooled, int64_t tap,
-                       double fill) {
+static Tensor underTap(Tensor x, const Window &window, Extents pooled,
+                       int64_t tap, double fill) {
   for (int64_t axis = window.rank - 1; axis >= 0; --axis) {
     int64_t first = (tap % window.kernel[axis]) * window.dilations[axis];
     tap /= window.kernel[axis];
@@ -165,12 +176,12 @@ static Tensor maxPoolIndices(Node &node, Tensor x, const Window &window,
                              Tensor largest) {
   Tensor flat = node.graph().iota(x.size()).reshape(x.shape());
   if (node.flag("storage_order")) {
-    Shape order = axesBetween(0, x.rank());
+    IntList order = axesBetween(0, x.rank());
     std::reverse(order.begin() + 2, order.end());
     flat = flat.reshape(x.transpose(order).shape()).transpose(order);
   }
   Tensor best = node.graph().integer(-1);
-  for (int64_t tap = product(window.kernel) - 1; tap >= 0; --tap) {
+  for (int64_t tap = llvm::product_of(window.kernel) - 1; tap >= 0; --tap) {
     Tensor value = underTap(x, window, largest.shape(), tap, 0);
     Tensor index = underTap(flat, window, largest.shape(), tap, -1);
     best = where((equal(value, largest) | unequal(value, value)) & (index >= 0),
@@ -200,14 +211,14 @@ static Tensor importLpPool(Node &node) {
   Window window = poolWindow(node);
   auto p = static_cast<double>(node.count("p", 2));
   Tensor powers = p == 2 ? x * x : pow(abs(x), p);
-  Ints pooled = pool<MaxPoolOp>(node, x, window).shape();
+  Shape pooled = pool<MaxPoolOp>(node, x, window).shape();
   // A sum over each window is a convolution of each channel with ones.
   Tensor images = powers.regroup(0, 2, {x.dim(0) * x.dim(1), 1});
   for (int64_t axis = 0; axis < window.rank; ++axis)
     window.pads[window.rank + axis] += window.strides[axis];
   Tensor sums = node.graph().infer<ConvOp>(
-      images, x.scalar(1).broadcast(window.kernel).unsqueeze(0, 2), Value(),
-      Ints(window.strides), Ints(window.dilations), Ints(window.pads), 1);
+      images, x.scalar(1).broadcast(Shape(window.kernel)).unsqueeze(0, 2),
+      Value(), Ints(window.strides), Ints(window.dilations), window.pads, 1);
   for (int64_t axis = 2; axis < x.rank(); ++axis)
     sums = sums.slice(axis, 0, pooled[axis]);
   return (p == 2 ? sqrt(sums) : pow(sums, 1 / p)).reshape(pooled);
@@ -223,13 +234,14 @@ static Tensor importMaxUnpool(Node &node) {
                       window.span(axis) - window.pads[axis] -
                       window.pads[window.rank + axis];
   if (node.hasInput(2)) {
-    shape = node.knownIntegers(2);
+    shape = node.knownExtents(2);
     checkCount("output_shape", shape.size(), x.rank());
   }
   return node.graph()
-      .infer<ScatterRowsOp>(x.scalar(0).broadcast({1, product(shape), 1}),
-                            node.stored(1).reshape({1, x.size()}),
-                            x.reshape({1, x.size(), 1}), CombinerAttr())
+      .infer<ScatterRowsOp>(
+          x.scalar(0).broadcast({1, checkedProduct(shape), 1}),
+          node.stored(1).reshape({1, x.size()}), x.reshape({1, x.size(), 1}),
+          CombinerAttr())
       .reshape(shape);
 }
 

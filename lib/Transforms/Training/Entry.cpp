@@ -1,5 +1,7 @@
 #include "Entry.h"
 
+#include "../Lowering.h"
+
 using namespace mlir;
 using namespace dlc;
 
@@ -12,8 +14,10 @@ func::FuncOp dlc::entryOf(ModuleOp graph) {
   };
   if (main && main.getBody().hasOneBlock() &&
       llvm::all_of(main.getArgumentTypes(), isTensor) &&
-      llvm::all_of(main.front().without_terminator(), isTensorOp))
+      llvm::all_of(main.front().without_terminator(), isTensorOp)) {
+    expandComposites(main.front());
     return main;
+  }
   emitError(graph.getLoc(), "the graph has no @main of one block with dlc's "
                             "ops on tensors of known extents");
   return nullptr;

@@ -13,7 +13,8 @@ struct NamedValue {
 };
 
 /// Null, after an error, unless the graph has a `@main` of one block that holds
-/// dlc's ops on dlc's tensors.
+/// dlc's ops on dlc's tensors. Attention and the norms are written out, so that
+/// training meets only the ops of their formulas.
 mlir::func::FuncOp entryOf(mlir::ModuleOp graph);
 
 /// The `dlc.name`, or failing that the position.
