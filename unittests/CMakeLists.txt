@@ -9,3 +9,6 @@ if(NOT GTest_FOUND)
 endif()
 
 add_subdirectory(Runtime)
+if(NOT DLC_RUNTIME_ONLY)
+  add_subdirectory(Dialect)
+endif()

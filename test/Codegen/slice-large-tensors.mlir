@@ -4,7 +4,7 @@
 // CHECK-LABEL: func @main(%arg0: tensor<1x8x512x32xf32>
 // CHECK:         dlck.slice %arg0 axis 1 {{.*}} -> tensor<1x2x512x32xf32>
 // CHECK-NOT:     tensor<1x8x512x512xf32>
-// CHECK:         dlck.join {{.*}} axis 1
+// CHECK:         axes [1]
 func.func @main(%x: tensor<1x8x512x32xf32>) -> tensor<1x8x512x32xf32> {
   %s = dlc.gemm %x, %x {transpose_rhs} : (tensor<1x8x512x32xf32>, tensor<1x8x512x32xf32>) -> tensor<1x8x512x512xf32>
   %p = dlc.softmax %s axis 3 : tensor<1x8x512x512xf32>
@@ -16,7 +16,8 @@ func.func @main(%x: tensor<1x8x512x32xf32>) -> tensor<1x8x512x32xf32> {
 
 // A prime number of rows makes slices that overlap.
 // CHECK-LABEL: func @main(%arg0: tensor<1x1201x32xf32>
-// CHECK:         dlck.slice %arg0 axis 1 {{.*}}step = 600, count = 2>{{.*}} -> tensor<1x601x32xf32>
+// CHECK:         dlck.for_slices of 1201 by 600 size 601
+// CHECK:         dlck.slice %arg0 axis 1 {{.*}} -> tensor<1x601x32xf32>
 // CHECK-NOT:     tensor<1x1201x1201xf32>
 func.func @main(%x: tensor<1x1201x32xf32>) -> tensor<1x1201x32xf32> {
   %s = dlc.gemm %x, %x {transpose_rhs} : (tensor<1x1201x32xf32>, tensor<1x1201x32xf32>) -> tensor<1x1201x1201xf32>

@@ -1,0 +1,1 @@
+dlc_compiler_tool(dlc-dialect-tests ExtentTest.cpp LINK DlcDialect GTest::gtest_main)
