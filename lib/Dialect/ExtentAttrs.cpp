@@ -116,7 +116,11 @@ ParseResult dlc::parseOneExtent(AsmParser &parser, ExtentAttr &extent) {
 }
 
 void dlc::printOneExtent(AsmPrinter &printer, Operation *, ExtentAttr extent) {
+  // MLIR would take a colon after a dimension for the start of its type.
+  bool isFixed = extent.getValue().isFixed();
+  printer << (isFixed ? "" : "(");
   printExpression(printer, extent.getValue());
+  printer << (isFixed ? "" : ")");
 }
 
 #define GET_ATTRDEF_CLASSES

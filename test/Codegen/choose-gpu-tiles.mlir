@@ -11,7 +11,7 @@
 // CHECK-LABEL: func @main(
 // CHECK:       dlck.gpu_tile = array<i64: 128, 128, 8, 8, 16>
 // GPU-LABEL:   func @main(
-// GPU:         dlck.tasks = 1024 : i64, dlck.threads = 256
+// GPU:         dlck.tasks = #dlc.extent<1024>, dlck.threads = 256
 // GPU:         gpu.barrier
 func.func @main(%a: tensor<4096x4096xf32>) -> tensor<4096x4096xf32> {
   %y = dlc.gemm %a, %a : (tensor<4096x4096xf32>, tensor<4096x4096xf32>) -> tensor<4096x4096xf32>
@@ -34,7 +34,7 @@ func.func @main(%a: tensor<9216x9216xf32>) -> tensor<9216x9216xf32> {
 // CHECK-LABEL: func @main(
 // CHECK-NOT:   dlck.gpu_tile
 // GPU-LABEL:   func @main(
-// GPU:         dlck.tasks = 4 : i64, dlck.threads = 128
+// GPU:         dlck.tasks = #dlc.extent<4>, dlck.threads = 128
 // GPU-NOT:     gpu.barrier
 func.func @main(%a: tensor<1x64xf32>, %b: tensor<64x500xf32>) -> tensor<1x500xf32> {
   %y = dlc.gemm %a, %b : (tensor<1x64xf32>, tensor<64x500xf32>) -> tensor<1x500xf32>

@@ -41,7 +41,7 @@ func.func @main(%x: tensor<512x6x1024xf32>) -> tensor<512x6x1024xf32> {
 // The last slice of a batch that varies may be short.
 // CHECK:       #[[SLICE:.+]] = #dlc.dim<"slice0", 1, 5>
 // CHECK-LABEL: func @main(
-// CHECK:         dlck.for_slices of #n {{.*}} length #[[SLICE]]
+// CHECK:         dlck.for_slices of (#n) {{.*}} length #[[SLICE]]
 // CHECK:           dlck.nest {{.*}} loops [#[[SLICE]], 1, 64, 64, 64]
 #n = #dlc.dim<"n", 1, 64>
 !narrow = tensor<?x8x64x64xf32, #dlc.extents<#n, 8, 64, 64>>

@@ -8,7 +8,7 @@ func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
 
 // -----
 
-// expected-error@+1 {{input 0 is a 'tensor<?xf32>', not a statically shaped tensor}}
+// expected-error@+1 {{input 0 is a 'tensor<?xf32>', not a tensor with known extents}}
 func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> {
   return %x : tensor<?xf32>
 }

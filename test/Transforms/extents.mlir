@@ -27,7 +27,7 @@ func.func @main(%x: !map, %w: tensor<32x32x3x3xf32>) -> !map {
 
 // expected-error@+1 {{the dimension 'n' is the extent of no input's axis}}
 func.func @main() -> tensor<i64> {
-  %y = dlc.extent #dlc.dim<"n", 1, 4> : tensor<i64>
+  %y = dlc.extent (#dlc.dim<"n", 1, 4>) : tensor<i64>
   return %y : tensor<i64>
 }
 
@@ -35,7 +35,7 @@ func.func @main() -> tensor<i64> {
 
 // expected-error@+1 {{the dimension 'n' has two ranges}}
 func.func @main(%x: tensor<?xf32, #dlc.extents<#dlc.dim<"n", 1, 8>>>) -> tensor<i64> {
-  %y = dlc.extent #dlc.dim<"n", 1, 4> : tensor<i64>
+  %y = dlc.extent (#dlc.dim<"n", 1, 4>) : tensor<i64>
   return %y : tensor<i64>
 }
 

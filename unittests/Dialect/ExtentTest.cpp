@@ -1,5 +1,6 @@
 #include "dlc/Dialect/Dialect.h"
 #include "mlir/AsmParser/AsmParser.h"
+#include "llvm/Support/FormatVariadic.h"
 
 #include <gtest/gtest.h>
 #include <random>

@@ -162,8 +162,9 @@ Placement::Placement(func::FuncOp function) {
   // Outputs come first: a copy into the caller's buffer is never avoidable
   // later, while a part of a concatenation can go either way.
   claimOperands(block.getTerminator());
-  for (Operation *op : llvm::drop_end(opsInOrder(function)))
-    claimOperands(op);
+  for (Operation *op : opsInOrder(function))
+    if (!isa<func::ReturnOp>(op))
+      claimOperands(op);
   for (OpOperand &use : block.getTerminator()->getOpOperands())
     if (elementCount(use.get()) != 0)
       outputs[beforeReshapes(use.get())] = use.getOperandNumber();
