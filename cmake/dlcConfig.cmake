@@ -26,7 +26,7 @@ if(NOT TARGET dlc::runtime)
 endif()
 
 # dlc_add_model(<target> MODEL <file> [NAME <prefix>] [TARGET <dlc target>]
-#               [SHAPES <name>=1x3x224x224...] [DIMS <name>=1,8...]
+#               [SHAPES <name>=1x3x224x224...] [DIMS <name>=1..64 <name>=1,8...]
 #               [OPTIONS <flag>...] [DEPENDS <file>...])
 #
 # Makes <target> a static library that holds the model and offers the header

@@ -24,7 +24,10 @@ void raiseIfFailed(const Status &status) {
   if (!PyErr_Occurred()) {
     nb::object text = nb::steal(PyUnicode_DecodeUTF8(
         status.message.data(), std::ssize(status.message), "replace"));
-    nb::object error = nb::module_::import_("dlc._errors").attr("Error");
+    nb::object error =
+        nb::module_::import_("dlc._errors")
+            .attr(status.code == DLC_UNSUPPORTED_SHAPE ? "SizesRefused"
+                                                       : "Error");
     PyErr_SetObject(error.ptr(), text.ptr());
   }
   throw nb::python_error();
@@ -105,10 +108,29 @@ void runInterruptibly(Executable &executable, Call call) {
   });
 }
 
-void run(Executable &executable, const nb::list &inputs,
-         const nb::list &outputs, uint64_t seed, uint64_t step,
-         uint64_t firstSample) {
-  const VariantDescription &variant = executable.describe().variants.front();
+/// An executable at one set of sizes.
+struct Sized {
+  Executable &executable;
+  VariantDescription variant;
+};
+
+Sized atSizes(Executable &executable, const std::vector<int64_t> &dims) {
+  if (dims.size() != executable.describe().dimNames.size())
+    throw nb::value_error("the number of sizes differs from the model's");
+  Sized sized{executable};
+  withoutGil(
+      [&](PyThreadState *) { return executable.atSizes(dims, sized.variant); });
+  return sized;
+}
+
+void prepare(const Sized &sized) {
+  withoutGil(
+      [&](PyThreadState *) { return sized.executable.prepare(sized.variant); });
+}
+
+void run(const Sized &sized, const nb::list &inputs, const nb::list &outputs,
+         uint64_t seed, uint64_t step, uint64_t firstSample) {
+  const VariantDescription &variant = sized.variant;
   if (inputs.size() != variant.inputs.size() ||
       outputs.size() != variant.outputs.size())
     throw nb::value_error("the number of arrays differs from the model's");
@@ -117,7 +139,8 @@ void run(Executable &executable, const nb::list &inputs,
     views.add(inputs[i], PyBUF_SIMPLE, variant.inputs[i]);
   for (size_t i = 0; i < outputs.size(); ++i)
     views.add(outputs[i], PyBUF_WRITABLE, variant.outputs[i]);
-  runInterruptibly(executable, {0, views.buffers(), seed, step, firstSample});
+  runInterruptibly(sized.executable,
+                   {&variant, views.buffers(), seed, step, firstSample});
 }
 
 /// A call on arrays that need no conversion. In Python, checking for that and
@@ -125,7 +148,7 @@ void run(Executable &executable, const nb::list &inputs,
 struct DirectCall {
   /// The output or a tuple of them, or None if an input does not fit as it is.
   nb::object run(const nb::tuple &inputs) const {
-    const VariantDescription &variant = executable.describe().variants.front();
+    const VariantDescription &variant = sized.variant;
     if (inputs.size() != variant.inputs.size())
       return nb::none();
     Views views(inputs.size() + variant.outputs.size());
@@ -141,8 +164,8 @@ struct DirectCall {
       views.add(output, PyBUF_WRITABLE, variant.outputs[i]);
       outputs.append(output);
     }
-    runInterruptibly(
-        executable, {0, views.buffers(), seed, nb::cast<uint64_t>(nextStep())});
+    runInterruptibly(sized.executable, {&variant, views.buffers(), seed,
+                                        nb::cast<uint64_t>(nextStep())});
     return outputs.size() == 1 ? nb::object(outputs[0]) : nb::tuple(outputs);
   }
 
@@ -159,7 +182,7 @@ struct DirectCall {
            std::ranges::equal(std::span(view->shape, view->ndim), tensor.shape);
   }
 
-  Executable &executable;
+  const Sized &sized;
   /// A dtype for each input, and a shape and a dtype for each output.
   nb::tuple inputTypes, outputTypes;
   uint64_t seed;
@@ -204,11 +227,11 @@ struct StreamEvent {
   dlc_event *event = nullptr;
 };
 
-std::unique_ptr<StreamEvent> enqueue(Executable &executable,
+std::unique_ptr<StreamEvent> enqueue(const Sized &sized,
                                      const std::vector<uintptr_t> &addresses,
                                      uint64_t seed, uint64_t step,
                                      uintptr_t stream) {
-  const VariantDescription &variant = executable.describe().variants.front();
+  const VariantDescription &variant = sized.variant;
   if (addresses.size() != variant.inputs.size() + variant.outputs.size())
     throw nb::value_error("the number of arrays differs from the model's");
   std::vector<void *> buffers(addresses.size());
@@ -216,8 +239,9 @@ std::unique_ptr<StreamEvent> enqueue(Executable &executable,
                          std::bit_cast<void *, uintptr_t>);
   auto pending = std::make_unique<StreamEvent>();
   withoutGil([&](PyThreadState *) {
-    return executable.enqueue({0, buffers.data(), seed, step},
-                              std::bit_cast<void *>(stream), pending->event);
+    return sized.executable.enqueue({&variant, buffers.data(), seed, step},
+                                    std::bit_cast<void *>(stream),
+                                    pending->event);
   });
   return pending;
 }
@@ -239,8 +263,7 @@ std::unique_ptr<Executable> openModel(SessionHandle &handle,
     location.server.push_back(toPath(argument));
   std::unique_ptr<Executable> executable;
   withoutGil([&](PyThreadState *) {
-    Status status = openExecutable(handle.session, location, executable);
-    return status.failed() ? status : executable->prepare(0);
+    return openExecutable(handle.session, location, executable);
   });
   return executable;
 }
@@ -264,6 +287,19 @@ template <auto Field> auto describeField(const Executable &executable) {
   return describe(executable.describe().variants.front().*Field);
 }
 
+template <auto Field> auto describeSizedField(const Sized &sized) {
+  return describe(sized.variant.*Field);
+}
+
+nb::list describeDims(const Executable &executable) {
+  nb::list described;
+  const ModelDescription &model = executable.describe();
+  for (const dlc_range &range : model.variants.front().ranges)
+    described.append(nb::make_tuple(model.dimNames[described.size()],
+                                    range.input, range.axis));
+  return described;
+}
+
 } // namespace
 
 NB_MODULE(_runtime, module) {
@@ -275,12 +311,19 @@ NB_MODULE(_runtime, module) {
   nb::class_<Executable>(module, "Executable")
       .def("inputs", describeField<&VariantDescription::inputs>)
       .def("outputs", describeField<&VariantDescription::outputs>)
-      .def("memory", describeField<&VariantDescription::memory>)
+      .def("dims", describeDims)
+      .def("at", atSizes, nb::keep_alive<0, 1>());
+
+  nb::class_<Sized>(module, "Sized")
+      .def("inputs", describeSizedField<&VariantDescription::inputs>)
+      .def("outputs", describeSizedField<&VariantDescription::outputs>)
+      .def("memory", describeSizedField<&VariantDescription::memory>)
+      .def("prepare", prepare)
       .def("run", run)
       .def("enqueue", enqueue);
 
   nb::class_<DirectCall>(module, "DirectCall")
-      .def(nb::init<Executable &, nb::tuple, nb::tuple, uint64_t,
+      .def(nb::init<const Sized &, nb::tuple, nb::tuple, uint64_t,
                     nb::callable>(),
            nb::keep_alive<1, 2>())
       .def("run", &DirectCall::run);

@@ -1,4 +1,5 @@
 dlc_compiler_library(DlcDriver
+  Bindings.cpp
   Cache.cpp
   CachedKernels.cpp
   CachedSource.cpp

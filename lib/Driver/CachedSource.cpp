@@ -108,6 +108,30 @@ Error storeSomewhere(const Cache &cache, StringRef key, Store store,
   return Error::success();
 }
 
+/// Sizes that only repeat the file's, or lie within a range, must not make a
+/// second entry.
+void forgetWhatBindsNothing(const Signature &signature, GraphOptions &options) {
+  for (const InputSignature &input : signature.inputs) {
+    auto given = options.shapes.find(input.name);
+    if (given == options.shapes.end() || !input.axes)
+      continue;
+    if (input.shape && !input.hasDefault &&
+        equal(given->second, *input.shape)) {
+      options.shapes.erase(given);
+      continue;
+    }
+    for (auto [axis, size] : zip(*input.axes, given->second)) {
+      auto range = options.ranges.find(axis.name);
+      bool isFormula =
+          !signature.ranges.empty() && !axis.size && axis.name.empty();
+      if (isFormula && !options.ranges.empty())
+        size = 0;
+      if (range != options.ranges.end() && size <= range->second.highest)
+        size = std::min(size, range->second.lowest);
+    }
+  }
+}
+
 } // namespace
 
 Expected<CachedSource> CachedSource::open(const Cache &cache, StringRef path) {
@@ -140,7 +164,7 @@ Expected<CachedSource> CachedSource::open(const Cache &cache, StringRef path) {
 }
 
 bool CachedSource::isBoundBy(const GraphOptions &options) const {
-  return !options.dims.empty() ||
+  return !options.dims.empty() || !options.ranges.empty() ||
          all_of(described.inputs, [&](const InputSignature &input) {
            if (input.decidesShapes && !input.hasDefault)
              return options.values.contains(input.name);
@@ -152,13 +176,7 @@ bool CachedSource::isBoundBy(const GraphOptions &options) const {
 Expected<Artifact> CachedSource::compile(GraphOptions options,
                                          StringRef targetName, Storage storage,
                                          const StageListener &onStage) const {
-  // A shape that only repeats the file's must not make a second entry.
-  for (const InputSignature &input : described.inputs)
-    if (auto given = options.shapes.find(input.name);
-        given != options.shapes.end() && input.shape && !input.hasDefault &&
-        equal(given->second, *input.shape))
-      options.shapes.erase(given);
-
+  forgetWhatBindsNothing(described, options);
   Artifact artifact;
   std::optional<Target> target;
   std::string key = formatv("model {0} {1} on ", hash, options.cacheKey());

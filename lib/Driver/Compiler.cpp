@@ -1,10 +1,11 @@
 #include "dlc/Driver/Compiler.h"
 
+#include "Bindings.h"
 #include "Probes.h"
 #include "dlc/Codegen/Passes.h"
-#include "dlc/Dialect/Dialect.h"
+#include "dlc/Dialect/PinnedOps.h"
+#include "dlc/Dialect/Sizes.h"
 #include "dlc/Driver/Signature.h"
-#include "dlc/Import/Onnx.h"
 #include "dlc/Support/Diagnostics.h"
 #include "dlc/Support/Error.h"
 #include "dlc/Support/Files.h"
@@ -32,6 +33,9 @@ std::string GraphOptions::cacheKey() const {
         llvm::formatv(" shape {0} {1} {2}", name.size(), name, listText(shape));
   for (const auto &[name, size] : dims)
     key += llvm::formatv(" dim {0} {1} {2}", name.size(), name, size);
+  for (const auto &[name, range] : ranges)
+    key += llvm::formatv(" range {0} {1} {2}", name.size(), name,
+                         rangeText(range));
   for (const auto &[name, list] : values)
     key += llvm::formatv(" value {0} {1} {2} {3}", name.size(), name,
                          list.size(), list);
@@ -59,35 +63,27 @@ static Error checkEntry(ModuleOp graph, StringRef path) {
   for (TypeRange types : {entry.getArgumentTypes(), entry.getResultTypes()})
     for (Type type : types) {
       auto tensor = dyn_cast<RankedTensorType>(type);
-      if (!tensor || !tensor.hasStaticShape() || !isWithinLimits(type) ||
-          !describeTensor("", type).type)
-        return userError("{0}: @main uses {1}, but it may take and return only "
-                         "tensors of a static shape and a supported type",
-                         path, type);
+      if (!tensor ||
+          (!tensor.hasStaticShape() &&
+           !isa_and_present<ExtentsAttr>(tensor.getEncoding())) ||
+          !isWithinLimits(type) || !describeTensor("", type).type)
+        return userError(
+            "{0}: @main uses {1}, but it may take and return only "
+            "tensors of a supported type, with a static shape or #dlc.extents",
+            path, type);
     }
   return Error::success();
 }
 
-/// An MLIR graph has static shapes, which options can only confirm.
-static Error checkBindings(ModuleOp graph, StringRef path,
-                           const GraphOptions &options) {
-  if (!options.dims.empty())
-    return userError("{0} has no symbolic dimension '{1}'", path,
-                     options.dims.begin()->first);
-  if (!options.values.empty())
-    return userError("{0} has no input '{1}' that decides a shape", path,
-                     options.values.begin()->first);
-  std::vector<TensorDescription> inputs = describeGraph(graph).inputs;
-  for (const auto &[name, shape] : options.shapes) {
-    auto input = llvm::find_if(
-        inputs, [&](const auto &candidate) { return candidate.name == name; });
-    if (input == inputs.end())
-      return userError("{0} has no input '{1}'", path, name);
-    if (!llvm::equal(input->shape, shape))
-      return userError("{0}: input '{1}' has shape {2}, but was given {3}",
-                       path, name, listText(input->shape), listText(shape));
-  }
-  return Error::success();
+/// The first release goes on reading the graphs that need nothing newer.
+static void setVersion(ModuleOp graph) {
+  auto entry = graph.lookupSymbol<func::FuncOp>("main");
+  bool hasSizes =
+      !inputDims(entry).empty() ||
+      llvm::any_of(entry.front(), llvm::IsaPred<ExtentOp, ChooseOp>);
+  if (hasSizes || graph->hasAttr(DlcDialect::kVersionAttr))
+    graph->setAttr(DlcDialect::kVersionAttr,
+                   Builder(graph).getI64IntegerAttr(hasSizes ? 2 : 1));
 }
 
 Expected<OwningOpRef<ModuleOp>> loadMlirGraph(MLIRContext &context,
@@ -109,14 +105,16 @@ Expected<OwningOpRef<ModuleOp>> loadMlirGraph(MLIRContext &context,
 
 Expected<OwningOpRef<ModuleOp>> loadGraph(MLIRContext &context, StringRef path,
                                           const GraphOptions &options) {
-  if (!isMlirFile(path))
-    return importOnnx(context, path,
-                      {options.shapes, options.dims, options.values});
-  auto graph = loadMlirGraph(context, path);
+  auto graph = isMlirFile(path) ? loadMlirGraph(context, path)
+                                : importOnnx(context, path,
+                                             {options.shapes, options.dims,
+                                              options.values, options.ranges});
   if (!graph)
     return graph;
-  if (Error error = checkBindings(**graph, path, options))
-    return error;
+  if (Error error =
+          isMlirFile(path) ? bindDims(**graph, options) : Error::success())
+    return userError("{0}: {1}", path, toString(std::move(error)));
+  setVersion(**graph);
   return graph;
 }
 
@@ -141,6 +139,7 @@ Expected<OwningOpRef<ModuleOp>> loadPinnedGraph(MLIRContext &context,
   onStage("pinning the arithmetic");
   if (Error error = pin(**graph, path, options))
     return error;
+  setVersion(**graph);
   if (Error error = exposeNodes(**graph, options))
     return userError("{0}: {1}", path, toString(std::move(error)));
   return graph;

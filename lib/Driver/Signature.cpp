@@ -1,9 +1,8 @@
 #include "dlc/Driver/Signature.h"
 
-#include "dlc/Dialect/Dialect.h"
+#include "dlc/Dialect/Sizes.h"
 #include "dlc/Dialect/SourceName.h"
 #include "dlc/Driver/Compiler.h"
-#include "dlc/Import/Onnx.h"
 #include "dlc/Support/Error.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/Support/Path.h"
@@ -29,9 +28,11 @@ static uint64_t elementCode(Type element) {
 }
 
 TensorDescription describeTensor(std::string name, Type type) {
-  auto tensor = cast<RankedTensorType>(type);
-  return {std::move(name), elementCode(tensor.getElementType()),
-          tensor.getShape().vec()};
+  TensorDescription tensor{
+      std::move(name), elementCode(cast<ShapedType>(type).getElementType())};
+  for (Extent extent : shapeOf(type))
+    tensor.shape.push_back(extent.highest());
+  return tensor;
 }
 
 VariantDescription describeGraph(ModuleOp graph) {
@@ -46,7 +47,21 @@ VariantDescription describeGraph(ModuleOp graph) {
     variant.outputs.push_back(describeTensor(
         tensorName(entry.getResultAttr(i, DlcDialect::kNameAttr), "output", i),
         type));
+  llvm::SetVector<DimAttr> seen;
+  for (auto [input, type] : llvm::enumerate(entry.getArgumentTypes()))
+    for (auto [axis, extent] : llvm::enumerate(shapeOf(type)))
+      if (DimAttr dim = extent.asDim(); dim && seen.insert(dim)) {
+        variant.dims.push_back(dim.getHighest());
+        variant.ranges.push_back(
+            {dim.getLowest(), dim.getHighest(), int64_t(input), int64_t(axis)});
+      }
   return variant;
+}
+
+std::string rangeText(SizeRange range) {
+  return range.lowest == range.highest
+             ? std::to_string(range.lowest)
+             : llvm::formatv("{0}..{1}", range.lowest, range.highest).str();
 }
 
 std::string formatType(const TensorDescription &tensor) {
@@ -56,17 +71,20 @@ std::string formatType(const TensorDescription &tensor) {
 Signature Signature::of(const VariantDescription &variant) {
   Signature signature;
   for (const TensorDescription &input : variant.inputs)
-    signature.inputs.push_back({input.name, input.type, input.shape});
+    signature.inputs.push_back(
+        {input.name, input.type,
+         variant.ranges.empty() ? std::optional(input.shape) : std::nullopt});
   for (const TensorDescription &output : variant.outputs)
     signature.outputs.push_back(output.name);
   return signature;
 }
 
-static std::optional<std::vector<int64_t>> staticShape(const OnnxInput &input) {
-  if (!input.dims)
+static std::optional<std::vector<int64_t>>
+staticShape(const std::optional<std::vector<OnnxDim>> &axes) {
+  if (!axes)
     return std::nullopt;
   std::vector<int64_t> shape;
-  for (const OnnxDim &dim : *input.dims) {
+  for (const OnnxDim &dim : *axes) {
     if (!dim.size)
       return std::nullopt;
     shape.push_back(*dim.size);
@@ -78,8 +96,8 @@ static Signature convert(const OnnxSignature &onnx, StringRef path) {
   Signature signature{{}, onnx.outputs};
   for (const OnnxInput &input : onnx.inputs)
     signature.inputs.push_back({input.name, elementCode(input.elementType),
-                                staticShape(input), input.hasDefault,
-                                input.decidesShapes});
+                                staticShape(input.dims), input.hasDefault,
+                                input.decidesShapes, input.dims});
   // The same model may be opened from another folder next time.
   for (StringRef file : onnx.externalFiles) {
     file.consume_front(llvm::sys::path::parent_path(path));
@@ -88,13 +106,37 @@ static Signature convert(const OnnxSignature &onnx, StringRef path) {
   return signature;
 }
 
+static Signature convert(ModuleOp graph) {
+  Signature signature = Signature::of(describeGraph(graph));
+  auto entry = graph.lookupSymbol<func::FuncOp>("main");
+  for (auto [input, type] :
+       llvm::zip_equal(signature.inputs, entry.getArgumentTypes())) {
+    input.axes.emplace();
+    for (Extent extent : shapeOf(type)) {
+      OnnxDim &axis = input.axes->emplace_back();
+      if (extent.isFixed())
+        axis.size = extent.fixed();
+      if (DimAttr dim = extent.asDim()) {
+        axis.name = dim.getName().str();
+        signature.ranges[axis.name] = {dim.getLowest(), dim.getHighest()};
+      }
+    }
+    input.shape = staticShape(input.axes);
+  }
+  return signature;
+}
+
+static bool isText(StringRef name) {
+  return json::isUTF8(name) && !name.contains('\0');
+}
+
 static llvm::Expected<Signature> readUnchecked(StringRef path) {
   std::unique_ptr<MLIRContext> context = createContext();
   if (isMlirFile(path)) {
     auto graph = loadGraph(*context, path, {});
     if (!graph)
       return graph.takeError();
-    return Signature::of(describeGraph(**graph));
+    return convert(**graph);
   }
   auto onnx = readOnnxSignature(*context, path);
   if (!onnx)
@@ -108,13 +150,37 @@ llvm::Expected<Signature> Signature::read(StringRef path) {
     return signature;
   std::vector<std::string> names = signature->outputs;
   llvm::append_range(names, signature->externalFiles);
+  llvm::append_range(names, llvm::make_first_range(signature->ranges));
   for (const InputSignature &input : signature->inputs)
     names.push_back(input.name);
   for (const std::string &name : names)
-    if (!json::isUTF8(name) || name.find('\0') != std::string::npos)
+    if (!isText(name))
       return userError("{0}: the name '{1}' is not UTF-8 text", path,
                        json::fixUTF8(name));
   return signature;
+}
+
+static json::Value toJSON(const OnnxDim &axis) {
+  if (axis.size)
+    return *axis.size;
+  return !axis.name.empty() && isText(axis.name) ? json::Value(axis.name)
+                                                 : nullptr;
+}
+
+static bool fromJSON(const json::Value &value, OnnxDim &axis, json::Path) {
+  axis = {value.getAsInteger(), value.getAsString().value_or("").str()};
+  return true;
+}
+
+static json::Value toJSON(const SizeRange &range) {
+  return json::Object{{"lowest", range.lowest}, {"highest", range.highest}};
+}
+
+static bool fromJSON(const json::Value &value, SizeRange &range,
+                     json::Path path) {
+  json::ObjectMapper object(value, path);
+  return object && object.map("lowest", range.lowest) &&
+         object.map("highest", range.highest);
 }
 
 static json::Value toJSON(const InputSignature &input) {
@@ -122,6 +188,7 @@ static json::Value toJSON(const InputSignature &input) {
                       {"type", input.type},
                       {"dtype", runtime::elementType(input.type).name},
                       {"shape", input.shape},
+                      {"axes", input.axes},
                       {"has_default", input.hasDefault},
                       {"decides_shapes", input.decidesShapes}};
 }
@@ -131,21 +198,27 @@ static bool fromJSON(const json::Value &value, InputSignature &input,
   json::ObjectMapper object(value, path);
   return object && object.map("name", input.name) &&
          object.map("type", input.type) && object.map("shape", input.shape) &&
+         object.map("axes", input.axes) &&
          object.map("has_default", input.hasDefault) &&
          object.map("decides_shapes", input.decidesShapes);
 }
 
 json::Value toJSON(const Signature &signature) {
+  json::Object ranges;
+  for (const auto &[name, range] : signature.ranges)
+    ranges[name] = range;
   return json::Object{{"inputs", signature.inputs},
                       {"outputs", signature.outputs},
-                      {"external_files", signature.externalFiles}};
+                      {"external_files", signature.externalFiles},
+                      {"ranges", std::move(ranges)}};
 }
 
 bool fromJSON(const json::Value &value, Signature &signature, json::Path path) {
   json::ObjectMapper object(value, path);
   return object && object.map("inputs", signature.inputs) &&
          object.map("outputs", signature.outputs) &&
-         object.map("external_files", signature.externalFiles);
+         object.map("external_files", signature.externalFiles) &&
+         object.map("ranges", signature.ranges);
 }
 
 } // namespace dlc

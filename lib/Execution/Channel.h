@@ -4,10 +4,12 @@
 //   parent                      child
 //   RunSettings             ->
 //                           <-  Status, and ModelDescription if it is good
-//   Request (prepare)       ->
+//   Request (sizes), dims   ->
+//                           <-  Status, VariantDescription
+//   Request (prepare), dims ->
 //                           <-  Status
-//   Request (run), observed
-//   bytes, each input       ->
+//   Request (run), dims,
+//   observed bytes, inputs  ->
 //                           <-  for each observed launch, its number and bytes
 //                           <-  kEndOfLaunches, Status, each output if good
 #ifndef DLC_EXECUTION_CHANNEL_H
@@ -18,9 +20,9 @@
 namespace dlc {
 
 struct Request {
-  enum Kind : uint64_t { Prepare, Run, ObservedRun };
+  enum Kind : uint64_t { AtSizes, Prepare, Run, ObservedRun };
   Kind kind = Prepare;
-  uint64_t variant = 0, seed = 0, step = 0, firstSample = 0;
+  uint64_t seed = 0, step = 0, firstSample = 0;
 };
 
 constexpr int64_t kEndOfLaunches = -1;
@@ -88,7 +90,7 @@ private:
   }
   void transfer(Direction direction, VariantDescription &variant) {
     transferAll(direction, variant.dims, variant.inputs, variant.outputs,
-                variant.memory);
+                variant.memory, variant.number, variant.ranges);
   }
   void transfer(Direction direction, ModelDescription &model) {
     transferAll(direction, model.target, model.manifest, model.threads,

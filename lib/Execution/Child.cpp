@@ -97,9 +97,21 @@ public:
     return status;
   }
 
-  Status prepare(uint64_t variant) override {
+  Status atSizes(std::span<const int64_t> dims,
+                 VariantDescription &sized) override {
     return exchange({}, [&](Channel &channel) {
-      channel.send(Request{Request::Prepare, variant});
+      channel.send(Request{Request::AtSizes});
+      channel.send(std::vector(dims.begin(), dims.end()));
+      auto status = channel.receive<Status>();
+      sized = channel.receive<VariantDescription>();
+      return status;
+    });
+  }
+
+  Status prepare(const VariantDescription &sized) override {
+    return exchange({}, [&](Channel &channel) {
+      channel.send(Request{Request::Prepare});
+      channel.send(sized.dims);
       return channel.receive<Status>();
     });
   }
@@ -111,9 +123,10 @@ public:
 
 private:
   Status runOver(Channel &channel, const Call &call) {
-    const VariantDescription &variant = description.variants[call.variant];
+    const VariantDescription &variant = *call.variant;
     channel.send(Request{call.observe ? Request::ObservedRun : Request::Run,
-                         call.variant, call.seed, call.step, call.firstSample});
+                         call.seed, call.step, call.firstSample});
+    channel.send(variant.dims);
     channel.send(
         std::vector(call.observedBytes.begin(), call.observedBytes.end()));
     void *const *buffer = call.buffers;

@@ -46,24 +46,30 @@ public:
                    info.manifest,
                    session->settings.threads,
                    {info.dim_names, info.dim_names + info.dim_count}};
-    for (const auto &variant : std::span(info.variants, info.variant_count)) {
-      VariantDescription &described = description.variants.emplace_back();
-      described.dims.assign(variant.dims, variant.dims + info.dim_count);
-      described.memory = runtime::memoryNeed(
-          info, runtime::wholeVariant(info, &variant - info.variants),
-          description.threads);
-      for (const dlc_tensor_info &tensor : tensors(variant))
-        (described.inputs.size() < info.input_count ? described.inputs
-                                                    : described.outputs)
-            .push_back({tensor.name,
-                        tensor.type,
-                        {tensor.shape, tensor.shape + tensor.rank}});
+    for (uint64_t number = 0; number < info.variant_count; ++number) {
+      VariantDescription &described = description.variants.emplace_back(
+          describeVariant(runtime::wholeVariant(info, number)));
+      if (const dlc_ranged_model_info *ranged = dlc_ranges_of(&info))
+        described.ranges.assign(ranged->ranges + number * info.dim_count,
+                                ranged->ranges + (number + 1) * info.dim_count);
     }
   }
 
-  Status prepare(uint64_t variant) override {
+  Status atSizes(std::span<const int64_t> dims,
+                 VariantDescription &described) override {
     return session->withContext([&](dlc_context *context) {
-      return dlc_model_prepare(model.get(), context, variant);
+      const dlc_sized_variant *sized = nullptr;
+      dlc_status status =
+          dlc_model_describe_shaped(model.get(), context, dims.data(), &sized);
+      if (status == DLC_OK)
+        described = describeVariant(*sized);
+      return status;
+    });
+  }
+
+  Status prepare(const VariantDescription &sized) override {
+    return session->withContext([&](dlc_context *context) {
+      return dlc_model_prepare_shaped(model.get(), context, sized.dims.data());
     });
   }
 
@@ -84,9 +90,10 @@ private:
                More... more) {
     std::vector<dlc_buffer> buffers;
     buffers.reserve(info.input_count + info.output_count);
-    for (const dlc_tensor_info &tensor : tensors(info.variants[call.variant]))
-      buffers.push_back({call.buffers[buffers.size()], tensor.type, tensor.rank,
-                         tensor.shape});
+    for (const auto *group : {&call.variant->inputs, &call.variant->outputs})
+      for (const TensorDescription &tensor : *group)
+        buffers.push_back({call.buffers[buffers.size()], tensor.type,
+                           tensor.shape.size(), tensor.shape.data()});
     return session->withContext([&](dlc_context *context) {
       dlc_run_options &options = *dlc_context_run_options(context);
       options.seed = call.seed;
@@ -99,9 +106,20 @@ private:
     });
   }
 
-  std::span<const dlc_tensor_info>
-  tensors(const dlc_variant_info &variant) const {
-    return {variant.tensors, info.input_count + info.output_count};
+  VariantDescription describeVariant(const dlc_sized_variant &sized) const {
+    const dlc_variant_info &variant = sized.variant;
+    VariantDescription described{
+        .dims = {variant.dims, variant.dims + info.dim_count},
+        .memory = runtime::memoryNeed(info, sized, description.threads),
+        .number = sized.number};
+    for (const dlc_tensor_info &tensor :
+         std::span(variant.tensors, info.input_count + info.output_count))
+      (described.inputs.size() < info.input_count ? described.inputs
+                                                  : described.outputs)
+          .push_back({tensor.name,
+                      tensor.type,
+                      {tensor.shape, tensor.shape + tensor.rank}});
+    return described;
   }
 
   std::shared_ptr<Session> session;

@@ -8,9 +8,8 @@
 namespace dlc {
 
 static void serveRun(Channel &channel, Executable &executable,
-                     const Request &request) {
-  const VariantDescription &variant =
-      executable.describe().variants[request.variant];
+                     const Request &request,
+                     const VariantDescription &variant) {
   auto observedBytes = channel.receive<std::vector<std::vector<uint64_t>>>();
   std::vector<std::vector<char>> tensors;
   std::vector<void *> buffers;
@@ -23,7 +22,7 @@ static void serveRun(Channel &channel, Executable &executable,
   if (channel.state())
     return;
 
-  Call call{request.variant, buffers.data(), request.seed, request.step,
+  Call call{&variant, buffers.data(), request.seed, request.step,
             request.firstSample};
   call.observedBytes = observedBytes;
   std::unordered_map<int64_t, size_t> timesRun;
@@ -60,13 +59,23 @@ int serveExecutable(
   channel.send(executable->describe());
   for (;;) {
     auto request = channel.receive<Request>();
+    auto dims = channel.receive<std::vector<int64_t>>();
     if (channel.state())
       return 0;
     signal(SIGINT, SIG_DFL);
-    if (request.kind == Request::Prepare)
-      channel.send(executable->prepare(request.variant));
-    else
-      serveRun(channel, *executable, request);
+    VariantDescription sized;
+    status = executable->atSizes(dims, sized);
+    if (request.kind == Request::AtSizes) {
+      channel.send(status);
+      channel.send(sized);
+    } else if (status.failed()) {
+      // The parent runs only sizes that have been taken before.
+      return 1;
+    } else if (request.kind == Request::Prepare) {
+      channel.send(executable->prepare(sized));
+    } else {
+      serveRun(channel, *executable, request, sized);
+    }
     signal(SIGINT, SIG_IGN);
   }
 }

@@ -11,6 +11,8 @@ add_library(DlcRuntimeObjects OBJECT
   Model.cpp
   Pool.cpp
   Run.cpp
+  Sizes.cpp
+  WeightsFile.cpp
   Cuda/Device.cpp
   Cuda/Driver.cpp
   Cuda/Resident.cpp

@@ -38,10 +38,10 @@ void shuffledFor(void *self, int64_t count, dlc_task task, void *closure) {
 
 dlc_status runChecked(const Run &run, dlc_context &context, Message &error) {
   const dlc_model_info &info = *run.model->info;
-  const dlc_variant_info &variant = *run.variant;
+  const dlc_variant_info &variant = run.sizes->variant;
   uint64_t count = info.input_count + info.output_count;
   uint64_t workspaceBytes =
-      memoryNeed(info, {variant}, context.pool->threads).workspace;
+      memoryNeed(info, *run.sizes, context.pool->threads).workspace;
   workspaceBytes += -workspaceBytes % DLC_WORKSPACE_ALIGNMENT;
 
   // The workspace comes after the tensors.

@@ -24,6 +24,8 @@ struct dlc_context {
   dlc::runtime::cuda::Runner gpu;
   /// Kept, so that a run which is waited for allocates nothing.
   dlc::runtime::Run run;
+  /// Apart from the run's, so that the caller may keep it from run to run.
+  dlc::runtime::Sizes described;
   dlc_event *lastSubmitted = nullptr;
   dlc::runtime::Message error;
 };

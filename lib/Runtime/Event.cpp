@@ -125,7 +125,7 @@ dlc_status appendToStream(dlc_event &event, dlc_context &context,
                       "a stream is for a GPU, but the model is for %s",
                       run.model->info->target);
   finishSubmitted(context);
-  if (dlc_status status = prepare(*run.model, *run.variant, context, error))
+  if (dlc_status status = prepare(*run.model, *run.sizes, context, error))
     return status;
   if (dlc_status status = event.device.open(context.gpu.deviceIndex, error))
     return status;

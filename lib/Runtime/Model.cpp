@@ -24,6 +24,12 @@ constexpr int kHostMachine = EM_X86_64;
 constexpr int kHostMachine = EM_AARCH64;
 #endif
 
+bool isKnownVersion(uint64_t version) {
+  return version == DLC_FORMAT_VERSION || version == DLC_RANGES_VERSION;
+}
+
+std::atomic<uint64_t> modelsMade = 0;
+
 struct File {
   explicit File(const char *path) : path(path) {}
   File(const File &) = delete;
@@ -88,11 +94,11 @@ dlc_status findEntry(const File &file, uint64_t &entry, Message &error) {
   }
   if (start.magic != DLC_MODEL_MAGIC)
     return refuse("is not a compiled dlc model");
-  if (start.version != DLC_FORMAT_VERSION)
+  if (!isKnownVersion(start.version))
     return error.fail(DLC_BAD_FILE,
                       "%s has format version %" PRIu64
-                      ", but this runtime reads version %d",
-                      file.path, start.version, DLC_FORMAT_VERSION);
+                      ", but this runtime reads versions up to %d",
+                      file.path, start.version, DLC_RANGES_VERSION);
   if (header.e_machine != kHostMachine)
     return error.fail(DLC_UNSUPPORTED_CPU, "%s was compiled for %s", file.path,
                       header.e_machine == EM_AARCH64 ? "AArch64" : "x86-64");
@@ -143,11 +149,12 @@ dlc_status mapWeights(dlc_model &model, const char *modelPath, const char *path,
                       modelPath);
   if (!file.holds(DLC_WEIGHTS_OFFSET, header.bytes))
     return error.fail(DLC_BAD_FILE, "%s is cut short", path);
-  if (!model.weightsFile.mapFile(file.descriptor,
-                                 DLC_WEIGHTS_OFFSET + header.bytes))
+  model.weightsFile = WeightsFile::share(file.descriptor, file.status,
+                                         DLC_WEIGHTS_OFFSET + header.bytes);
+  if (!model.weightsFile)
     return error.fail(DLC_SYSTEM_ERROR, "cannot map %s: %s", path,
                       strerror(errno));
-  model.weights = model.weightsFile.data() + DLC_WEIGHTS_OFFSET;
+  model.weights = model.weightsFile->data() + DLC_WEIGHTS_OFFSET;
   return DLC_OK;
 }
 
@@ -205,8 +212,11 @@ dlc_status createModel(dlc_context *context, const void *source,
 
 } // namespace
 
+dlc_model::dlc_model() : serial(++modelsMade) {}
+
 dlc_model::~dlc_model() {
   destroy(residents);
+  WeightsFile::release(weightsFile);
   if (library)
     dlclose(library);
 }
@@ -223,11 +233,10 @@ dlc_status dlc_model_adopt(dlc_context *context, const dlc_model_info *info,
                            const char *weightsPath, dlc_model **model) {
   return createModel(
       context, info, model, [&](dlc_model &created, Message &error) {
-        if (info->magic != DLC_MODEL_MAGIC ||
-            info->version != DLC_FORMAT_VERSION)
+        if (info->magic != DLC_MODEL_MAGIC || !isKnownVersion(info->version))
           return error.fail(DLC_BAD_ARGUMENT,
-                            "this is no dlc model of format version %d",
-                            DLC_FORMAT_VERSION);
+                            "this is no dlc model of a format version up to %d",
+                            DLC_RANGES_VERSION);
         if (!info->weights && !weightsPath)
           return error.fail(DLC_NO_WEIGHTS,
                             "the model needs the path of its weights file");

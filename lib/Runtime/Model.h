@@ -2,16 +2,19 @@
 #define DLC_RUNTIME_MODEL_H
 
 #include "Cuda/Resident.h"
-#include "Mapping.h"
+#include "WeightsFile.h"
 #include "dlc/Runtime/runtime.h"
 
 struct dlc_model {
+  dlc_model();
   ~dlc_model();
 
+  /// Unlike its address, no later model has this.
+  const uint64_t serial;
   void *library = nullptr;
   const dlc_model_info *info = nullptr;
   const void *weights = nullptr;
-  dlc::runtime::Mapping weightsFile;
+  dlc::runtime::WeightsFile *weightsFile = nullptr;
 
   /// The caller's, and one for each submitted run that has not ended.
   mutable std::atomic<int> references = 1;

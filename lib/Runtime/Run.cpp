@@ -45,26 +45,40 @@ void appendType(Message &text, const Tensor &tensor) {
   text.append("]");
 }
 
-/// If there is none, blames the first misfit of the variant that came closest.
-const dlc_variant_info *findVariant(const Buffers &buffers, Message &error) {
-  const dlc_variant_info *closest = buffers.model.variants;
-  uint64_t misfit = 0;
+/// Leaves `sizes` at the first variant that fits. If there is none, a refusal
+/// of the sizes says most, and else the first misfit of the one that came
+/// closest.
+dlc_status findVariant(const dlc_model &model, const Buffers &buffers,
+                       Sizes &sizes, Message &error) {
+  if (sizes.latest(model) &&
+      buffers.countFitting(sizes->variant) == buffers.size())
+    return DLC_OK;
+  dlc_status refusal = DLC_OK;
+  uint64_t closest = 0, misfit = 0;
   for (uint64_t v = 0; v < buffers.model.variant_count; ++v) {
-    const dlc_variant_info *variant = buffers.model.variants + v;
-    uint64_t fitting = buffers.countFitting(*variant);
+    if (dlc_status status = sizes.readOff(model, v, buffers.inputs, error)) {
+      refusal = status;
+      continue;
+    }
+    uint64_t fitting = buffers.countFitting(sizes->variant);
     if (fitting == buffers.size())
-      return variant;
+      return DLC_OK;
     if (fitting > misfit) {
-      closest = variant;
+      closest = v;
       misfit = fitting;
     }
   }
+  if (dlc_status status =
+          refusal ? refusal
+                  : sizes.readOff(model, closest, buffers.inputs, error))
+    return status;
+  const dlc_tensor_info &expected = sizes->variant.tensors[misfit];
   error.fail(DLC_BAD_ARGUMENT, "%s '%s' is ", buffers.role(misfit),
-             closest->tensors[misfit].name);
+             expected.name);
   appendType(error, buffers[misfit]);
   error.append(", but the model has ");
-  appendType(error, closest->tensors[misfit]);
-  return nullptr;
+  appendType(error, expected);
+  return DLC_BAD_ARGUMENT;
 }
 
 dlc_status checkAddresses(const Buffers &buffers,
@@ -90,11 +104,9 @@ dlc_status checkAddresses(const Buffers &buffers,
 } // namespace
 
 dlc_status dlc::runtime::prepare(const dlc_model &model,
-                                 const dlc_variant_info &variant,
+                                 const dlc_sized_variant &sized,
                                  dlc_context &context, Message &error) {
-  MemoryNeed need =
-      memoryNeed(*model.info, {variant, 0, model.info->weights_header.bytes},
-                 context.pool->threads);
+  MemoryNeed need = memoryNeed(*model.info, sized, context.pool->threads);
   // How much a GPU has left is for its driver to say.
   bool isGpu = model.info->device_code;
   MemoryLimits limits =
@@ -102,7 +114,8 @@ dlc_status dlc::runtime::prepare(const dlc_model &model,
   if (dlc_status status = limits.admit(need.total(), error))
     return status;
   if (isGpu)
-    return context.gpu.prepare(model, variant, error);
+    return context.gpu.prepare(
+        model, need.device - model.info->weights_header.bytes, error);
   // A checked run has a workspace of its own.
   Mapping &workspace = context.workspace;
   if (context.checked ||
@@ -129,10 +142,9 @@ dlc_status Run::bind(const dlc_model *given, dlc_context &context,
       (!outputs && model->info->output_count))
     return error.fail(DLC_BAD_ARGUMENT, "an argument is null");
   Buffers all{*model->info, inputs, outputs};
-  variant = findVariant(all, error);
-  if (!variant)
-    return DLC_BAD_ARGUMENT;
-  if (dlc_status status = checkAddresses(all, variant->tensors, error))
+  if (dlc_status status = findVariant(*model, all, sizes, error))
+    return status;
+  if (dlc_status status = checkAddresses(all, sizes->variant.tensors, error))
     return status;
   if (dlc_status status = reserveBuffers(*this, *model->info, error))
     return status;
@@ -145,14 +157,14 @@ dlc_status Run::bind(const dlc_model *given, dlc_context &context,
 }
 
 dlc_status Run::execute(dlc_context &context, Message &error) const {
-  if (dlc_status status = prepare(*model, *variant, context, error))
+  if (dlc_status status = prepare(*model, *sizes, context, error))
     return status;
   if (model->info->device_code)
     return context.gpu.runAndWait(*this, error);
   if (context.checked)
     return runChecked(*this, context, error);
   dlc_status status =
-      model->info->run(variant, &options, model->weights,
+      model->info->run(&sizes->variant, &options, model->weights,
                        context.workspace.data(), buffers.data());
   return status ? error.fail(status, "%s", dlc_status_text(status)) : DLC_OK;
 }
@@ -168,7 +180,23 @@ dlc_status dlc_model_prepare(const dlc_model *model, dlc_context *context,
   finishSubmitted(*context);
   if (dlc_status status = reserveBuffers(context->run, *model->info, error))
     return status;
-  return prepare(*model, model->info->variants[variant], *context, error);
+  return prepare(*model, wholeVariant(*model->info, variant), *context, error);
+}
+
+dlc_status dlc_model_prepare_shaped(const dlc_model *model,
+                                    dlc_context *context, const int64_t *dims) {
+  if (!context)
+    return DLC_BAD_ARGUMENT;
+  Message &error = context->error;
+  if (!model || (!dims && model->info->dim_count))
+    return error.fail(DLC_BAD_ARGUMENT, "an argument is null");
+  finishSubmitted(*context);
+  Run &run = context->run;
+  if (dlc_status status = run.sizes.setTo(*model, dims, error))
+    return status;
+  if (dlc_status status = reserveBuffers(run, *model->info, error))
+    return status;
+  return prepare(*model, *run.sizes, *context, error);
 }
 
 dlc_status dlc_model_run(const dlc_model *model, dlc_context *context,

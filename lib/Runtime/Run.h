@@ -2,15 +2,13 @@
 #ifndef DLC_RUNTIME_RUN_H
 #define DLC_RUNTIME_RUN_H
 
-#include "Heap.h"
-#include "dlc/Runtime/Message.h"
-#include "dlc/Runtime/runtime.h"
+#include "Sizes.h"
 
 namespace dlc::runtime {
 
 struct Run {
   const dlc_model *model = nullptr;
-  const dlc_variant_info *variant = nullptr;
+  Sizes sizes;
   dlc_run_options options{};
   /// The inputs, then the outputs.
   Array<void *> buffers;
@@ -23,7 +21,7 @@ struct Run {
   dlc_status execute(dlc_context &context, Message &error) const;
 };
 
-dlc_status prepare(const dlc_model &model, const dlc_variant_info &variant,
+dlc_status prepare(const dlc_model &model, const dlc_sized_variant &sized,
                    dlc_context &context, Message &error);
 
 } // namespace dlc::runtime

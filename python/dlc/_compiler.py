@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from . import _runtime
-from ._errors import Error
+from ._errors import Error, NeedsFixedSizes
 
 TOOLS = Path(__file__).parent / "bin"
 
@@ -104,10 +104,21 @@ class Compilation:
             raise Error(f"cannot run the compiler: {error}") from error
         if "error" in answer:
             message: str = answer["error"]
-            raise Error(message if path is source else message.replace(f"{path.parent}/", ""))
+            if path is not source:
+                message = message.replace(f"{path.parent}/", "")
+            if "needs_fixed_sizes" not in answer:
+                raise Error(message)
+            need = NeedsFixedSizes(message)
+            need.dims = answer["needs_fixed_sizes"]
+            raise need
         self.digest: str = answer["digest"]
         self.inputs: list[dict[str, Any]] = answer["signature"]["inputs"]
         self.outputs: list[str] = answer["signature"]["outputs"]
+        #: Those that an MLIR graph gives its dimensions.
+        self.ranges: dict[str, tuple[int, int]] = {
+            name: (each["lowest"], each["highest"])
+            for name, each in answer["signature"]["ranges"].items()
+        }
         self.is_compiled = "paths" in answer
         if self.is_compiled:
             paths = bytes.fromhex(answer["paths"]).split(b"\0")

@@ -3,6 +3,7 @@
 import math
 import numbers
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 
@@ -10,6 +11,16 @@ class Error(Exception):
     """A mistake in a model, an input or an argument. The message names it."""
 
     __module__ = "dlc"
+
+
+class SizesRefused(Error):
+    """A program over ranges cannot run at these sizes."""
+
+
+class NeedsFixedSizes(Error):
+    """A node cannot follow the ranges of `dims`."""
+
+    dims: Sequence[str] = ()
 
 
 def whole_number(name: str, value: Any, lowest: int = 0, highest: int = 2**64 - 1) -> int:

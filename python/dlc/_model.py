@@ -1,38 +1,25 @@
-"""A model, compiled for each set of input shapes that it meets."""
+"""A model, compiled for the input shapes that it meets."""
 
+import functools
 import itertools
-import os
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from . import _runtime
 from ._arrays import Array, as_input, borrow, dtype_named, is_on_gpu
-from ._compiler import Compilation, Source, hold
+from ._compiler import Compilation, InMemory, Source, hold
 from ._errors import Error, whole_number
 from ._events import Event, ThreadEvent
-from ._program import Program, open_session
-
-#: Each fed input's name and shape, in the model's order. One that decides shapes is there
-#: a second time, with its elements as text.
-Shapes = tuple[tuple[str, tuple[int, ...] | str], ...]
+from ._program import Program, Sized, open_session
+from ._shapes import ShapePolicy, fork_count, read_dims
 
 _MAX_DECIDING_ELEMENTS = 64
 #: How both CUDA and DLPack name the legacy default stream.
 _DEFAULT_STREAM = 1
-
-_forks = 0
-
-
-def _after_fork() -> None:
-    global _forks
-    _forks += 1
-
-
-os.register_at_fork(after_in_child=_after_fork)
 
 
 def _elements_as_text(name: str, array: Array) -> str:
@@ -45,10 +32,17 @@ def _elements_as_text(name: str, array: Array) -> str:
     return ",".join(str(number(element)) for element in array.flat)
 
 
-def _binding_flag(name: str, bound: tuple[int, ...] | str) -> str:
-    if isinstance(bound, str):
-        return f"--value={name}={bound}"
-    return f"--shape={name}={'x'.join(map(str, bound))}"
+def _compile_program(
+    session: _runtime.Session,
+    source: Path | InMemory,
+    digest: str,
+    flags: list[str],
+    shape_flags: list[str],
+) -> Program:
+    compilation = Compilation(source, [*flags, *shape_flags])
+    if compilation.digest != digest:
+        raise Error(f"{source} has changed since dlc.compile read it")
+    return Program(session, compilation)
 
 
 class Model:
@@ -66,6 +60,7 @@ class Model:
         conv_algorithm: str = "auto",
         memory_limit: int | None = None,
         device: int | None = None,
+        dims: Mapping[str, int | tuple[int, int]] | None = None,
     ) -> None:
         if conv_algorithm not in ("auto", "direct"):
             raise Error(f"conv_algorithm is {conv_algorithm!r}, but must be 'auto' or 'direct'")
@@ -75,30 +70,33 @@ class Model:
         if device is not None and not target.startswith("sm_"):
             raise Error(f"device chooses a GPU, but the target is {target}")
         self._device = 0 if device is None else whole_number("device", device, 0, 2**31 - 1)
-        self._session = open_session(threads, memory_limit, self._device)
-        self._source = hold(source)
-        self._flags = [f"--target={target}", f"--conv-algorithm={conv_algorithm}"]
+        session = open_session(threads, memory_limit, self._device)
+        held = hold(source)
+        flags = [f"--target={target}", f"--conv-algorithm={conv_algorithm}"]
         self._steps = itertools.count()
-        self._variants: dict[Shapes, Program] = {}
-        # One lock for each process: a fork can leave the parent's held for ever.
-        self._compile_locks: dict[int, threading.Lock] = {}
-        # Likewise, a fork leaves the parent's thread behind.
+        # One for each process: a fork leaves the parent's thread behind.
         self._workers: dict[int, ThreadPoolExecutor] = {}
 
-        first = Compilation(self._source, self._flags)
-        self._digest = first.digest
+        first = Compilation(held, flags)
         self._dtypes = {each["name"]: dtype_named(each["dtype"]) for each in first.inputs}
         self._required = {
             each["name"]: each["shape"] for each in first.inputs if not each["has_default"]
         }
         self._deciders = {each["name"] for each in first.inputs if each["decides_shapes"]}
         self._output_names = tuple(first.outputs)
-        self._latest: Program | None = None
+        self._latest: Sized | None = None
         self._direct: _runtime.DirectCall | None = None
+
+        axes = {each["name"]: each["axes"] for each in first.inputs}
+        given = first.ranges | read_dims({} if dims is None else dims, axes)
+        compile_program = functools.partial(_compile_program, session, held, first.digest, flags)
+        self._programs = ShapePolicy(axes, compile_program, Program.at, given)
         if first.is_compiled:
-            program = Program(self._session, first)
-            self._variants[tuple((name, shape) for name, shape, _ in program.inputs)] = program
-            self._make_latest(program)
+            program = Program(session, first)
+            self._programs.adopt(tuple((name, shape) for name, shape, _ in program.inputs), program)
+            self._make_latest(program.at({}))
+        elif given and not self._deciders & self._required.keys():
+            self._programs.compile_ahead(self.input_names)
 
     @property
     def input_names(self) -> tuple[str, ...]:
@@ -147,8 +145,8 @@ class Model:
                 outputs = variant.run(arrays, self._seed, taken)
                 return dict(zip(self._output_names, outputs, strict=True))
 
-            worker = self._workers.get(_forks) or self._workers.setdefault(
-                _forks, ThreadPoolExecutor(1, "dlc-submit")
+            worker = self._workers.get(fork_count()) or self._workers.setdefault(
+                fork_count(), ThreadPoolExecutor(1, "dlc-submit")
             )
             return ThreadEvent(worker.submit(run))
 
@@ -182,13 +180,14 @@ class Model:
             for name in self._dtypes
             if name in given
         )
-        return self._variant(key).memory()
+        return self._programs.find(key).memory()
 
     def _run(self, feeds: Mapping[str, Any], step: int | None) -> list[Array]:
         variant, arrays, step = self._bind(feeds, step, as_input)
         return variant.run(arrays, self._seed, step)
 
-    def _make_latest(self, variant: Program) -> None:
+    def _make_latest(self, variant: Sized) -> None:
+        variant.prepare()
         takes_the_required = [name for name, _, _ in variant.inputs] == list(self._required)
         self._latest, self._direct = (
             variant,
@@ -204,7 +203,7 @@ class Model:
         feeds: Mapping[str, Any],
         step: int | None,
         convert: Callable[[str, Any, np.dtype[Any]], Any],
-    ) -> tuple[Program, dict[str, Any], int]:
+    ) -> tuple[Sized, dict[str, Any], int]:
         if type(feeds) is not dict and not isinstance(feeds, Mapping):
             raise Error(f"the feeds must be a dict by input name, not {type(feeds).__name__}")
         if feeds.keys() != self._required.keys():
@@ -217,7 +216,7 @@ class Model:
                 shapes.append((name, array.shape))
                 if name in self._deciders:
                     shapes.append((name, _elements_as_text(name, array)))
-        if (variant := self._variant(tuple(shapes))) is not self._latest:
+        if (variant := self._programs.find(tuple(shapes))) is not self._latest:
             self._make_latest(variant)
         step = next(self._steps) if step is None else whole_number("step", step)
         return variant, arrays, step
@@ -233,18 +232,6 @@ class Model:
             if name not in given:
                 raise Error(f"input '{name}' {if_missing}")
 
-    def _variant(self, shapes: Shapes) -> Program:
-        if variant := self._variants.get(shapes):
-            return variant
-        with self._compile_locks.setdefault(_forks, threading.Lock()):
-            if shapes not in self._variants:
-                flags = [_binding_flag(name, bound) for name, bound in shapes]
-                compilation = Compilation(self._source, [*self._flags, *flags])
-                if compilation.digest != self._digest:
-                    raise Error(f"{self._source} has changed since dlc.compile read it")
-                self._variants[shapes] = Program(self._session, compilation)
-            return self._variants[shapes]
-
 
 def compile(
     source: Source,
@@ -255,10 +242,14 @@ def compile(
     conv_algorithm: str = "auto",
     memory_limit: int | None = None,
     device: int | None = None,
+    dims: Mapping[str, int | tuple[int, int]] | None = None,
 ) -> Model:
     """Compiles an .onnx or .mlir file, or an `onnx.ModelProto`.
 
-    A model with symbolic dimensions is checked now, and compiled when a run gives it shapes.
+    A model with symbolic dimensions is checked now, and compiled for the shapes of its first
+    run. At the next new shape it is compiled for all. `dims` gives dimensions a size, or a
+    `(lowest, highest)`: the model is then compiled now, and refuses other sizes.
+
     `threads` defaults to the CPUs that the process may use. `seed` keys the random ops.
     `conv_algorithm="direct"` turns Winograd off. A run that needs more than `memory_limit`
     bytes is refused. `device` numbers the GPU for `sm_80` and `sm_90`.
@@ -271,4 +262,5 @@ def compile(
         conv_algorithm=conv_algorithm,
         memory_limit=memory_limit,
         device=device,
+        dims=dims,
     )

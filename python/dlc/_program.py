@@ -1,4 +1,4 @@
-"""A graph that is compiled at one set of shapes, and ready to run."""
+"""A graph that is compiled at one set of shapes or over ranges, and ready to run."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -8,8 +8,14 @@ import numpy as np
 from . import _runtime
 from ._arrays import Array, address_of, borrow, dtype_named
 from ._compiler import Compilation, InMemory
-from ._errors import Error, whole_number
+from ._errors import Error, SizesRefused, whole_number
 from ._events import Event, StreamEvent
+
+#: A name, a shape and a type.
+Tensor = tuple[str, tuple[int, ...], np.dtype[Any]]
+
+#: Describing a shape again costs microseconds, so there is no need to keep them all.
+REMEMBERED_SHAPES = 1024
 
 #: Whether new sessions poison and guard their buffers and shuffle their tasks. Tests set it.
 checked = False
@@ -26,25 +32,30 @@ def open_session(
     )
 
 
-class Program:
-    def __init__(self, session: _runtime.Session, compilation: Compilation) -> None:
-        self._executable = compilation.open(session)
-        #: The name, shape and type of each tensor, in the graph's order.
-        self.inputs, self.outputs = (
-            [(name, tuple(shape), dtype_named(dtype)) for name, dtype, shape in tensors]
-            for tensors in (self._executable.inputs(), self._executable.outputs())
-        )
+def _described(tensors: list[tuple[str, str, list[int]]]) -> list[Tensor]:
+    return [(name, tuple(shape), dtype_named(dtype)) for name, dtype, shape in tensors]
 
-    @classmethod
-    def of_graph(cls, session: _runtime.Session, graph: str, flags: list[str]) -> "Program":
-        return cls(session, Compilation(InMemory(graph.encode(), "graph.mlir"), flags))
+
+class Sized:
+    """A program at one set of shapes."""
+
+    def __init__(self, sized: _runtime.Sized) -> None:
+        self._sized = sized
+        self._is_prepared = False
+        self.inputs, self.outputs = _described(sized.inputs()), _described(sized.outputs())
 
     def memory(self) -> dict[str, int]:
-        return self._executable.memory()
+        return self._sized.memory()
+
+    def prepare(self) -> None:
+        """Refuses shapes that need too much memory, before their outputs are allocated."""
+        if not self._is_prepared:
+            self._sized.prepare()
+            self._is_prepared = True
 
     def run(self, feeds: Mapping[str, Array], seed: int, step: int) -> list[Array]:
         outputs = [np.empty(shape, dtype) for _, shape, dtype in self.outputs]
-        self._executable.run([feeds[name] for name, _, _ in self.inputs], outputs, seed, step, 0)
+        self._sized.run([feeds[name] for name, _, _ in self.inputs], outputs, seed, step, 0)
         return outputs
 
     def run_into(
@@ -56,7 +67,7 @@ class Program:
         first_sample: int = 0,
     ) -> None:
         """Takes from each mapping the arrays that the graph names."""
-        self._executable.run(
+        self._sized.run(
             [inputs[name] for name, _, _ in self.inputs],
             [outputs[name] for name, _, _ in self.outputs],
             seed,
@@ -67,7 +78,7 @@ class Program:
     def direct_call(self, seed: int, next_step: Callable[[], int]) -> _runtime.DirectCall:
         inputs = tuple(dtype for _, _, dtype in self.inputs)
         outputs = tuple((shape, dtype) for _, shape, dtype in self.outputs)
-        return _runtime.DirectCall(self._executable, inputs, outputs, seed, next_step)
+        return _runtime.DirectCall(self._sized, inputs, outputs, seed, next_step)
 
     def enqueue(
         self,
@@ -91,5 +102,62 @@ class Program:
                 raise Error(
                     f"output '{name}' has shape {buffers[-1].shape}, but the model has {shape}"
                 )
-        pending = self._executable.enqueue(list(map(address_of, buffers)), seed, step, stream)
+        pending = self._sized.enqueue(list(map(address_of, buffers)), seed, step, stream)
         return StreamEvent(pending, outputs, buffers)
+
+
+class Program:
+    def __init__(self, session: _runtime.Session, compilation: Compilation) -> None:
+        self._executable = executable = compilation.open(session)
+        #: In the graph's order. Over ranges, the extents are only bounds: ask `at`.
+        self.inputs = _described(executable.inputs())
+        self.outputs = _described(executable.outputs())
+        #: For each dimension with a range, an input and an axis that have its size.
+        self.dims = {name: (self.inputs[i][0], axis) for name, i, axis in executable.dims()}
+        self._sized: dict[tuple[tuple[int, ...], ...], Sized] = {}
+        self._only = None if self.dims else Sized(executable.at([]))
+        if self._only:
+            self._only.prepare()
+
+    @classmethod
+    def of_graph(cls, session: _runtime.Session, graph: str, flags: list[str]) -> "Program":
+        return cls(session, Compilation(InMemory(graph.encode(), "graph.mlir"), flags))
+
+    def at(self, shapes: Mapping[str, tuple[int, ...]]) -> Sized:
+        """Takes the inputs' shapes by name, unless they are fixed. May raise `SizesRefused`."""
+        if self._only:
+            return self._only
+        key = tuple(shapes[name] for name, _, _ in self.inputs)
+        if sized := self._sized.get(key):
+            return sized
+        for name, bound, _ in self.inputs:
+            if len(shapes[name]) != len(bound):
+                raise SizesRefused(f"input '{name}' must have {len(bound)} axes")
+        sized = Sized(self._executable.at([shapes[i][axis] for i, axis in self.dims.values()]))
+        for name, shape, _ in sized.inputs:
+            if shapes[name] != shape:
+                raise SizesRefused(
+                    f"input '{name}' has shape {list(shapes[name])}, but must have {list(shape)}"
+                )
+        if len(self._sized) >= REMEMBERED_SHAPES:
+            self._sized.clear()
+        self._sized[key] = sized
+        return sized
+
+    def run(self, feeds: Mapping[str, Array], seed: int, step: int) -> list[Array]:
+        return self._prepared_for(feeds).run(feeds, seed, step)
+
+    def run_into(
+        self,
+        inputs: Mapping[str, Array],
+        outputs: Mapping[str, Array],
+        seed: int,
+        step: int,
+        first_sample: int = 0,
+    ) -> None:
+        self._prepared_for(inputs).run_into(inputs, outputs, seed, step, first_sample)
+
+    def _prepared_for(self, feeds: Mapping[str, Array]) -> Sized:
+        sized = self._only or self.at({name: feeds[name].shape for name, _, _ in self.inputs})
+        sized.prepare()
+        return sized

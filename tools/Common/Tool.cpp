@@ -1,8 +1,10 @@
 #include "Tool.h"
 
 #include "Progress.h"
+#include "dlc/Dialect/Dialect.h"
 #include "dlc/Runtime/runtime.h"
 #include "dlc/Support/Error.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/PrettyStackTrace.h"
@@ -12,6 +14,52 @@
 using namespace llvm;
 
 namespace dlc {
+
+static Expected<std::vector<SizeRange>> parseRanges(StringRef text) {
+  if (text.empty())
+    return userError("expected a size");
+  std::set<std::pair<int64_t, int64_t>> widthsAndStarts;
+  for (StringRef item : split(text, ',')) {
+    auto [first, last] =
+        item.contains("..") ? item.split("..") : std::pair(item, item);
+    int64_t lowest = 0, highest = 0;
+    if (first.getAsInteger(10, lowest) || last.getAsInteger(10, highest) ||
+        lowest < 0)
+      return userError("expected sizes like 1,8,32 or a range like 1..64");
+    if (highest < lowest)
+      return userError("the range {0} is empty", item);
+    if (highest > lowest && highest > kMaxElements)
+      return userError("a range may reach {0} at most", kMaxElements);
+    widthsAndStarts.emplace(highest - lowest, lowest);
+  }
+  std::vector<SizeRange> ranges;
+  for (auto [width, lowest] : widthsAndStarts)
+    ranges.push_back({lowest, lowest + width});
+  return ranges;
+}
+
+/// An error's text, with the way on where the flags offer one.
+static std::string explain(Error error) {
+  return toString(
+      handleErrors(std::move(error), [](const NeedsFixedSizes &need) {
+        std::vector<std::string> flags;
+        for (const std::string &name : need.dims)
+          flags.push_back("--dim " + name + "=SIZE");
+        return userError(
+            "{0}; give a size, or a list of sizes, in place of the "
+            "range: {1}",
+            need.text, join(flags, " "));
+      }));
+}
+
+void bindDim(GraphOptions &graph, const std::string &name, SizeRange range) {
+  graph.dims.erase(name);
+  graph.ranges.erase(name);
+  if (range.lowest == range.highest)
+    graph.dims[name] = range.lowest;
+  else
+    graph.ranges[name] = range;
+}
 
 void ModelFlags::addTo(Flags &flags) {
   flags.add("--target=T",
@@ -27,23 +75,33 @@ void ModelFlags::addTo(Flags &flags) {
               return parseSizes(binding->second, 'x')
                   .moveInto(graph.shapes[binding->first]);
             });
-  flags.add("--dim NAME=1,8,32",
-            "sizes of a symbolic dimension; an object\n"
-            "holds a variant for each, a run takes one",
+  flags.add("--dim NAME=1..64",
+            "a size or a range for a symbolic dimension.\n"
+            "For a list, as in 1,8,16..64, an object\n"
+            "holds a variant for each item",
             [this](StringRef text) -> Error {
               auto binding = splitBinding(text);
               if (!binding)
                 return binding.takeError();
               if (is_contained(make_first_range(dimLists), binding->first))
                 return userError("that dimension has its sizes already");
-              auto sizes = parseSizes(binding->second, ',');
-              if (!sizes)
-                return sizes.takeError();
-              sort(*sizes);
-              sizes->erase(unique(*sizes), sizes->end());
-              dimLists.emplace_back(binding->first, *sizes);
-              return sizes->empty() ? userError("expected a size")
-                                    : Error::success();
+              auto ranges = parseRanges(binding->second);
+              if (!ranges)
+                return ranges.takeError();
+              dimLists.emplace_back(binding->first, *ranges);
+              return Error::success();
+            });
+  flags.add("--at NAME=8",
+            "the size within a range for which memory is\n"
+            "counted, or random inputs are drawn",
+            [this](StringRef text) -> Error {
+              auto binding = splitBinding(text);
+              if (!binding)
+                return binding.takeError();
+              int64_t &size = chosenSizes[binding->first];
+              if (binding->second.getAsInteger(10, size) || size < 0)
+                return userError("expected one size");
+              return Error::success();
             });
   flags.add("--value NAME=2,3", "the elements of an input that decides a shape",
             [this](StringRef text) -> Error {
@@ -75,7 +133,7 @@ Error ModelFlags::bindSingleDims(StringRef use) {
     if (sizes.size() > 1)
       return userError("--dim {0} lists {1} sizes, but {2} takes one", name,
                        sizes.size(), use);
-    graph.dims[name] = sizes.front();
+    bindDim(graph, name, sizes.front());
   }
   return Error::success();
 }
@@ -118,7 +176,7 @@ int Tool::main(int argc, char **argv,
   outs().clear_error();
   if (!error)
     return 0;
-  errs() << name << ": error: " << toString(std::move(error)) << '\n';
+  errs() << name << ": error: " << explain(std::move(error)) << '\n';
   return 1;
 }
 

@@ -13,16 +13,22 @@ extern const char kCompilerBuild[];
 /// The flags that say what to compile, and for what.
 struct ModelFlags {
   GraphOptions graph;
-  /// Each `--dim` with its sizes, in the order given.
-  std::vector<std::pair<std::string, llvm::SmallVector<int64_t>>> dimLists;
+  /// Each `--dim` in the order given, with its sizes and ranges. The narrowest
+  /// come first, since a run takes the first that fits.
+  std::vector<std::pair<std::string, std::vector<SizeRange>>> dimLists;
+  /// Sizes within those ranges, from `--at`.
+  std::map<std::string, int64_t> chosenSizes;
   std::string target = "host";
   uint64_t threads = 0;
   uint64_t memoryLimit = 0;
 
   void addTo(Flags &flags);
-  /// Moves `dimLists` into `graph`, for a use that allows one size each.
+  /// Moves `dimLists` into `graph`, for a use that allows one item each.
   llvm::Error bindSingleDims(llvm::StringRef use);
 };
+
+/// Gives a dimension of `graph` one size, or a range.
+void bindDim(GraphOptions &graph, const std::string &name, SizeRange range);
 
 struct Tool {
   llvm::StringRef name, usage, examples;

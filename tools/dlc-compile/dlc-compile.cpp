@@ -22,10 +22,10 @@ struct Options : ModelFlags {
   bool separateWeights = false, clearsCache = false, servesPackage = false;
   bool listsOps = false, keepsPrivate = false;
 
+  bool isLinkable() const { return emit == "so" || emit == "obj"; }
   /// Nothing can lie beside a pipe or a device.
   bool hasFilesBeside() const {
-    return (emit == "so" || emit == "obj") && !output.empty() &&
-           !isStream(output);
+    return isLinkable() && !output.empty() && !isStream(output);
   }
 };
 
@@ -127,10 +127,17 @@ Expected<json::Object> compileForPackage(StringRef path, Options &options) {
 /// Errors go into the answer too, which leaves standard error to the progress.
 Error answerPackage(StringRef path, Options &options) {
   Expected<json::Object> answer = compileForPackage(path, options);
-  outs() << json::Value(
-      answer ? std::move(*answer)
-             : json::Object{
-                   {"error", json::fixUTF8(toString(answer.takeError()))}});
+  json::Object fields = answer ? std::move(*answer) : json::Object();
+  handleAllErrors(
+      answer.takeError(),
+      [&](const NeedsFixedSizes &need) {
+        fields["error"] = json::fixUTF8(need.text);
+        fields["needs_fixed_sizes"] = need.dims;
+      },
+      [&](const ErrorInfoBase &other) {
+        fields["error"] = json::fixUTF8(other.message());
+      });
+  outs() << json::Value(std::move(fields));
   return Error::success();
 }
 
@@ -152,17 +159,19 @@ Error emitGraph(StringRef path, Options &options, OutputSet &outputs) {
   });
 }
 
-/// Every combination of the sizes that `--dim` lists, as yet without graphs.
-Expected<std::vector<Variant>> listVariants(const Options &options) {
-  std::vector<Variant> variants(1);
-  for (const auto &[name, sizes] : options.dimLists) {
-    if (variants.size() * sizes.size() > kMaxVariants)
+/// A size or a range for each `--dim`.
+using Combination = std::vector<SizeRange>;
+
+Expected<std::vector<Combination>> listCombinations(const Options &options) {
+  std::vector<Combination> combinations(1);
+  for (const auto &[name, items] : options.dimLists) {
+    if (combinations.size() * items.size() > kMaxVariants)
       return userError("--dim asks for more than {0} variants", kMaxVariants);
-    for (const Variant &shorter : std::exchange(variants, {}))
-      for (int64_t size : sizes)
-        variants.emplace_back(shorter).dims.push_back(size);
+    for (const Combination &shorter : std::exchange(combinations, {}))
+      for (SizeRange item : items)
+        combinations.emplace_back(shorter).push_back(item);
   }
-  return variants;
+  return combinations;
 }
 
 Expected<std::string> generateOutput(CompiledModel &model, StringRef kind) {
@@ -176,7 +185,11 @@ Expected<std::string> generateOutput(CompiledModel &model, StringRef kind) {
 Error writeFiles(CompiledModel &model, const Options &options,
                  OutputSet &outputs) {
   std::string weights = weightsBeside(options.output);
-  bool writesWeights = options.hasFilesBeside() && model.hasSeparateWeights();
+  bool writesWeights = options.isLinkable() && model.hasSeparateWeights();
+  if (writesWeights && !options.hasFilesBeside())
+    return userError("the weights go in a file beside the output, so -o must "
+                     "name a file, and not {0}",
+                     options.output);
   if (Error error = writesWeights ? outputs.claim(weights) : Error::success())
     return error;
   Expected<std::string> contents = generateOutput(model, options.emit);
@@ -212,16 +225,20 @@ Error emitCode(StringRef path, Options &options, OutputSet &outputs) {
       options.prefix.empty() ? prefixFor(options.output) : options.prefix;
   append_range(build.dimNames, make_first_range(options.dimLists));
   build.separateWeights = options.separateWeights;
-  auto variants = listVariants(options);
-  if (!variants)
-    return variants.takeError();
+  auto combinations = listCombinations(options);
+  if (!combinations)
+    return combinations.takeError();
 
   Progress progress;
   std::unique_ptr<mlir::MLIRContext> context = createContext();
   std::vector<mlir::OwningOpRef<mlir::ModuleOp>> graphs;
-  for (Variant &variant : *variants) {
-    for (auto [name, size] : zip_equal(build.dimNames, variant.dims))
-      options.graph.dims[name] = size;
+  std::vector<Variant> variants;
+  for (const Combination &combination : *combinations) {
+    Variant &variant = variants.emplace_back();
+    for (auto [name, range] : zip_equal(build.dimNames, combination)) {
+      bindDim(options.graph, name, range);
+      variant.dims.push_back(range.highest);
+    }
     if (Error error =
             loadPinnedGraph(*context, path, options.graph, progress.listener())
                 .moveInto(graphs.emplace_back()))
@@ -229,7 +246,7 @@ Error emitCode(StringRef path, Options &options, OutputSet &outputs) {
     variant.graph = *graphs.back();
   }
   progress.enter("generating kernels");
-  Expected<CompiledModel> model = CompiledModel::build(*variants, build);
+  Expected<CompiledModel> model = CompiledModel::build(variants, build);
   if (!model)
     return userError("{0}: {1}", path, toString(model.takeError()));
   progress.enter("generating machine code");
@@ -237,7 +254,10 @@ Error emitCode(StringRef path, Options &options, OutputSet &outputs) {
   MemoryReport report;
   int threads = options.threads ? options.threads : dlc_default_threads();
   if (options.memoryLimit || !options.report.empty())
-    if (Error error = model->memoryReport(threads).moveInto(report))
+    if (Error error = (options.chosenSizes.empty()
+                           ? model->memoryReport(threads)
+                           : model->memoryReport(threads, options.chosenSizes))
+                          .moveInto(report))
       return error;
   // This machine's own memory says nothing of the one that will run the file.
   if (runtime::Message refusal;
@@ -285,6 +305,11 @@ Error compile(ArrayRef<std::string> arguments, Options &options) {
     return answerPackage(*path, options);
   if (options.output.empty() && options.report.empty())
     return userError("no output was given: add -o FILE or --memory-report");
+  if (!options.chosenSizes.empty() && options.report.empty() &&
+      !options.memoryLimit)
+    return userError(
+        "--at is for --memory-report or --memory-limit; to compile "
+        "for one size, give it to --dim");
   std::string extension = sys::path::extension(options.output).lower();
   if (extension == ".h" || extension == ".weights")
     return userError("{0} is the name of a file that is written beside the "
@@ -315,7 +340,7 @@ int main(int argc, char **argv) {
             "Usage: dlc-compile MODEL -o FILE [options]\n\n"
             "Compiles an .onnx or .mlir model ahead of time.",
             "  dlc-compile net.onnx -o net.o      an object and net.h, for C\n"
-            "  dlc-compile net.onnx -o net.so --dim batch=1,8\n"
+            "  dlc-compile net.onnx -o net.so --dim batch=1..64\n"
             "  dlc-compile net.onnx -o net.o --target=aarch64-sve\n"
             "  dlc-compile net.onnx --memory-report --threads=4\n"
             "  dlc-compile net.onnx --emit=pinned -o net.mlir\n"};

@@ -84,6 +84,8 @@ Error compareOutputs(const Job &job, JobOptions options, StringRef otherModel) {
   options.feeds = job.inputs;
   options.graph.shapes.clear();
   options.graph.dims.clear();
+  options.graph.ranges.clear();
+  options.chosenSizes.clear();
   Expected<Job> other = openAndRun(options);
   if (!other)
     return other.takeError();

@@ -83,29 +83,76 @@ Expected<GraphOptions> bindFeedValues(const Signature &signature,
   return graph;
 }
 
-/// The first variant of a shared object that has the sizes asked for.
-Expected<uint64_t> chooseVariant(const ModelDescription &model,
-                                 const JobOptions &options) {
-  for (const std::string &name : make_first_range(options.graph.dims))
+/// What the inputs and the flags say, and else the highest of `variant`.
+std::vector<int64_t> sizesFor(const ModelDescription &model,
+                              const VariantDescription &variant,
+                              const JobOptions &options) {
+  std::vector<int64_t> sizes = variant.dims;
+  for (auto [name, range, size] : zip(model.dimNames, variant.ranges, sizes)) {
+    if (range.input < 0)
+      continue;
+    auto given = options.graph.shapes.find(variant.inputs[range.input].name);
+    if (auto chosen = options.chosenSizes.find(name);
+        chosen != options.chosenSizes.end())
+      size = chosen->second;
+    else if (given != options.graph.shapes.end() &&
+             range.axis < std::ssize(given->second))
+      size = given->second[range.axis];
+  }
+  return sizes;
+}
+
+Expected<VariantDescription> tryVariant(Executable &executable,
+                                        const VariantDescription &variant,
+                                        const JobOptions &options) {
+  const ModelDescription &model = executable.describe();
+  if (Error error = checkFeeds(Signature::of(variant), options))
+    return error;
+  VariantDescription sized;
+  if (Status status =
+          executable.atSizes(sizesFor(model, variant, options), sized);
+      status.failed())
+    return userError("{0}: {1}", options.model, status.message);
+  for (auto [name, size] : zip_equal(model.dimNames, sized.dims))
+    if (auto wanted = options.chosenSizes.find(name);
+        wanted != options.chosenSizes.end() && wanted->second != size)
+      return userError("{0} lacks {1}={2}", options.model, name,
+                       wanted->second);
+  if (Error error = checkFeeds(Signature::of(sized), options))
+    return error;
+  return sized;
+}
+
+std::string sizesText(const ModelDescription &model,
+                      const VariantDescription &variant) {
+  std::vector<std::string> sizes;
+  for (auto [dim, name, size] : enumerate(model.dimNames, variant.dims))
+    sizes.push_back(
+        name + "=" +
+        rangeText({variant.ranges.empty() ? size : variant.ranges[dim].lowest,
+                   size}));
+  return join(sizes, " ");
+}
+
+/// The first variant that has the sizes asked for, at those sizes.
+Expected<VariantDescription> chooseVariant(Executable &executable,
+                                           const JobOptions &options) {
+  const ModelDescription &model = executable.describe();
+  for (const std::string &name : make_first_range(options.chosenSizes))
     if (!is_contained(model.dimNames, name))
-      return userError("{0} has no dimension '{1}'", options.model, name);
+      return userError("{0} has no dimension '{1}'{2}", options.model, name,
+                       options.isSharedObject() ? "" : " with a range");
   std::string firstMisfit;
   std::vector<std::string> compiled;
-  for (auto [index, variant] : enumerate(model.variants)) {
-    std::string misfit = toString(checkFeeds(Signature::of(variant), options));
-    std::vector<std::string> sizes;
-    for (auto [name, size] : zip_equal(model.dimNames, variant.dims)) {
-      sizes.push_back(name + "=" + itostr(size));
-      if (auto wanted = options.graph.dims.find(name);
-          wanted != options.graph.dims.end() && wanted->second != size)
-        misfit =
-            formatv("{0} lacks {1}={2}", options.model, name, wanted->second);
-    }
-    if (misfit.empty())
-      return index;
+  for (const VariantDescription &variant : model.variants) {
+    Expected<VariantDescription> sized =
+        tryVariant(executable, variant, options);
+    if (sized)
+      return sized;
+    std::string misfit = toString(sized.takeError());
     if (firstMisfit.empty())
       firstMisfit = misfit;
-    compiled.push_back(join(sizes, " "));
+    compiled.push_back(sizesText(model, variant));
   }
   if (model.dimNames.empty())
     return userError("{0}", firstMisfit);
@@ -154,7 +201,10 @@ Expected<std::vector<std::string>> Job::inputNames(const JobOptions &options) {
   return names;
 }
 
-Error Job::loadSharedObject(const JobOptions &options) {
+Error Job::loadSharedObject(JobOptions options) {
+  if (!options.graph.ranges.empty())
+    return userError("{0} is compiled, so --dim cannot give it a range", model);
+  options.chosenSizes.merge(options.graph.dims);
   if (!options.graph.values.empty())
     return userError("{0} is compiled, so --value cannot change it", model);
   if (!options.graph.exposedNodes.empty())
@@ -164,10 +214,10 @@ Error Job::loadSharedObject(const JobOptions &options) {
     return location.takeError();
   if (Status status = load(*location, options); status.failed())
     return userError("{0}", status.message);
-  return chooseVariant(description(), options).moveInto(variant);
+  return chooseVariant(*executable, options).moveInto(variant);
 }
 
-Error Job::loadSource(const JobOptions &options) {
+Error Job::loadSource(JobOptions options) {
   Expected<CachedSource> source = openSource(model);
   if (!source)
     return source.takeError();
@@ -176,6 +226,9 @@ Error Job::loadSource(const JobOptions &options) {
   Expected<GraphOptions> graph = bindFeedValues(source->signature(), options);
   if (!graph)
     return graph.takeError();
+  for (const auto &[name, range] : source->signature().ranges)
+    if (!graph->dims.contains(name))
+      graph->ranges.try_emplace(name, range);
   Status status;
   for (Storage storage : {Storage::Shared, Storage::Private}) {
     auto artifact = compileSource(*source, *graph, options.target, storage);
@@ -187,7 +240,13 @@ Error Job::loadSource(const JobOptions &options) {
     if (status.code != DLC_BAD_FILE)
       break;
   }
-  return status.failed() ? userError("{0}", status.message) : Error::success();
+  if (status.failed())
+    return userError("{0}", status.message);
+  // Inputs that decide shapes have become constants.
+  std::erase_if(options.graph.shapes, [&](const auto &given) {
+    return !findNamed(description().variants.front().inputs, given.first);
+  });
+  return chooseVariant(*executable, options).moveInto(variant);
 }
 
 Status Job::load(const ModelLocation &location, const JobOptions &options) {
@@ -203,15 +262,13 @@ Status Job::load(const ModelLocation &location, const JobOptions &options) {
 Error Job::allocate(const JobOptions &options) {
   if (Status status = executable->prepare(variant); status.failed())
     return userError("{0}: {1}", model, status.message);
-  for (const TensorDescription &input :
-       description().variants[variant].inputs) {
+  for (const TensorDescription &input : variant.inputs) {
     if (const HostTensor *feed = findNamed(options.feeds, input.name))
       inputs.push_back(*feed);
     else
       inputs.emplace_back(input).fillRandomly(seed);
   }
-  for (const TensorDescription &output :
-       description().variants[variant].outputs)
+  for (const TensorDescription &output : variant.outputs)
     outputs.emplace_back(output);
   return Error::success();
 }
@@ -220,7 +277,7 @@ Error Job::run(Call call) {
   SmallVector<void *> buffers;
   for (const HostTensor &tensor : concat<const HostTensor>(inputs, outputs))
     buffers.push_back(tensor.data());
-  call.variant = variant;
+  call.variant = &variant;
   call.buffers = buffers.data();
   call.seed = seed;
   call.step = step;
@@ -252,7 +309,7 @@ Error Job::runAndObserve(const ValueListener &onValue) {
 }
 
 Expected<std::vector<Launch>> Job::launches() const {
-  return readLaunches(description().manifest, variant);
+  return readLaunches(description().manifest, variant.number, variant.dims);
 }
 
 } // namespace dlc

@@ -43,14 +43,15 @@ public:
 
   llvm::Expected<std::vector<Launch>> launches() const;
   const ModelDescription &description() const { return executable->describe(); }
+  bool runsOnGpu() const { return variant.memory.device != 0; }
   bool runsInProcess() const { return isInProcess; }
 
   std::vector<HostTensor> inputs, outputs;
   uint64_t seed = 0, step = 0;
 
 private:
-  llvm::Error loadSharedObject(const JobOptions &options);
-  llvm::Error loadSource(const JobOptions &options);
+  llvm::Error loadSharedObject(JobOptions options);
+  llvm::Error loadSource(JobOptions options);
   Status load(const ModelLocation &location, const JobOptions &options);
   llvm::Error allocate(const JobOptions &options);
   llvm::Error run(Call call);
@@ -58,7 +59,8 @@ private:
   std::string model;
   std::unique_ptr<Executable> executable;
   bool isInProcess = true;
-  uint64_t variant = 0;
+  /// At the sizes of the inputs.
+  VariantDescription variant;
 };
 
 } // namespace dlc

@@ -55,10 +55,11 @@ Error writeTrace(OutputSet &outputs, StringRef path, ArrayRef<Launch> launches,
   for (const Timeline &run : runs) {
     add("run", run.front(), run.back(), {});
     for (auto [i, launch] : enumerate(launches))
-      add(launch.name, run[i], run[i + 1],
-          json::Object{{"kernel", launch.kernel},
-                       {"flops", launch.flops},
-                       {"tasks", launch.tasks}});
+      if (launch.tasks != 0)
+        add(launch.name, run[i], run[i + 1],
+            json::Object{{"kernel", launch.kernel},
+                         {"flops", launch.flops},
+                         {"tasks", launch.tasks}});
   }
   return outputs.write(path, [&](raw_ostream &out) {
     out << json::Value(json::Object{{"traceEvents", std::move(events)}});
@@ -92,8 +93,9 @@ void printProfile(ArrayRef<Launch> launches, ArrayRef<Timeline> runs,
   };
   printRow("ms", "share", "GFLOP/s", "of peak", "tasks", "kernel", "node");
   for (auto [launch, time] : zip_equal(launches, seconds))
-    printTime(time, static_cast<double>(launch.flops),
-              std::to_string(launch.tasks), launch.kernel, launch.name);
+    if (launch.tasks != 0)
+      printTime(time, static_cast<double>(launch.flops),
+                std::to_string(launch.tasks), launch.kernel, launch.name);
   printTime(totalSeconds, totalFlops, "", "total", "");
 }
 
@@ -141,7 +143,7 @@ Error profile(Job &job, OutputSet &outputs, StringRef tracePath) {
                     runs.size());
   double peak = 0;
   if (job.runsInProcess() && model.target != kReferenceTarget &&
-      model.variants.front().memory.device == 0) {
+      !job.runsOnGpu()) {
     peak = measurePeakFlops(model.threads, model.target == "x86-64-v4");
     outs() << formatv("; measured f32 FMA peak {0:F1} GFLOP/s", peak / 1e9);
   }

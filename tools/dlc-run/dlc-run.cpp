@@ -186,10 +186,9 @@ Error run(ArrayRef<std::string> arguments, Options &options) {
     if (options.checks && isSharedObjectFile(path))
       if (Error error = verifyWeights(path))
         return userError("check failed: {0}", toString(std::move(error)));
-  const ModelDescription &model = job->description();
-  if (options.namesDevice && model.variants.front().memory.device == 0)
+  if (options.namesDevice && !job->runsOnGpu())
     return userError("--device chooses a GPU, but the target is {0}",
-                     model.target);
+                     job->description().target);
   if (Error error = runOnce(*job, outputs, options.record))
     return error;
   return report(*job, outputs, options);

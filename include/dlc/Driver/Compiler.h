@@ -3,6 +3,7 @@
 #define DLC_DRIVER_COMPILER_H
 
 #include "dlc/Codegen/CompiledModel.h"
+#include "dlc/Import/Onnx.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
 #include "llvm/Support/Error.h"
@@ -30,6 +31,8 @@ struct GraphOptions {
   bool exposeEveryNode = false;
   /// Compute in float64 what the model computes in float32.
   bool widenToFloat64 = false;
+  /// The dimensions that stay symbolic. Their sizes in `shapes` bind nothing.
+  std::map<std::string, SizeRange> ranges;
 
   /// Differs for options that differ. Every field must be in it.
   std::string cacheKey() const;

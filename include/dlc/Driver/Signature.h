@@ -3,12 +3,8 @@
 #define DLC_DRIVER_SIGNATURE_H
 
 #include "dlc/Execution/Executable.h"
+#include "dlc/Import/Onnx.h"
 #include "llvm/Support/JSON.h"
-
-namespace mlir {
-class ModuleOp;
-class Type;
-} // namespace mlir
 
 namespace dlc {
 
@@ -22,6 +18,9 @@ struct InputSignature {
   bool hasDefault = false;
   /// Whether the model is compiled for its value.
   bool decidesShapes = false;
+  /// Nothing if the file gives no rank. An axis with neither a size nor a name
+  /// is no dimension that a range can be given for.
+  std::optional<std::vector<OnnxDim>> axes;
 };
 
 struct Signature {
@@ -29,6 +28,8 @@ struct Signature {
   std::vector<std::string> outputs;
   /// The other files that hold weights, relative to the model's folder.
   std::vector<std::string> externalFiles;
+  /// Those that an MLIR graph gives its dimensions.
+  std::map<std::string, SizeRange> ranges;
 
   static llvm::Expected<Signature> read(llvm::StringRef path);
   static Signature of(const VariantDescription &variant);
@@ -38,11 +39,15 @@ llvm::json::Value toJSON(const Signature &signature);
 bool fromJSON(const llvm::json::Value &value, Signature &signature,
               llvm::json::Path path);
 
-/// Of a ranked tensor type whose elements the dialect allows.
+/// Of a ranked tensor type whose elements the dialect allows. An extent that
+/// varies is given by its bound.
 TensorDescription describeTensor(std::string name, mlir::Type type);
 
-/// The inputs and outputs of `@main`.
+/// The inputs and outputs of `@main`, and the ranges of its `inputDims`.
 VariantDescription describeGraph(mlir::ModuleOp graph);
+
+/// "8" or "1..64"
+std::string rangeText(SizeRange range);
 
 /// "float32[1, 3]"
 std::string formatType(const TensorDescription &tensor);

@@ -36,10 +36,16 @@ struct TensorDescription {
   }
 };
 
+/// The model at one set of sizes, or over ranges.
 struct VariantDescription {
   std::vector<int64_t> dims;
   std::vector<TensorDescription> inputs, outputs;
   runtime::MemoryNeed memory;
+  /// Its position in the manifest.
+  uint64_t number = 0;
+  /// Empty, or one for each dimension. Then the sizes, extents and bytes above
+  /// are only bounds, and a run needs what `atSizes` gives.
+  std::vector<dlc_range> ranges;
 };
 
 struct ModelDescription {
@@ -58,7 +64,8 @@ struct RunSettings {
 };
 
 struct Call {
-  uint64_t variant = 0;
+  /// One without ranges.
+  const VariantDescription *variant = nullptr;
   /// The inputs, then the outputs, each of its described size.
   void *const *buffers = nullptr;
   uint64_t seed = 0, step = 0, firstSample = 0;
@@ -85,9 +92,13 @@ public:
 
   const ModelDescription &describe() const { return description; }
 
-  /// Refuses a variant that needs too much memory. Call it before allocating
-  /// the inputs and outputs.
-  virtual Status prepare(uint64_t variant) = 0;
+  /// Takes a size for each of `dimNames`. Fails with DLC_UNSUPPORTED_SHAPE,
+  /// naming the dimension or the node, if the model cannot run at them.
+  virtual Status atSizes(std::span<const int64_t> dims,
+                         VariantDescription &sized) = 0;
+  /// Refuses sizes that need too much memory. Call it before allocating the
+  /// inputs and outputs.
+  virtual Status prepare(const VariantDescription &sized) = 0;
   /// Returns when every output is written.
   virtual Status run(const Call &call) = 0;
   /// As dlc_model_enqueue. It calls nothing back.

@@ -98,7 +98,7 @@ typedef struct dlc_model dlc_model;
 
 /* Loads what `dlc-compile --emit=so` wrote. `context` only receives the error.
  * A null `weights_path` means `path` with the extension `.weights`; it is read
- * only if the model has a side file.
+ * only if the model has a side file. Models that name one file share a mapping.
  *
  * Returns DLC_BAD_FILE for a file that is cut short or is no dlc model, before
  * any of its code runs, and DLC_UNSUPPORTED_CPU if this CPU cannot run it. A
@@ -117,8 +117,23 @@ void dlc_model_destroy(dlc_model *model);
 /* The model's names, types and shapes. Valid while `model` lives. */
 const dlc_model_info *dlc_model_describe(const dlc_model *model);
 
-/* Allocates the workspace for a variant ahead of its first run. On a GPU it
- * also loads the kernels and the weights, which all contexts then share.
+/* The model at `dims`, which has a size for each of its `dim_names`: the exact
+ * shape and bytes of every tensor are in `(*sized)->variant.tensors`. It is
+ * valid while `model` lives, until this function is next called with `context`.
+ *
+ * Returns DLC_UNSUPPORTED_SHAPE if the model cannot run at these sizes;
+ * dlc_context_error(context) then names the dimension or the node. */
+dlc_status dlc_model_describe_shaped(const dlc_model *model,
+                                     dlc_context *context, const int64_t *dims,
+                                     const dlc_sized_variant **sized);
+
+/* All the bytes that such a run needs, as the memory report totals them. */
+uint64_t dlc_model_run_bytes(const dlc_model *model,
+                             const dlc_sized_variant *sized, int threads);
+
+/* Allocates the workspace for a variant ahead of its first run: enough for all
+ * sizes within its ranges. On a GPU it also loads the kernels and the weights,
+ * which all contexts then share.
  *
  * Returns DLC_OUT_OF_MEMORY, having allocated nothing, if the run with its
  * inputs, outputs and weights needs more than the context's limit, the machine
@@ -126,8 +141,12 @@ const dlc_model_info *dlc_model_describe(const dlc_model *model);
 dlc_status dlc_model_prepare(const dlc_model *model, dlc_context *context,
                              uint64_t variant);
 
-/* Runs the variant that fits the inputs, and returns when every output is
- * written. It prepares the variant first, if need be.
+/* The same for one size of each dimension, and no more than they need. */
+dlc_status dlc_model_prepare_shaped(const dlc_model *model,
+                                    dlc_context *context, const int64_t *dims);
+
+/* Runs the variant that fits the inputs, at the sizes that they have, and
+ * returns when every output is written. It prepares for them first, if need be.
  *
  * `inputs` and `outputs` hold one buffer per model input and output, in order.
  * All are borrowed for this call only; an output may overlap no other buffer.
@@ -135,7 +154,8 @@ dlc_status dlc_model_prepare(const dlc_model *model, dlc_context *context,
  *
  * Returns DLC_BAD_ARGUMENT, with outputs untouched, if a shape or element type
  * differs from the model's; dlc_context_error(context) then names the tensor.
- */
+ * So it does with DLC_UNSUPPORTED_SHAPE for a size outside its range, or sizes
+ * that a node cannot take. */
 dlc_status dlc_model_run(const dlc_model *model, dlc_context *context,
                          const dlc_buffer *inputs, const dlc_buffer *outputs);
 

@@ -57,6 +57,7 @@ Resident *Resident::of(const dlc_model &model, int device, Stream stream,
 
 void Resident::load(const dlc_model &model, Stream stream, DeviceCalls &call) {
   const dlc_device_code &code = *model.info->device_code;
+  dimCount = model.info->dim_count;
   dlc_device_info gpu{};
   call.status = describeDevice(device.index, gpu, call.error);
   if (uint64_t(gpu.capability) < code.capability)
@@ -65,7 +66,8 @@ void Resident::load(const dlc_model &model, Stream stream, DeviceCalls &call) {
               model.info->target, model.info->requirement, device.index,
               gpu.name, gpu.capability / 10, gpu.capability % 10);
   // The first release did not hold its compiler to the limit.
-  for (uint64_t v = 0; v < model.info->variant_count; ++v) {
+  for (uint64_t v = 0;
+       !dlc_ranges_of(model.info) && v < model.info->variant_count; ++v) {
     const DeviceProgram &program = deviceProgram(model.info->variants[v]);
     for (uint64_t i = 0; i < program.launchCount; ++i)
       if (program.launches[i].argumentCount > kMaxDeviceArguments)
@@ -98,6 +100,8 @@ GraphExec Resident::buildGraph(const DeviceProgram &program, Address arena,
   Node last = nullptr;
   for (uint64_t i = 0; i < program.launchCount; ++i) {
     const DeviceLaunch &launch = program.launches[i];
+    if (launch.blocks == 0)
+      continue;
     Arguments arguments(launch, weights, arena);
     KernelNode node{kernels[launch.kernel],
                     {unsigned(launch.blocks), 1, 1},
@@ -115,23 +119,31 @@ GraphExec Resident::buildGraph(const DeviceProgram &program, Address arena,
   return built;
 }
 
-void Resident::launchAll(const DeviceProgram &program, Address arena,
+void Resident::launchAll(const dlc_variant_info &variant, Address arena,
                          Stream stream, DeviceCalls &call) {
-  if (program.launchCount == 0)
+  const DeviceProgram &program = deviceProgram(variant);
+  if (std::none_of(program.launches, program.launches + program.launchCount,
+                   [](const DeviceLaunch &launch) { return launch.blocks; }))
     return;
   Lock lock(replaysMutex);
   Replay *replay = std::ranges::find_if(replays, [&](const Replay &known) {
-    return known.program == &program && known.arena == arena;
+    return known.graph && known.arena == arena &&
+           std::equal(variant.dims, variant.dims + dimCount, known.dims.data());
   });
   if (replay == std::end(replays)) {
+    // The oldest makes room. The driver keeps it until its runs have ended.
+    replay = &replays[graphsBuilt % kReplays];
+    if (!replay->dims.reserve(dimCount))
+      call.fail(DLC_OUT_OF_MEMORY, "%s", dlc_status_text(DLC_OUT_OF_MEMORY));
     GraphExec graph = buildGraph(program, arena, call);
     if (!graph)
       return;
-    // The oldest makes room. The driver keeps it until its runs have ended.
-    replay = &replays[graphsBuilt++ % kReplays];
+    ++graphsBuilt;
     if (replay->graph)
       call.always(graphExecDestroy, replay->graph);
-    *replay = {&program, arena, graph};
+    std::copy_n(variant.dims, dimCount, replay->dims.data());
+    replay->arena = arena;
+    replay->graph = graph;
   }
   call(graphLaunch, replay->graph, stream);
 }

@@ -19,7 +19,7 @@ public:
                       DeviceCalls &call);
 
   /// Puts the whole program on `stream`, as a graph that later runs replay.
-  void launchAll(const DeviceProgram &program, Address arena, Stream stream,
+  void launchAll(const dlc_variant_info &variant, Address arena, Stream stream,
                  DeviceCalls &call);
   /// Puts one launch on `stream`, and returns the address of its result.
   Address launchOne(const DeviceLaunch &launch, Address arena, Stream stream,
@@ -28,10 +28,10 @@ public:
 private:
   class Arguments;
 
-  /// A graph holds only addresses, so it serves whichever context has its arena
-  /// there, and needs no word when a context goes.
+  /// A graph holds only addresses and sizes, so it serves whichever context has
+  /// its arena there, and needs no word when a context goes.
   struct Replay {
-    const DeviceProgram *program = nullptr;
+    Array<int64_t> dims;
     Address arena = 0;
     GraphExec graph = nullptr;
   };
@@ -45,6 +45,7 @@ private:
   Module module = nullptr;
   Array<Kernel> kernels;
   Address weights = 0;
+  uint64_t dimCount = 0;
 
   Mutex replaysMutex;
   Replay replays[kReplays];

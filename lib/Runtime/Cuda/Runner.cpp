@@ -24,8 +24,8 @@ Runner::~Runner() {
   cleanUp(streamDestroy, ownStream);
 }
 
-dlc_status Runner::prepare(const dlc_model &model,
-                           const dlc_variant_info &variant, Message &error) {
+dlc_status Runner::prepare(const dlc_model &model, uint64_t bytes,
+                           Message &error) {
   if (dlc_status status = device.open(deviceIndex, error))
     return status;
   DeviceCalls call(device, error);
@@ -34,7 +34,6 @@ dlc_status Runner::prepare(const dlc_model &model,
   if (!lastRun)
     call(eventCreate, &lastRun, kUntimedEvent);
   prepared = Resident::of(model, deviceIndex, ownStream, call);
-  uint64_t bytes = deviceProgram(variant).arenaBytes;
   if (bytes > arenaBytes && call(eventSynchronize, lastRun)) {
     arenaBytes = 0;
     if (arena)
@@ -49,8 +48,10 @@ dlc_status Runner::prepare(const dlc_model &model,
 }
 
 void Runner::launchObserved(const Run &run, Stream stream, DeviceCalls &call) {
-  const DeviceProgram &program = deviceProgram(*run.variant);
+  const DeviceProgram &program = deviceProgram(run.sizes->variant);
   for (uint64_t i = 0; i < program.launchCount; ++i) {
+    if (program.launches[i].blocks == 0)
+      continue;
     Address result =
         prepared->launchOne(program.launches[i], arena, stream, call);
     if (call(streamSynchronize, stream) &&
@@ -62,13 +63,13 @@ void Runner::launchObserved(const Run &run, Stream stream, DeviceCalls &call) {
 
 void Runner::putOnStream(const Run &run, Stream stream, DeviceCalls &call) {
   const dlc_model_info &info = *run.model->info;
-  const DeviceProgram &program = deviceProgram(*run.variant);
+  const DeviceProgram &program = deviceProgram(run.sizes->variant);
   auto copy = [&](uint64_t tensor) {
     Address to = arena + program.tensorOffsets[tensor];
     Address from = addressOf(run.buffers[tensor]);
     if (tensor >= info.input_count)
       std::swap(to, from);
-    if (uint64_t bytes = run.variant->tensors[tensor].bytes)
+    if (uint64_t bytes = run.sizes->variant.tensors[tensor].bytes)
       call(memcpyAsync, to, from, bytes, stream);
   };
 
@@ -89,7 +90,7 @@ void Runner::putOnStream(const Run &run, Stream stream, DeviceCalls &call) {
   if (run.options.observer)
     launchObserved(run, stream, call);
   else
-    prepared->launchAll(program, arena, stream, call);
+    prepared->launchAll(run.sizes->variant, arena, stream, call);
   for (uint64_t i = 0; i < info.output_count; ++i)
     copy(info.input_count + i);
   call(eventRecord, lastRun, stream);

@@ -14,9 +14,8 @@ public:
   /// Waits for its runs.
   ~Runner();
 
-  /// Loads the model and allocates the arena, where that is still to do.
-  dlc_status prepare(const dlc_model &model, const dlc_variant_info &variant,
-                     Message &error);
+  /// Loads the model and grows the arena to `bytes`, where that is still to do.
+  dlc_status prepare(const dlc_model &model, uint64_t bytes, Message &error);
 
   /// These do the run that was prepared last. After a failure, none of it is
   /// still under way.

@@ -1,0 +1,118 @@
+#include "Bindings.h"
+
+#include "dlc/Dialect/Sizes.h"
+#include "dlc/Driver/Signature.h"
+#include "dlc/Support/Diagnostics.h"
+#include "dlc/Support/Error.h"
+#include "mlir/IR/Verifier.h"
+
+using namespace mlir;
+using llvm::Error;
+
+namespace dlc {
+namespace {
+
+class DimBinder {
+public:
+  explicit DimBinder(func::FuncOp entry) : dims(inputDims(entry)) {}
+
+  Error narrow(StringRef name, SizeRange range) {
+    auto dim = llvm::find_if(
+        dims, [&](DimAttr each) { return each.getName() == name; });
+    if (dim == dims.end())
+      return userError("there is no symbolic dimension '{0}'", name);
+    Extent now = sizeOf(*dim);
+    if (range.lowest < now.lowest() || range.highest > now.highest())
+      return userError("the dimension '{0}' must be {1}, but was given {2}",
+                       name, rangeText({now.lowest(), now.highest()}),
+                       rangeText(range));
+    sizes[*dim] = range.lowest == range.highest
+                      ? Extent(range.lowest)
+                      : DimAttr::get(dim->getContext(), dim->getName(),
+                                     range.lowest, range.highest);
+    return Error::success();
+  }
+
+  Extent sizeOf(DimAttr dim) const { return sizes.lookup_or(dim, Extent(dim)); }
+  bool changesAny() const { return !sizes.empty(); }
+
+private:
+  llvm::SetVector<DimAttr> dims;
+  DenseMap<DimAttr, Extent> sizes;
+};
+
+Error bindShape(DimBinder &binder, StringRef name, const Shape &declared,
+                ArrayRef<int64_t> shape, const GraphOptions &options) {
+  auto fits = [&](Extent extent, int64_t size) {
+    // Over ranges, what follows from a dimension is checked by the run.
+    if (!extent.isFixed() && !extent.asDim() && !options.ranges.empty())
+      return true;
+    extent = extent.substitute([&](DimAttr dim) { return binder.sizeOf(dim); });
+    return extent.lowest() <= size && size <= extent.highest();
+  };
+  for (auto [extent, size] : llvm::zip(declared, shape))
+    if (DimAttr dim = extent.asDim();
+        dim && declared.size() == shape.size() &&
+        !options.ranges.contains(dim.getName().str()))
+      if (Error error = binder.narrow(dim.getName(), {size, size}))
+        return userError("input '{0}': {1}", name, toString(std::move(error)));
+  if (!llvm::equal(declared, shape, fits))
+    return userError("input '{0}' has shape {1}, but was given {2}", name,
+                     listText(declared), listText(shape));
+  return Error::success();
+}
+
+/// Keeps those that narrower ranges leave open, and fails if one cannot hold.
+Error settleRequirements(func::FuncOp entry) {
+  auto listed = entry->getAttrOfType<ArrayAttr>(DlcDialect::kRequiresAttr);
+  if (!listed)
+    return Error::success();
+  SmallVector<Attribute> open;
+  for (auto requirement : listed.getAsRange<RequirementAttr>()) {
+    if (requirement.getValue().highest() < 0)
+      return userError("{0}", requirement.getMessage().getValue());
+    if (requirement.getValue().lowest() < 0)
+      open.push_back(requirement);
+  }
+  entry->removeAttr(DlcDialect::kRequiresAttr);
+  if (!open.empty())
+    entry->setAttr(DlcDialect::kRequiresAttr,
+                   ArrayAttr::get(entry.getContext(), open));
+  return Error::success();
+}
+
+} // namespace
+
+Error bindDims(ModuleOp graph, const GraphOptions &options) {
+  if (!options.values.empty())
+    return userError("there is no input '{0}' that decides a shape",
+                     options.values.begin()->first);
+  auto entry = graph.lookupSymbol<func::FuncOp>("main");
+  DimBinder binder(entry);
+  for (const auto &[name, range] : options.ranges)
+    if (Error error = binder.narrow(name, range))
+      return error;
+  for (const auto &[name, size] : options.dims)
+    if (Error error = binder.narrow(name, {size, size}))
+      return error;
+  std::vector<TensorDescription> inputs = describeGraph(graph).inputs;
+  for (const auto &[name, shape] : options.shapes) {
+    auto input = llvm::find_if(
+        inputs, [&](const auto &candidate) { return candidate.name == name; });
+    if (input == inputs.end())
+      return userError("there is no input '{0}'", name);
+    if (Error error = bindShape(
+            binder, name, shapeOf(entry.getArgument(input - inputs.begin())),
+            shape, options))
+      return error;
+  }
+  if (!binder.changesAny())
+    return Error::success();
+  substituteDims(graph, [&](DimAttr dim) { return binder.sizeOf(dim); });
+  if (Error error = settleRequirements(entry))
+    return error;
+  FirstError firstError(*graph.getContext());
+  return failed(verify(graph)) ? firstError.take("") : Error::success();
+}
+
+} // namespace dlc
