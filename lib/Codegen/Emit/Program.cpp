@@ -4,6 +4,7 @@
 #include "dlc/Runtime/DeviceCode.h"
 #include "dlc/Support/Error.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace dlc;
@@ -71,6 +72,8 @@ private:
       return {extent.fixed(), 0};
     if (auto found = known.find(extent); found != known.end())
       return found->second;
+    if (auto found = knownHere.find(extent); found != knownHere.end())
+      return found->second;
     auto [kind, lhs, rhs] = extent.node();
     assert(kind != Extent::Node::Dim && "nothing gives this dimension a size");
     entry_value a = lower(lhs), b = lower(rhs);
@@ -84,9 +87,7 @@ private:
     (dependsOnLoop ? body : program.instructions)
         .push_back({ENTRY_ADD + uint64_t(kind - Extent::Node::Add), result.word,
                     a, b});
-    if (!dependsOnLoop)
-      known[extent] = result;
-    return result;
+    return (dependsOnLoop ? knownHere : known)[extent] = result;
   }
 
   /// Returns the jump, for `landHere`.
@@ -109,6 +110,7 @@ private:
   void assemble(ForSlicesOp loop) {
     Extent start = loop.getStart(), total = loop.getTotal();
     set(loop.getStart(), 0);
+    llvm::SaveAndRestore outside(knownHere);
     size_t ifEmpty = jumpIfAtLeast(0, total), top = body.size();
     if (loop.getLength())
       set(loop.getLengthAttr(), min(loop.getSize(), total - start));
@@ -125,6 +127,7 @@ private:
     for (Region &region : branch.getCases()) {
       size_t ifLater =
           jumpIfAtLeast(branch.getWhich(), region.getRegionNumber() + 1);
+      llvm::SaveAndRestore outside(knownHere);
       assemble(region.front());
       exits.push_back(jumpIfAtLeast(0, 0));
       landHere(ifLater);
@@ -165,6 +168,8 @@ private:
   Program program;
   std::vector<entry_instruction> body;
   DenseMap<Extent, entry_value> known;
+  /// What the body has computed on every way to its present end.
+  DenseMap<Extent, entry_value> knownHere;
   /// For each word, whether a loop changes it.
   std::vector<bool> isInner = {false};
 };
