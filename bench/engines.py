@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from workloads import AXIS_NAMES
 
 Feeds = dict[str, np.ndarray]
 Call = Callable[[], Any]
@@ -35,13 +36,29 @@ def open_dlc(folder: Path, feeds: Feeds, threads: int) -> Call:
     return partial(dlc.compile(folder / "model.onnx", threads=threads), *feeds.values())
 
 
-def open_onnxruntime(folder: Path, feeds: Feeds, threads: int) -> Call:
+def open_dlc_over(ranged: set[str] | None, folder: Path, feeds: Feeds, threads: int) -> Call:
+    """With the ranges that the package chooses by itself, for these dimensions or for all."""
+    import dlc
+
+    shape = next(iter(feeds.values())).shape
+    dims: dict[str, int | tuple[int, int]] = {
+        name: (1, 2**16) if ranged is None or name in ranged else shape[axis]
+        for axis, name in AXIS_NAMES[len(shape)].items()
+    }
+    return partial(dlc.compile(folder / "model.onnx", threads=threads, dims=dims), *feeds.values())
+
+
+def onnxruntime_session(model: Path, threads: int) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(folder / "model.onnx", options)
+    return onnxruntime.InferenceSession(model, options)
+
+
+def open_onnxruntime(folder: Path, feeds: Feeds, threads: int) -> Call:
+    session = onnxruntime_session(folder / "model.onnx", threads)
     return lambda: session.run(None, feeds)[0]
 
 
@@ -127,6 +144,8 @@ def open_blas(library: str, folder: Path, feeds: Feeds, threads: int) -> Call:
 
 OPENERS: dict[str, Callable[[Path, Feeds, int], Call]] = {
     "dlc": open_dlc,
+    "dlc-over-batch": partial(open_dlc_over, {"batch"}),
+    "dlc-over-all": partial(open_dlc_over, None),
     "onnxruntime": open_onnxruntime,
     "openvino": open_openvino,
     "pytorch": open_pytorch,

@@ -59,6 +59,11 @@ def _cells(row: Row, peak: float) -> list[str]:
     ]
 
 
+def print_table(heads: list[str], rows: list[list[str]]) -> None:
+    for cells in [heads, ["---"] * len(heads), *rows]:
+        print("| " + " | ".join(cells) + " |")
+
+
 def print_report(rows: list[Row], peaks: dict[int, float]) -> None:
     cpus = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     installed = {each.name.replace("_", "-"): each for each in importlib.metadata.distributions()}
@@ -68,8 +73,7 @@ def print_report(rows: list[Row], peaks: dict[int, float]) -> None:
     print(f"Peers: {', '.join(versions)}.\n")
     heads = ["Workload", "Threads", "dlc, ms", "Ratio", "Peers, ms", "Of peak"]
     heads += ["Memory, MiB", "Open, s", "Compile, s"]
-    for cells in [heads, ["---"] * len(heads), *(_cells(row, peaks[row.threads]) for row in rows)]:
-        print("| " + " | ".join(cells) + " |")
+    print_table(heads, [_cells(row, peaks[row.threads]) for row in rows])
     for threads in peaks:
         ratios = [row.ratio for row in rows if row.group == "gemm" and row.threads == threads]
         if ratios:

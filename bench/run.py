@@ -13,10 +13,12 @@ from pathlib import Path
 
 import numpy as np
 from estimate import print_estimates
+from ranges import print_ranges
 from report import Result, Row, draw_chart, print_report
 from scaling import print_scaling
+from sentences import print_sentences
 from worker import Worker, alternate
-from workloads import WORKLOADS, Workload, vision
+from workloads import RANGED, WORKLOADS, Workload, vision
 
 #: Peers round differently, but one that is further off is computing something else.
 AGREEMENT = 1e-2
@@ -86,7 +88,8 @@ def measure(workload: Workload, options: argparse.Namespace, peaks: dict[int, fl
 
 
 def parse_arguments() -> argparse.Namespace:
-    groups = [*sorted({workload.group for workload in WORKLOADS}), "scaling", "estimates"]
+    groups = [*sorted({workload.group for workload in WORKLOADS})]
+    groups += ["sentences", "ranges", "scaling", "estimates"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"workloads, or groups of them: {groups}")
     parser.add_argument(
@@ -99,7 +102,7 @@ def parse_arguments() -> argparse.Namespace:
     cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
     parser.add_argument("--models", type=Path, default=cache / "dlc-dev/bench")
     options = parser.parse_args()
-    known = [*groups, *(workload.name for workload in WORKLOADS)]
+    known = [*groups, *(workload.name for workload in WORKLOADS + RANGED)]
     for name in options.names:
         if name not in known:
             parser.error(f"unknown workload '{name}'; choose from {', '.join(known)}")
@@ -119,6 +122,12 @@ def main() -> None:
     rows = [row for workload in chosen for row in measure(workload, options, peaks)]
     if rows:
         print_report(rows, peaks)
+    if wants_all or "sentences" in options.names:
+        print_sentences(options.threads)
+    if ranged := [
+        each for each in RANGED if wants_all or {each.name, each.group} & {*options.names}
+    ]:
+        print_ranges(ranged, options.models, options.threads)
     if wants_all or "scaling" in options.names:
         print_scaling(options.models)
     if wants_all or "estimates" in options.names:

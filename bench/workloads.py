@@ -13,6 +13,8 @@ Feeds = dict[str, np.ndarray]
 
 NETWORK_PEERS = ("onnxruntime", "openvino", "pytorch", "iree")
 GEMM_PEERS = ("mkl", "openblas", "blis")
+#: The symbolic axes of tokens and of images, by rank.
+AXIS_NAMES = {2: {0: "batch", 1: "length"}, 4: {0: "batch", 2: "height", 3: "width"}}
 
 
 @dataclass(frozen=True)
@@ -40,20 +42,27 @@ def _images(batch: int) -> Feeds:
     return {"x": np.random.default_rng(0).standard_normal((batch, 3, 224, 224), np.float32)}
 
 
-def _export(module: Any, feeds: Feeds, folder: Path) -> None:
+def _export(module: Any, feeds: Feeds, folder: Path, symbolic: bool) -> None:
     import torch
 
     inputs = tuple(torch.from_numpy(array) for array in feeds.values())
+    axes = {name: AXIS_NAMES[array.ndim] for name, array in feeds.items()} if symbolic else None
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
         torch.onnx.export(
-            module.eval(), inputs, folder / "model.onnx", input_names=list(feeds), dynamo=False
+            module.eval(),
+            inputs,
+            folder / "model.onnx",
+            input_names=list(feeds),
+            dynamic_axes=axes,
+            dynamo=False,
         )
-        torch.jit.trace(module, inputs, check_trace=False).save(folder / "model.pt")
+        if not symbolic:
+            torch.jit.trace(module, inputs, check_trace=False).save(folder / "model.pt")
     _save_feeds(folder, feeds)
 
 
-def _write_vision(name: str, batch: int, folder: Path) -> None:
+def _write_vision(name: str, batch: int, folder: Path, symbolic: bool = False) -> None:
     import torch
     import torchvision
 
@@ -65,10 +74,12 @@ def _write_vision(name: str, batch: int, folder: Path) -> None:
             layer.momentum = 1.0
     with torch.no_grad():
         module.train()(torch.from_numpy(_images(2)["x"]))
-    _export(module, _images(batch), folder)
+    _export(module, _images(batch), folder, symbolic)
 
 
-def _write_transformer(kind: str, sizes: dict[str, int], folder: Path) -> None:
+def _write_transformer(
+    kind: str, sizes: dict[str, int], folder: Path, symbolic: bool = False
+) -> None:
     import torch
     import transformers
 
@@ -84,7 +95,7 @@ def _write_transformer(kind: str, sizes: dict[str, int], folder: Path) -> None:
     torch.manual_seed(0)
     tokens = np.random.default_rng(0).integers(0, 30_000, (1, 128))
     text = {"input_ids": tokens, "attention_mask": np.ones_like(tokens)}
-    _export(Encoder(), _images(1) if kind == "vit" else text, folder)
+    _export(Encoder(), _images(1) if kind == "vit" else text, folder, symbolic)
 
 
 def _write_node(op: str, shapes: dict[str, tuple[int, ...]], rank: int, folder: Path) -> None:
@@ -120,6 +131,15 @@ def _gemm(rows: int, depth: int, columns: int) -> Workload:
 
 _CUBE = (32, 192, 192, 192)
 _UNTUNED = ["alexnet", "densenet121", "regnet_y_800mf", "resnext50_32x4d", "squeezenet1_1"]
+
+RANGED = [
+    Workload(f"{name}-ranges", "ranges", (), partial(write, symbolic=True))
+    for name, write in {
+        "resnet50": partial(_write_vision, "resnet50", 1),
+        "mobilenet_v2": partial(_write_vision, "mobilenet_v2", 1),
+        "bert-base": partial(_write_transformer, "bert", {}),
+    }.items()
+]
 
 WORKLOADS = [
     vision("resnet18"),
