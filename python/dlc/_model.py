@@ -180,7 +180,7 @@ class Model:
             for name in self._dtypes
             if name in given
         )
-        return self._programs.find(key).memory()
+        return self._programs.find(key, is_question=True).memory()
 
     def _run(self, feeds: Mapping[str, Any], step: int | None) -> list[Array]:
         variant, arrays, step = self._bind(feeds, step, as_input)

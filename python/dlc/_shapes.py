@@ -110,11 +110,13 @@ class ShapePolicy(Generic[Compiled, Sized]):
         self._wide: dict[str, tuple[int, int]] = {}
         self._cannot_range: set[str] = set()
 
-    def find(self, shapes: Shapes) -> Sized:
+    def find(self, shapes: Shapes, is_question: bool = False) -> Sized:
+        """A question about a second shape does not yet show that the runs will vary."""
         if (sized := self._found.get(shapes)) is not None:
             return sized
         with self._locks.setdefault(_forks, threading.Lock()):
-            sized = self._find_or_compile(shapes)
+            is_alone = is_question and not (self._given or self._ranged) and len(self._fixed) < 2
+            sized = self._find_or_compile(shapes, is_alone)
             if len(self._found) >= REMEMBERED_SHAPES:
                 self._found.clear()
             self._found[shapes] = sized
@@ -148,12 +150,12 @@ class ShapePolicy(Generic[Compiled, Sized]):
         except NeedsFixedSizes as need:
             self._compile_by_size(need, ranges)
 
-    def _find_or_compile(self, shapes: Shapes) -> Sized:
+    def _find_or_compile(self, shapes: Shapes, is_alone: bool) -> Sized:
         if shapes in self._fixed:
             return self._sized(self._fixed[shapes], shapes)
         sizes = self._sizes_in(shapes)
         failure = None
-        while ranges := self._covering(shapes, sizes) or self._ranges_for(sizes):
+        while not is_alone and (ranges := self._covering(shapes, sizes) or self._ranges_for(sizes)):
             try:
                 return self._sized(self._over(ranges, shapes), shapes)
             except NeedsFixedSizes as need:

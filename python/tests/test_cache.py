@@ -55,8 +55,8 @@ def with_positions(weights):
 
 
 def test_lengths_share_their_weights_though_a_constant_follows_the_length(cache):
-    model = dlc.compile(with_positions(-WEIGHTS))
     for length in (9, 40):
+        model = dlc.compile(with_positions(-WEIGHTS))
         x = dense_input(length)
         expected = (x @ -WEIGHTS + WEIGHTS[:length]).sum(0, keepdims=True) @ WEIGHTS.T
         assert_array_equal(model(x), expected)
@@ -68,10 +68,9 @@ def kernel_records(cache):
 
 
 def test_a_kernel_is_compiled_once_for_all_lengths_and_models(cache):
-    model = dlc.compile(with_positions(WEIGHTS))
-    model(dense_input(9))
+    dlc.compile(with_positions(WEIGHTS))(dense_input(9))
     first = kernel_records(cache)
-    model(dense_input(40))
+    dlc.compile(with_positions(WEIGHTS))(dense_input(40))
     both = kernel_records(cache)
     assert first.items() < both.items()
     assert len(both) < 2 * len(first)

@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from onnx_models import dense, save
 from programs import BUILD, DEMO, ROOT, digests, output_of
+from ranged_models import windows
 
 import dlc
 
@@ -85,6 +86,22 @@ def test_a_model_joins_an_existing_target_and_is_rebuilt(prefix, tmp_path):
         save(dense(weights=np.ones((4, width), np.float32)), tmp_path / "layer.ONNX")
         output_of("cmake", "--build", tmp_path / "b")
         assert output_of(tmp_path / "b" / "app") == f"{3 * width} 1"
+
+
+def test_cmake_takes_ranges(prefix, tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.20)
+        project(app C)
+        find_package(dlc REQUIRED)
+        dlc_add_model(net MODEL net.onnx DIMS batch=1..4 length=1..50)
+        add_executable(app "{ROOT}/python/tests/ranged_program.c")
+        target_link_libraries(app PRIVATE net dlc::runtime)""")
+    save(windows(), tmp_path / "net.onnx")
+    output_of(
+        "cmake", "-GNinja", "-S", tmp_path, "-B", tmp_path / "b", f"-DCMAKE_PREFIX_PATH={prefix}"
+    )
+    output_of("cmake", "--build", tmp_path / "b")
+    output_of(tmp_path / "b" / "app")
 
 
 def test_its_tools_need_nothing_but_libc(prefix):

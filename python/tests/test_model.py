@@ -122,7 +122,9 @@ def test_threads_share_a_model(target):
             assert_array_equal(y, dense_output(x))
 
 
-def test_memory_report_is_the_tools(model, tmp_path):
+def test_memory_report_is_the_tools(tmp_path):
+    model = dlc.compile(dense(), threads=2)
+    model(X)
     path = save(dense(), tmp_path / "dense.onnx")
     flags = ["--shape=x=5x64", "--threads=2", "--separate-weights", "--memory-report=json"]
     expected = json.loads(output_of("dlc-compile", path, *flags))
@@ -131,8 +133,8 @@ def test_memory_report_is_the_tools(model, tmp_path):
     assert model.memory_report() == expected
 
 
-def test_memory_limit_is_exact(model):
-    need = model.memory_report({"x": X.shape})["total"]
+def test_memory_limit_is_exact():
+    need = dlc.compile(dense(), threads=2).memory_report({"x": X.shape})["total"]
     assert_array_equal(dlc.compile(dense(), threads=2, memory_limit=need)(X), Y)
     with pytest.raises(dlc.Error, match=f"needs {need} bytes .* limit is {need - 1} bytes"):
         dlc.compile(dense(), threads=2, memory_limit=need - 1)(X)
