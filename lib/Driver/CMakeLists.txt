@@ -9,4 +9,5 @@ dlc_compiler_library(DlcDriver
   ReferenceExecutable.cpp
   Servers.cpp
   Signature.cpp
+  Step.cpp
   LINK DlcCodegen DlcExecution DlcImport DlcReference DlcSupport DlcTransforms)

@@ -165,6 +165,7 @@ Expected<CachedSource> CachedSource::open(const Cache &cache, StringRef path) {
 
 bool CachedSource::isBoundBy(const GraphOptions &options) const {
   return !options.dims.empty() || !options.ranges.empty() ||
+         !options.step.settings.empty() ||
          all_of(described.inputs, [&](const InputSignature &input) {
            if (input.decidesShapes && !input.hasDefault)
              return options.values.contains(input.name);

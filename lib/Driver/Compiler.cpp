@@ -2,6 +2,7 @@
 
 #include "Bindings.h"
 #include "Probes.h"
+#include "Step.h"
 #include "dlc/Codegen/Passes.h"
 #include "dlc/Dialect/PinnedOps.h"
 #include "dlc/Dialect/Sizes.h"
@@ -39,6 +40,9 @@ std::string GraphOptions::cacheKey() const {
   for (const auto &[name, list] : values)
     key += llvm::formatv(" value {0} {1} {2} {3}", name.size(), name,
                          list.size(), list);
+  if (!step.settings.empty())
+    key += llvm::formatv(" step {0} {1} {2} {3}", step.piece, step.part.size(),
+                         step.part, step.settings);
   return key;
 }
 
@@ -105,6 +109,8 @@ Expected<OwningOpRef<ModuleOp>> loadMlirGraph(MLIRContext &context,
 
 Expected<OwningOpRef<ModuleOp>> loadGraph(MLIRContext &context, StringRef path,
                                           const GraphOptions &options) {
+  if (!options.step.settings.empty())
+    return loadStep(context, path, options);
   auto graph = isMlirFile(path) ? loadMlirGraph(context, path)
                                 : importOnnx(context, path,
                                              {options.shapes, options.dims,

@@ -64,6 +64,9 @@ public:
   /// Numbers the random ops, in the order of their nodes.
   uint64_t nextRandomNumber() { return randomCount++; }
 
+  /// As in `OnnxBindings`.
+  llvm::StringRef batch;
+
 private:
   mlir::Value complete(mlir::Operation *op) override;
   void verify(mlir::Operation *op);

@@ -58,6 +58,7 @@ static void buildMain(func::FuncOp main,
   const onnx::GraphProto &proto = model->proto.graph();
   Block &body = *main.addEntryBlock();
   Graph graph(context, body);
+  graph.batch = bindings.batch;
   Scope scope(graph, model, proto);
   SmallVector<DictionaryAttr> argumentAttributes =
       bindInputs(scope, signatureOf(context, *model).inputs, bindings);

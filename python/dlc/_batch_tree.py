@@ -5,9 +5,14 @@ the pieces are joined by the same tree, on whichever ranks they were computed.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from ._arrays import Array
+from ._errors import Error
 from ._ranks import Ranks
+
+#: The compiler follows a model's batch up to this size.
+MAX_BATCH = 2**31 - 1
 
 
 class BatchTree:
@@ -27,6 +32,9 @@ class BatchTree:
     def _count(self, first: int, width: int) -> int:
         return min(width, self._batch - first)
 
+    def _involves(self, rank: int, first: int, width: int) -> bool:
+        return self._owner(first) <= rank <= self._owner(first + self._count(first, width) - 1)
+
     def _is_piece(self, first: int, width: int) -> bool:
         count = self._count(first, width)
         return (
@@ -42,6 +50,24 @@ class BatchTree:
         while not self._is_piece(0, width):
             width //= 2
         return self._count(0, width)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether one process takes the batch in one piece."""
+        return self._ranks == 1 and self.first_piece == self._batch
+
+    def counts(self, rank: int) -> list[int]:
+        """The sizes that the pieces of a rank have, largest first."""
+        counts, nodes = set(), [(0, self._root)]
+        while nodes:
+            first, width = nodes.pop()
+            if first >= self._batch or not self._involves(rank, first, width):
+                continue
+            if self._is_piece(first, width):
+                counts.add(self._count(first, width))
+            else:
+                nodes += [(first, width // 2), (first + width // 2, width // 2)]
+        return sorted(counts, reverse=True)
 
     def total(
         self,
@@ -60,11 +86,10 @@ class BatchTree:
 
         def visit(first: int, width: int) -> Array | None:
             """The subtree's sums on the rank of its first sample, and elsewhere nothing."""
-            count = self._count(first, width)
-            if not self._owner(first) <= rank <= self._owner(first + count - 1):
+            if not self._involves(rank, first, width):
                 return None
             if self._is_piece(first, width):
-                return compute(first, count)
+                return compute(first, self._count(first, width))
             middle = first + width // 2
             left = visit(first, width // 2)
             if middle >= self._batch:
@@ -89,3 +114,34 @@ class BatchTree:
         if ranks:
             ranks.broadcast(sums)
         return sums
+
+
+@dataclass(frozen=True)
+class Splitter:
+    """How a trainer cuts its batches. A size of 0 sets no limit."""
+
+    micro_batch: int
+    leaf: int
+    bn_group: int
+    has_batch_statistics: bool
+    ranks: int
+
+    def tree(self, size: int) -> BatchTree:
+        if size == 0:
+            raise Error("the batch is empty")
+        if size > MAX_BATCH:
+            raise Error(f"the batch has {size} samples, but the limit is {MAX_BATCH}")
+        limit = self.micro_batch or size
+        is_split = limit < size or (self.ranks > 1 and size > 1)
+        if self.has_batch_statistics and not self.bn_group and is_split:
+            raise Error(
+                "batch-norm takes its statistics over the whole batch, so splitting it would "
+                "change the result; set bn_group to take them over fixed groups, or freeze_bn"
+            )
+        unit = self.bn_group or self.leaf
+        if limit < min(unit, size):
+            raise Error(
+                f"micro_batch is {limit}, but {'bn_group' if self.bn_group else 'sample_group'} "
+                f"keeps {unit} samples together; splitting them would change the result"
+            )
+        return BatchTree(size, unit, self.bn_group or 1, limit, self.ranks)

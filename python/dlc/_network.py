@@ -14,6 +14,7 @@ from ._compiler import Source
 from ._errors import Error
 from ._onnx_file import read_model
 from ._opsets import upgraded
+from ._step import BATCH
 from ._torch import NOTES_KEY, NOTES_VERSION
 
 #: The first opset in which batch-norm and dropout both have a switch for training.
@@ -80,6 +81,17 @@ def _weights_of(graph: onnx.GraphProto) -> list[str]:
         and tensor.dims
         and tensor.name not in settings
     ]
+
+
+def with_ranks(model: bytes, ranks: Mapping[str, int]) -> bytes:
+    """The model, in which each of these inputs that had no rank has one, and a batch."""
+    parsed = onnx.load_from_string(model)
+    for each in parsed.graph.input:
+        if each.name in ranks and not each.type.tensor_type.HasField("shape"):
+            axes = [BATCH, *[None] * (ranks[each.name] - 1)]
+            each.type.CopyFrom(helper.make_tensor_type_proto(each.type.tensor_type.elem_type, axes))
+    data: bytes = parsed.SerializeToString()
+    return data
 
 
 class Network:
@@ -210,7 +222,7 @@ class Network:
         for each in graph.input:
             each.name = arguments[each.name]
             for dim in each.type.tensor_type.shape.dim[:1]:
-                dim.dim_param = "dlc.batch"
+                dim.dim_param = BATCH
         for name, kind in self._types.items():
             arguments[name] = self.argument(name)
             graph.input.append(helper.make_value_info(arguments[name], kind))

@@ -144,6 +144,10 @@ class Program:
         self._sized[key] = sized
         return sized
 
+    def at_sizes(self, sizes: Mapping[str, int]) -> Sized:
+        """Takes the sizes by the name of a dimension. May raise `SizesRefused`."""
+        return self._only or Sized(self._executable.at([sizes[name] for name in self.dims]))
+
     def run(self, feeds: Mapping[str, Array], seed: int, step: int) -> list[Array]:
         return self._prepared_for(feeds).run(feeds, seed, step)
 

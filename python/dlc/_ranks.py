@@ -46,7 +46,7 @@ _BALLOT_BYTES = 33
 class Alone:
     """A process that trains by itself, and so has nothing to agree on."""
 
-    size = 1
+    rank, size = 0, 1
 
     def together(self, call: str) -> contextlib.AbstractContextManager[None]:
         """Surrounds every use of the other methods. All ranks must name the same `call`."""

@@ -1,86 +1,138 @@
-"""Builds the graphs of a training step with `dlc-compile` and `dlc-opt`."""
+"""The compiled programs of a training step, for whatever shapes its batches have."""
 
-import re
-import subprocess
-import tempfile
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from . import _runtime
-from ._compiler import TOOLS
+from ._arrays import Array
+from ._batch_tree import BatchTree, Splitter
+from ._compiler import Compilation, InMemory
 from ._errors import Error
-from ._program import Program
+from ._program import Program, Sized
+from ._shapes import Axes, ShapePolicy
 
-#: The batch at which a model is imported: a prime, so that its axis can be told from others.
-PROBE = 10007
+#: The dimension on axis 0 of every input that is fed.
+BATCH = "dlc.batch"
+_WHOLE_BATCH = "dlc.whole_batch"
 
 
-def _tool(name: str, arguments: Sequence[str], text: str = "") -> str:
+@dataclass(frozen=True)
+class StepPrograms:
+    """All that this rank runs for a batch of one shape."""
+
+    tree: BatchTree
+    #: The whole step, or with `merge` only what follows the sums over the batch.
+    update: Sized
+    merge: Sized | None
+    #: By the number of samples in a piece.
+    sums: Mapping[int, Sized]
+    #: Empty inputs that give a program the sizes which its other inputs do not.
+    sizes: Mapping[str, Array]
+    prediction_shape: tuple[int, ...]
+    prediction_type: np.dtype[np.floating]
+
+
+def _compilation(model: InMemory, flags: Sequence[str]) -> Compilation:
     try:
-        done = subprocess.run([TOOLS / name, *arguments], input=text.encode(), capture_output=True)
-    except (OSError, ValueError) as error:
-        raise Error(f"cannot run the compiler: {error}") from error
-    if done.returncode == 0:
-        return done.stdout.decode()
-    complaint = done.stderr.decode(errors="replace").strip()
-    message = complaint.partition("error: ")[2].partition("\n")[0] or complaint
-    raise Error(re.sub(r'^loc\("(.*?)"\): ', r"node '\1': ", message))
+        return Compilation(model, flags)
+    except Error as error:
+        error.args = (str(error).removeprefix(f"{model.file_name}: ").replace("'fed.", "'"),)
+        raise
+
+
+class _Parts:
+    """The step and its parts at one binding of the dimensions, each compiled when first needed."""
+
+    def __init__(self, model: InMemory, session: _runtime.Session, flags: list[str]) -> None:
+        self._model, self._session, self._flags = model, session, flags
+        self._takes_any_batch = any(flag.startswith(f"--dim={BATCH}=") for flag in flags)
+        self._programs: dict[tuple[str, ...], Program] = {}
+
+    def _program(self, part: str | None = None, samples: int = 0) -> Program:
+        flags: tuple[str, ...] = (f"--step-part={part}",) if part else ()
+        if part and not self._takes_any_batch:
+            flags += (f"--step-piece={samples}",)
+        if flags not in self._programs:
+            compilation = _compilation(self._model, [*self._flags, *flags])
+            self._programs[flags] = Program(self._session, compilation)
+        return self._programs[flags]
+
+    def needed(
+        self, tree: BatchTree, rank: int
+    ) -> tuple[Program, Program | None, dict[int, Program]]:
+        """The programs that update, merge and sum."""
+        if tree.is_whole:
+            return self._program(), None, {}
+        update, merge = (self._program(part, tree.first_piece) for part in ("update", "merge"))
+        return update, merge, {count: self._program("sums", count) for count in tree.counts(rank)}
+
+
+@dataclass
+class _StepCompiler:
+    """What the policy calls. It does not know the policy, so no cycle keeps a session alive."""
+
+    model: InMemory
+    axes: Mapping[str, Axes]
+    session: _runtime.Session
+    flags: list[str]
+    splitter: Splitter
+    rank: int
+    #: Of the batch that is waiting for its programs.
+    tree: BatchTree = field(init=False)
+
+    def compile(self, flags: list[str]) -> _Parts:
+        parts = _Parts(self.model, self.session, [*self.flags, *flags])
+        # The policy must hear now if these flags do not compile.
+        parts.needed(self.tree, self.rank)
+        return parts
+
+    def at(self, parts: _Parts, shapes: Mapping[str, tuple[int, ...]]) -> StepPrograms:
+        sizes = {
+            axis: size
+            for name, shape in shapes.items()
+            for axis, size in zip(self.axes[name], shape, strict=True)
+            if isinstance(axis, str)
+        }
+        sizes[_WHOLE_BATCH] = sizes[BATCH]
+        tree = self.splitter.tree(sizes[BATCH])
+        update, merge, sums = parts.needed(tree, self.rank)
+        sized = update.at_sizes(sizes)
+        _, shape, dtype = next(each for each in sized.outputs if each[0] == "prediction")
+        return StepPrograms(
+            tree,
+            sized,
+            merge.at_sizes(sizes) if merge else None,
+            {count: program.at_sizes(sizes | {BATCH: count}) for count, program in sums.items()},
+            {f"size.{name}": np.empty((size, 0), np.float32) for name, size in sizes.items()},
+            (sizes[BATCH], *shape[:-1]),
+            dtype,
+        )
 
 
 class StepGraphs:
-    """The training step for samples of one shape, at any batch size."""
+    """The training step of one model, with one set of `--dlc-build-step`'s options."""
 
     def __init__(
         self,
         model: bytes,
-        shapes: Mapping[str, tuple[int, ...]],
+        options: Mapping[str, object],
         session: _runtime.Session,
-        flags: list[str],
+        flags: Sequence[str],
+        splitter: Splitter,
+        rank: int,
     ) -> None:
-        self._session, self._flags = session, flags
-        self._programs: dict[tuple[str, ...], Program] = {}
-        with tempfile.TemporaryDirectory(prefix="dlc-") as folder:
-            path = Path(folder, "model.onnx")
-            path.write_bytes(model)
-
-            def load(batch: int) -> str:
-                sizes = {name: "x".join(map(str, (batch, *rest))) for name, rest in shapes.items()}
-                given = [f"--shape={name}={size}" for name, size in sizes.items()]
-                return _tool("dlc-compile", [*given, "--emit=mlir", "-o", "-", str(path)])
-
-            try:
-                self._network = load(PROBE)
-            except Error as error:
-                message = str(error).replace(f"{path}: ", "").replace("'fed.", "'")
-                if str(PROBE) in message:
-                    message += (
-                        f". The model was tried at a batch of {PROBE}, because it must take any. "
-                        "If the node has a batch size built in, write it with -1, or use "
-                        "dlc.from_torch"
-                    )
-                raise Error(message) from None
-        # A lost batch axis is reported now, before the labels are held against the output.
-        self._transform((f"--dlc-bind-batch=probe={PROBE}", "--dlc-build-step=loss=squared-error"))
-        returned = re.findall(r"^ *return [^:]*: tensor<((?:\d+x)*)(\w+)>", self._network, re.M)
-        extents, element = returned[-1]
-        #: Of the first output, without its batch axis.
-        self.prediction_shape = tuple(map(int, extents.split("x")[1:-1]))
-        self.prediction_type = np.dtype(np.float64 if element == "f64" else np.float32)
-
-    def _transform(self, passes: Sequence[str]) -> str:
-        return _tool("dlc-opt", [*passes, "--mlir-print-debuginfo"], self._network)
-
-    def program(self, size: int, options: Mapping[str, object], part: str | None = None) -> Program:
-        """The step for `size` samples, or one part of it."""
+        source = InMemory(model, "model.onnx")
+        axes = {each["name"]: each["axes"] for each in _compilation(source, []).inputs}
         settings = " ".join(f"{name}={value}" for name, value in options.items())
-        passes = (
-            f"--dlc-bind-batch=probe={PROBE} size={size}",
-            f"--dlc-build-step={settings}",
-            *([f"--dlc-split-step=part={part}"] if part else []),
-        )
-        if passes not in self._programs:
-            graph = self._transform(passes)
-            self._programs[passes] = Program.of_graph(self._session, graph, self._flags)
-        return self._programs[passes]
+        flags = [*flags, f"--step={settings} describe=1"]
+        self._compiler = _StepCompiler(source, axes, session, flags, splitter, rank)
+        self._policy = ShapePolicy(axes, self._compiler.compile, self._compiler.at)
+
+    def programs(self, batch: Mapping[str, Array]) -> StepPrograms:
+        self._compiler.tree = self._compiler.splitter.tree(len(next(iter(batch.values()))))
+        found = self._policy.find(tuple((name, array.shape) for name, array in batch.items()))
+        for program in filter(None, (found.update, found.merge, *found.sums.values())):
+            program.prepare()
+        return found

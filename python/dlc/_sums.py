@@ -7,7 +7,7 @@ import numpy as np
 
 from ._arrays import Array
 from ._batch_tree import BatchTree
-from ._program import Program
+from ._program import Sized
 from ._ranks import Alone, Ranks
 
 _ALIGNMENT = 64
@@ -16,8 +16,10 @@ _ALIGNMENT = 64
 class Sums:
     """All sums of a piece lie in one buffer of bytes, which is what ranks send each other."""
 
-    def __init__(self, tree: BatchTree, adder: Program, ranks: Alone) -> None:
-        self._tree, self._adder, self._ranks = tree, adder, ranks
+    def __init__(
+        self, tree: BatchTree, adder: Sized, sizes: Mapping[str, Array], ranks: Alone
+    ) -> None:
+        self._tree, self._adder, self._sizes, self._ranks = tree, adder, sizes, ranks
         self._places, self._size = {}, 0
         for name, shape, dtype in adder.outputs:
             self._places[name.removeprefix("new.")] = (shape, dtype, self._size)
@@ -54,7 +56,7 @@ class Sums:
         def merge(left: Array, right: Array) -> Array:
             return self._filled(
                 lambda sums: self._adder.run_into(
-                    self._views(left) | self._views(right, "more."), sums, 0, 0
+                    {**self._sizes, **self._views(left), **self._views(right, "more.")}, sums, 0, 0
                 )
             )
 

@@ -11,17 +11,17 @@ import numpy as np
 
 from . import _checkpoint
 from ._arrays import Array, as_input, digest_of
-from ._batch_tree import BatchTree
+from ._batch_tree import Splitter
 from ._compiler import Source
 from ._errors import Error, real_number, whole_number
 from ._files import FilePath, write_atomically
-from ._labels import prepare_labels
+from ._labels import check_labels, loss_for
 from ._model import Model
 from ._optimizers import SGD, AdamW, Optimizer, state_names, step_options
-from ._program import Program, open_session
+from ._program import open_session
 from ._ranks import Facts, Ranks, ranks_of
 from ._runtime import VERSION
-from ._step import StepGraphs
+from ._step import StepGraphs, StepPrograms
 from ._sums import Sums
 
 
@@ -59,12 +59,9 @@ class _Step:
     """A step that has been checked, and has not begun."""
 
     batch: dict[str, Array]
-    #: The learning rate, and the divisor of the mean loss.
+    #: The learning rate, the divisor of the mean loss, and the sizes.
     scalars: dict[str, Array]
-    graphs: StepGraphs
-    options: Mapping[str, object]
-    #: The whole step, or with `sums` only what follows them.
-    program: Program
+    programs: StepPrograms
     sums: Sums | None
 
 
@@ -146,7 +143,7 @@ class Trainer:
             }
 
         self._step_count = 0
-        self._graphs: dict[tuple[tuple[int, ...], ...], StepGraphs] = {}
+        self._graphs: dict[tuple[str, tuple[int, ...]], StepGraphs] = {}
         # Whether the weights are from a checkpoint, and so may not be those of the other ranks.
         self._was_loaded = False
         self._number = 1
@@ -201,21 +198,15 @@ class Trainer:
     def _prepare(self, x: Any, labels: Any, lr: float | None) -> _Step:
         rate = real_number("lr", self._optimizer.lr if lr is None else lr)
         batch = self._feeds(x)
-        graphs = self._graphs_for(batch)
-        size = len(next(iter(batch.values())))
-        shape, dtype = (size, *graphs.prediction_shape), graphs.prediction_type
-        loss, batch["labels"], count = prepare_labels(self._loss, labels, shape, dtype)
-
-        tree = self._tree(size)
-        options = self._options | {"loss": loss}
-        if self._bn_group:
-            options["whole-batch"] = size
-        scalars = {"rate": np.array(rate), "count": np.array(count, dtype)}
-        if tree.first_piece == size and self._ranks.size == 1:
-            return _Step(batch, scalars, graphs, options, graphs.program(size, options), None)
-        update = graphs.program(tree.first_piece, options, "update")
-        sums = Sums(tree, graphs.program(tree.first_piece, options, "merge"), self._ranks)
-        return _Step(batch, scalars, graphs, options, update, sums)
+        loss = loss_for(self._loss, labels)
+        programs = self._graphs_for(loss, batch).programs(batch)
+        dtype = programs.prediction_type
+        batch["labels"], count = check_labels(loss, labels, programs.prediction_shape, dtype)
+        scalars = {"rate": np.array(rate), "count": np.array(count, dtype), **programs.sizes}
+        if not programs.merge:
+            return _Step(batch, scalars, programs, None)
+        sums = Sums(programs.tree, programs.merge, programs.sizes, self._ranks)
+        return _Step(batch, scalars, programs, sums)
 
     def _facts(self, step: _Step) -> Facts:
         inputs = {name: array for name, array in step.batch.items() if name != "labels"}
@@ -231,7 +222,7 @@ class Trainer:
     def _sum_in_pieces(self, step: _Step, sums: Sums) -> dict[str, Array]:
         def sum_piece(first: int, count: int, outputs: Mapping[str, Array]) -> None:
             piece = {name: array[first : first + count] for name, array in step.batch.items()}
-            step.graphs.program(count, step.options, "sums").run_into(
+            step.programs.sums[count].run_into(
                 self._state | step.scalars | piece, outputs, self._seed, self._step_count, first
             )
 
@@ -241,13 +232,18 @@ class Trainer:
         self, step: _Step, given: dict[str, Array]
     ) -> tuple[float, dict[str, Array], dict[str, Array]]:
         """The loss, and the state and the spare arrays that follow the step."""
-        loss = np.empty((), step.graphs.prediction_type)
-        inputs, outputs = self._state | step.scalars | given, self._spare | {"loss": loss}
-        step.program.run_into(inputs, outputs, self._seed, self._step_count)
-        written = [name for name, _, _ in step.program.outputs if name != "loss"]
+        update = step.programs.update
+        written = [name for name, _, _ in update.outputs if name in self._spare]
+        results = {
+            name: np.empty(shape, dtype)
+            for name, shape, dtype in update.outputs
+            if name not in self._spare
+        }
+        inputs = self._state | step.scalars | given
+        update.run_into(inputs, self._spare | results, self._seed, self._step_count)
         state = self._state | {name.removeprefix("new."): self._spare[name] for name in written}
         spare = self._spare | {name: self._state[name.removeprefix("new.")] for name in written}
-        return float(loss), state, spare
+        return float(results["loss"]), state, spare
 
     def _feeds(self, x: Any) -> dict[str, Array]:
         types = self._network.inputs
@@ -262,31 +258,27 @@ class Trainer:
             raise Error(f"axis 0 of every input must be the batch, but their shapes are {shapes}")
         return feeds
 
-    def _graphs_for(self, batch: Mapping[str, Array]) -> StepGraphs:
-        shapes = {name: array.shape[1:] for name, array in batch.items()}
-        key = tuple(shapes.values())
-        if key not in self._graphs:
-            self._graphs[key] = StepGraphs(self._training_model, shapes, self._session, self._flags)
-        return self._graphs[key]
+    def _graphs_for(self, loss: str, batch: Mapping[str, Array]) -> StepGraphs:
+        from ._network import with_ranks
 
-    def _tree(self, size: int) -> BatchTree:
-        if size == 0:
-            raise Error("the batch is empty")
-        limit = self._micro_batch or size
-        ranks = self._ranks.size
-        is_split = limit < size or (ranks > 1 and size > 1)
-        if self._has_batch_statistics and not self._bn_group and is_split:
-            raise Error(
-                "batch-norm takes its statistics over the whole batch, so splitting it would "
-                "change the result; set bn_group to take them over fixed groups, or freeze_bn"
+        ranks = {name: array.ndim for name, array in batch.items()}
+        key = loss, tuple(ranks.values())
+        if key not in self._graphs:
+            self._graphs[key] = StepGraphs(
+                with_ranks(self._training_model, ranks),
+                self._options | {"loss": loss},
+                self._session,
+                self._flags,
+                Splitter(
+                    self._micro_batch,
+                    self._leaf,
+                    self._bn_group,
+                    self._has_batch_statistics,
+                    self._ranks.size,
+                ),
+                self._ranks.rank,
             )
-        unit = self._bn_group or self._leaf
-        if limit < min(unit, size):
-            raise Error(
-                f"micro_batch is {limit}, but {'bn_group' if self._bn_group else 'sample_group'} "
-                f"keeps {unit} samples together; splitting them would change the result"
-            )
-        return BatchTree(size, unit, self._bn_group or 1, limit, ranks)
+        return self._graphs[key]
 
     def predict(self, x: Any) -> Any:
         """The model's output, or a tuple of them, with running statistics and no dropout."""

@@ -39,6 +39,23 @@ def unchecked(monkeypatch):
     monkeypatch.setattr(dlc._program, "checked", False)
 
 
+@pytest.fixture
+def compiled(monkeypatch):
+    """What the package has asked for so far: a model, a training step, or a part of one."""
+    found, call = [], dlc._compiler._call
+
+    def spy(arguments):
+        answer = call(arguments)
+        flags = dict(str(word).partition("=")[::2] for word in arguments)
+        kind = flags.get("--step-part", "step" if "--step" in flags else "model")
+        if "paths" in answer:
+            found.append(f"{kind} over ranges" if "--dim" in flags else kind)
+        return answer
+
+    monkeypatch.setattr(dlc._compiler, "_call", spy)
+    return found
+
+
 #: Where compiled code must give the reference's bits: a target, and its environment.
 TARGETS = [("host", {}), ("sm_80", {})]
 #: `--all-targets` adds these.

@@ -9,6 +9,8 @@ import numpy as np
 from cases import normal
 from onnx_models import network
 
+import dlc
+
 
 def linear(w):
     element = "double" if w.dtype == np.float64 else "float"
@@ -40,6 +42,18 @@ def cnn_batch(size, step=0):
 def digest(trainer):
     arrays = trainer.parameters().values()
     return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
+
+
+def steps_at_fixed_shapes(model, batches, folder, **options):
+    """The loss and the digest after each step. Each has a new trainer, and so one shape."""
+    results, path = [], folder / "checkpoint"
+    for batch in batches:
+        trainer = dlc.Trainer(model, target="reference", **options)
+        if results:
+            trainer.load(path)
+        results.append((trainer.step(*batch), digest(trainer)))
+        trainer.save(path)
+    return results
 
 
 def mpirun(ranks):

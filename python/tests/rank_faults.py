@@ -14,7 +14,7 @@ from onnx import helper
 
 import dlc
 from dlc import _ranks
-from dlc._program import Program
+from dlc._program import Sized
 from dlc._step import StepGraphs
 
 WORLD = MPI.COMM_WORLD
@@ -100,15 +100,13 @@ def steps():
     refuse("bad label", lambda: trainer.step(X, LABELS + 9))
     refuse("another trainer", lambda: twin.step(X, LABELS))
     refuse("a new trainer", make)
-    # The first two calls are before the ranks agree, and the third is after.
-    for call in (0, 2):
-        refuse(f"compile {call}", fault=failing(StepGraphs, "program", call, out_of_memory))
+    refuse("compile", fault=failing(StepGraphs, "programs", 0, out_of_memory))
     # These are all the runs of a step: of pieces, of merges and of the update.
     for rank, runs in enumerate((6, 4, 2)):
         for run in range(runs):
-            fault = failing(Program, "run_into", run, out_of_memory)
+            fault = failing(Sized, "run_into", run, out_of_memory)
             refuse(f"memory {rank} {run}", fault=fault, rank=rank)
-    refuse("interrupt in a run", fault=failing(Program, "run_into", 0, interrupt))
+    refuse("interrupt in a run", fault=failing(Sized, "run_into", 0, interrupt))
     refuse("interrupt in a message", fault=failing(_ranks.Ranks, "send", 0, interrupt))
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 

@@ -59,8 +59,7 @@ def test_ranks_that_are_in_different_calls(seen, name):
         ("missing file", 1, "Error: cannot read"),
         ("bad target", 1, "vax"),
         ("bad label", 1, "Error: a label is 9"),
-        ("compile 0", 1, "MemoryError: none left"),
-        ("compile 2", 1, "MemoryError: none left"),
+        ("compile", 1, "MemoryError: none left"),
         ("interrupt in a run", 1, "KeyboardInterrupt"),
         ("interrupt in a message", 1, "KeyboardInterrupt"),
         *(

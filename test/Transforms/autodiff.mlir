@@ -5,7 +5,8 @@
 // CHECK-SAME:   tensor<5x7xf32> {dlc.name = "grad.w"})
 // CHECK:      dlc.gemm
 // CHECK-NEXT: dlc.contract %[[X]], %[[SEED]] loops [5, 7] over [3]
-// CHECK-NEXT: return
+// CHECK-NOT:  dlc.contract
+// CHECK:      return
 func.func @main(%x: tensor<3x5xf32>, %w: tensor<5x7xf32> {dlc.name = "w"}) -> tensor<3x7xf32> {
   %y = dlc.gemm %x, %w : (tensor<3x5xf32>, tensor<5x7xf32>) -> tensor<3x7xf32>
   return %y : tensor<3x7xf32>

@@ -82,6 +82,9 @@ void addFlags(Flags &flags, Options &options) {
             options.listsOps);
   flags.add("--for-package", "", options.servesPackage);
   flags.add("--private-files", "", options.keepsPrivate);
+  flags.add("--step=SETTINGS", "", options.graph.step.settings);
+  flags.add("--step-part=PART", "", options.graph.step.part);
+  flags.add("--step-piece=N", "", options.graph.step.piece, 1, INT32_MAX);
 }
 
 Error clearCache() {

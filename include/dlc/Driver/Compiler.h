@@ -15,6 +15,16 @@ namespace dlc {
 
 constexpr llvm::StringLiteral kExposedNodePrefix = "node:";
 
+/// The training step of a model, in place of the model.
+struct StepOptions {
+  /// Those of `--dlc-build-step`. Empty for no step.
+  std::string settings;
+  /// One of `--dlc-split-step`, or empty for all of the step.
+  std::string part;
+  /// The samples that a part sees; 0 for any number up to the batch's.
+  uint64_t piece = 0;
+};
+
 /// What decides the pinned graph of a model file, and so its bits.
 struct GraphOptions {
   /// Shapes by input name. They bind symbolic dimensions.
@@ -33,6 +43,7 @@ struct GraphOptions {
   bool widenToFloat64 = false;
   /// The dimensions that stay symbolic. Their sizes in `shapes` bind nothing.
   std::map<std::string, SizeRange> ranges;
+  StepOptions step;
 
   /// Differs for options that differ. Every field must be in it.
   std::string cacheKey() const;

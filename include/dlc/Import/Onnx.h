@@ -71,6 +71,9 @@ struct OnnxBindings {
   /// The symbolic dimensions that stay so. Where `shapes` gives one a size,
   /// that need only lie in its range.
   std::map<std::string, SizeRange> ranges;
+  /// The one of `ranges` that counts a training step's samples. A Squeeze
+  /// without axes keeps its axis, even for one sample.
+  std::string batch;
 };
 
 /// Fails, naming them all, if the model has ops that dlc does not support.

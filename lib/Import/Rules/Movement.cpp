@@ -56,7 +56,10 @@ static Tensor importSqueeze(Node &node) {
   bool dropsAllOnes = axes.empty() && !node.hasInput(1);
   Shape shape;
   for (int64_t axis : axesBetween(0, x.rank())) {
-    if (dropsAllOnes && !node.graph().sizes().unequal(x.dim(axis), 1))
+    DimAttr dim = x.dim(axis).asDim();
+    bool isBatch = dim && dim.getName() == node.graph().batch;
+    if (dropsAllOnes && !isBatch &&
+        !node.graph().sizes().unequal(x.dim(axis), 1))
       fixedSize(x.dim(axis), "whether an axis is squeezed");
     bool dropped =
         dropsAllOnes ? x.dim(axis) == 1 : llvm::is_contained(axes, axis);

@@ -220,20 +220,17 @@ private:
   }
 
   /// As a number, the batch size is that of the whole batch, however few of its
-  /// samples are at hand. What is required of that number follows it.
+  /// samples are at hand. So it is in what the model requires.
   void countWholeBatch(func::FuncOp main) const {
     auto toWhole = [&](Extent extent) {
       return extent.substitute([&](DimAttr each) {
         return each == dim ? wholeBatchDim(main.getContext()) : each;
       });
     };
-    bool isCounted = false;
-    for (ExtentOp number : main.getOps<ExtentOp>()) {
-      isCounted |= holdBatch(number.getValue());
+    for (ExtentOp number : main.getOps<ExtentOp>())
       number.setValue(toWhole(number.getValue()));
-    }
     Requirements requirements(main);
-    if (!isCounted || requirements.list().empty())
+    if (requirements.list().empty())
       return;
     auto ofWhole = [&](RequirementAttr each) -> Attribute {
       return RequirementAttr::get(main.getContext(), toWhole(each.getValue()),
