@@ -109,6 +109,7 @@ class ShapePolicy(Generic[Compiled, Sized]):
         #: Empty until a size has changed.
         self._wide: dict[str, tuple[int, int]] = {}
         self._cannot_range: set[str] = set()
+        self._ran_what_ranges_refuse = False
 
     def find(self, shapes: Shapes, is_question: bool = False) -> Sized:
         """A question about a second shape does not yet show that the runs will vary."""
@@ -154,22 +155,36 @@ class ShapePolicy(Generic[Compiled, Sized]):
         if shapes in self._fixed:
             return self._sized(self._fixed[shapes], shapes)
         sizes = self._sizes_in(shapes)
-        failure = None
+        failure: Error | None = None
         while not is_alone and (ranges := self._covering(shapes, sizes) or self._ranges_for(sizes)):
             try:
-                return self._sized(self._over(ranges, shapes), shapes)
+                return self._over_ranges(ranges, shapes, sizes)
             except NeedsFixedSizes as need:
                 self._compile_by_size(need, ranges)
             except Error as error:
-                # Code for this shape alone may run, as when a size of 1 is broadcast. If
-                # not, its error is the clearer one.
-                failure = None if isinstance(error, SizesRefused) else error
+                # Code for this shape alone may run. If not, its error is the clearer one.
+                failure = error
                 break
         self._fixed[shapes] = compiled = self._compile(_flags(shapes, {}))
         self._first_sizes = sizes | self._first_sizes
-        if failure:
+        if isinstance(failure, SizesRefused):
+            self._ran_what_ranges_refuse = True
+        elif failure:
             self._stop_ranging(list(ranges), failure)
         return self._sized(compiled, shapes)
+
+    def _over_ranges(self, ranges: Ranges, shapes: Shapes, sizes: Mapping[str, int]) -> Sized:
+        try:
+            return self._sized(self._over(ranges, shapes), shapes)
+        except SizesRefused:
+            # Only a fixed size of 1 is broadcast. The other dimensions may still range.
+            others = {name: ends for name, ends in ranges.items() if sizes[name] != 1}
+            if not self._ran_what_ranges_refuse or len(others) in (0, len(ranges)):
+                raise
+        try:
+            return self._sized(self._over(others, shapes), shapes)
+        except Error as error:
+            raise SizesRefused(str(error)) from None
 
     def _sized(self, compiled: Compiled, shapes: Shapes) -> Sized:
         return self._at(compiled, {name: each for name, each in shapes if isinstance(each, tuple)})
@@ -221,7 +236,8 @@ class ShapePolicy(Generic[Compiled, Sized]):
             or any(self._first_sizes.get(name, size) != size for name, size in free.items())
         ):
             for name, size in free.items():
-                self._wide[name] = _widened(self._wide.get(name, (1, 1)), size)
+                first = _widened((1, 1), self._first_sizes.get(name, 1))
+                self._wide[name] = _widened(self._wide.get(name, first), size)
         known = {**self._wide, **self._given}
         return {
             name: known[name] for name in sizes if name in known and known[name][0] < known[name][1]

@@ -225,7 +225,7 @@ def test_the_failure_of_any_call_is_reported(path, gpu, on_stream):
         try:
             variant = dlc._program.Program(dlc._runtime.Session(1, True, 0, 0), compilation)
             if on_stream:
-                event = variant.enqueue({"x": X}, {}, 0, 0, 0, stream)
+                event = variant.at({}).enqueue({"x": X}, {}, 0, 0, 0, stream)
                 event.wait()
             else:
                 variant.run({"x": X}, 0, 0)

@@ -100,11 +100,12 @@ def test_the_tools_look_inside_a_run_at_its_sizes():
     assert printed.split()[-4:] == ["0.00e+00", "0.00e+00", "0", "y"]
 
 
-def test_only_the_form_of_a_layer_that_runs_is_observed(folder):
+@pytest.mark.parametrize("target", ["host", "sm_80"])
+def test_only_the_form_of_a_layer_that_runs_is_observed(folder, target):
     save(winograd(32), folder / "w.onnx")
-    for side in (1, 7, 30):
+    for side in (1, 7, 16):
         flags = ["w.onnx", "--dim=side=1..64", f"--at=side={side}", "--random-inputs"]
-        printed = output_of("dlc-run", *flags, "--check", "--profile")
+        printed = output_of("dlc-run", *flags, f"--target={target}", "--check")
         fixed = output_of("dlc-run", "w.onnx", f"--dim=side={side}", "--random-inputs")
         assert digests(printed) == digests(fixed)
 

@@ -67,6 +67,13 @@ def test_ranges_widen_only_for_a_size_that_needs_it(compiles):
     assert compiles == [[], ["n=1..65536"], ["n=0..65536"], ["n=0..16777216"]]
 
 
+def test_the_ranges_cover_the_first_shape(compiles):
+    model = dlc.compile(dense())
+    for batch in (0, 5, 0, 9):
+        assert_array_equal(model(dense_input(batch)), dense_output(dense_input(batch)))
+    assert compiles == [[], ["batch=0..65536"]]
+
+
 def test_dimensions_without_a_name_range_too(compiles):
     model = dlc.compile(dense(None))
     for batch in range(1, 6):
@@ -124,10 +131,10 @@ def test_a_node_that_needs_a_size_keeps_only_that_one_fixed(compiles, caplog):
 def test_a_shape_that_the_ranges_refuse_runs_or_fails_by_itself(compiles):
     add = helper.make_node("Add", ["a", "b"], ["y"], name="sum")
     model = dlc.compile(model_of([add], {"a": ["m"], "b": ["n"]}, ["y"]))
-    for m, n in [(2, 2), (3, 3), (4, 1), (5, 5), (4, 1)]:
+    for m, n in [(2, 2), (3, 3), (4, 1), (5, 5), (4, 1), (6, 1), (7, 1), (8, 8)]:
         a, b = whole_numbers(m), whole_numbers(n)
         assert_array_equal(model(a, b), a + b, strict=True)
-    assert len(compiles) <= 3
+    assert compiles == [[], ["m=1..65536", "n=1..65536"], [], ["m=1..65536"]]
     with pytest.raises(dlc.Error, match="'sum'"):
         model(whole_numbers(2), whole_numbers(3))
     with pytest.raises(dlc.Error, match=r"input 'a' has shape \[2, 2\]"):
