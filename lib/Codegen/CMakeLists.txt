@@ -55,6 +55,7 @@ dlc_compiler_library(DlcCodegen
   Emit/MemoryReport.cpp
   Emit/ModelPlan.cpp
   Emit/Program.cpp
+  Emit/ProgramBounds.cpp
   Emit/Ptx.cpp
   LINK DlcDialect DlcSupport lldELF lldCommon)
 target_include_directories(DlcCodegen PRIVATE .)

@@ -73,7 +73,7 @@ public:
         launches.push_back(describeLaunch(op, int64_t(position)));
     description = {
         kReferenceTarget.str(),
-        writeManifest(launches, dimNames),
+        writeManifest(VariantLaunches{launches}, dimNames),
         1,
         dimNames,
         {dims.empty() ? describeWithMemory(*graph) : describeGraph(*graph)}};

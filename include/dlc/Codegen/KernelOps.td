@@ -209,9 +209,9 @@ def Dlck_SwitchOp : Dlck_Op<"switch", [SingleBlock, RecursiveMemoryEffects]> {
 def Dlck_DefineOp : Dlck_Op<"define"> {
   let summary = "Gives a further dimension the value of an extent";
   let description = [{
-    A place in the workspace is the highest end among the buffers below it. With
-    a name for each such place, no expression grows with the graph. The range
-    of `dim` holds that of `value`.
+    With a name for the size of a slice, and for the highest end among the buffers
+    below another, no expression grows with the graph. The range of `dim` holds
+    that of `value`, which depends on no loop.
   }];
   let arguments = (ins Dlc_DimAttr:$dim, Dlc_Extent:$value);
   let assemblyFormat = "qualified($dim) `=` custom<OneExtent>($value) attr-dict";

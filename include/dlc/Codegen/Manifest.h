@@ -2,6 +2,7 @@
 #ifndef DLC_CODEGEN_MANIFEST_H
 #define DLC_CODEGEN_MANIFEST_H
 
+#include "dlc/Dialect/Extent.h"
 #include "llvm/Support/Error.h"
 
 namespace dlc {
@@ -35,17 +36,21 @@ template <typename Number> struct BasicLaunch {
 
 using Slicing = BasicSlicing<int64_t>;
 using Launch = BasicLaunch<int64_t>;
-class Extent;
 
 /// `dims` has a size for each of the model's dimensions, if it takes ranges.
 llvm::Expected<std::vector<Launch>>
 readLaunches(llvm::StringRef manifest, size_t variant,
              llvm::ArrayRef<int64_t> dims = {});
 
-/// The extents may use the dimensions of `dimNames`.
-std::string
-writeManifest(llvm::ArrayRef<std::vector<BasicLaunch<Extent>>> variants,
-              llvm::ArrayRef<std::string> dimNames);
+struct VariantLaunches {
+  std::vector<BasicLaunch<Extent>> launches;
+  /// The dimensions that no input has, each with what it stands for.
+  llvm::DenseMap<Extent, Extent> definitions;
+};
+
+/// The extents may also use the dimensions of `dimNames`.
+std::string writeManifest(llvm::ArrayRef<VariantLaunches> variants,
+                          llvm::ArrayRef<std::string> dimNames);
 
 } // namespace dlc
 

@@ -1,4 +1,5 @@
 #include "CPU/Slices.h"
+#include "Common/Regions.h"
 #include "dlc/Codegen/Passes.h"
 
 namespace dlc {
@@ -22,15 +23,20 @@ struct PerSample : Sliceable {
   Extent bytes;
   /// Of the factors that all samples share.
   int64_t weightBytes = 0;
+  /// Whether a loop may end after it. One that ended among the alternatives of a
+  /// choice would have to compute them all.
+  bool mayEndLoop = true;
 };
 
 /// Neighbouring ops that treat each position of one axis of an input alone.
 using Run = std::vector<PerSample>;
 
+using Alternatives = DenseMap<Operation *, OpOperand *>;
+
 /// Follows one axis of an input through the graph, to see if it is a batch.
 class BatchFinder {
 public:
-  BatchFinder(BlockArgument input, size_t axis)
+  BatchFinder(BlockArgument input, size_t axis, const Alternatives &served)
       : batch(shapeOf(input)[axis]), axes{{input, axis}}, runs(1) {
     int64_t usesLeft = input.getNumUses();
     for (Operation &op : input.getOwner()->without_terminator()) {
@@ -40,7 +46,14 @@ public:
       usesLeft -= std::ssize(given) - llvm::count(given, std::nullopt);
       std::optional<PerSample> sample = analyze(&op, given);
       usesLeft += sample ? op.getResult(0).getNumUses() : 0;
-      if (sample && !wantsBatch(*sample)) {
+      // A form of a layer that typical sizes do not use has no say.
+      OpOperand *alternative = served.lookup(&op);
+      bool isIdle = alternative &&
+                    cast<ChooseOp>(alternative->getOwner()).getWhich().typical() !=
+                        alternative->getOperandNumber();
+      if (sample && isIdle)
+        sample = PerSample{Sliceable(*sample)};
+      if (sample && (isIdle || !wantsBatch(*sample))) {
         runs.back().push_back(*sample);
         carriedBytes += double((sample->bytes * batch).typical());
       } else if (!runs.back().empty() &&
@@ -50,6 +63,8 @@ public:
         runs.emplace_back();
       }
     }
+    for (Run &run : std::exchange(runs, {}))
+      addWithWholeChoices(run, served);
   }
 
   Extent batch;
@@ -60,6 +75,36 @@ public:
   double carriedBytes = 0;
 
 private:
+  /// Cuts `run` at each op of a choice that is not in it with all its ops.
+  void addWithWholeChoices(const Run &run, const Alternatives &served) {
+    auto choiceOf = [&](Operation *op) {
+      OpOperand *alternative = served.lookup(op);
+      return isa<ChooseOp>(op) ? op : alternative ? alternative->getOwner() : nullptr;
+    };
+    DenseSet<Operation *> members, broken, open;
+    for (const PerSample &sample : run)
+      members.insert(sample.op);
+    for (auto [op, alternative] : served)
+      if (!members.contains(alternative->getOwner()) ||
+          (axes.contains(op->getResult(0)) && !members.contains(op)))
+        broken.insert(alternative->getOwner());
+
+    runs.emplace_back();
+    for (PerSample sample : run) {
+      Operation *choice = choiceOf(sample.op);
+      if (broken.contains(choice)) {
+        runs.emplace_back();
+        continue;
+      }
+      if (choice == sample.op)
+        open.erase(choice);
+      else if (choice)
+        open.insert(choice);
+      sample.mayEndLoop = open.empty();
+      runs.back().push_back(sample);
+    }
+  }
+
   bool isReadyBefore(Operation *op, Operation *first) const {
     return !isa<ForSlicesOp>(op) &&
            llvm::all_of(op->getOperands(), [&](Value operand) {
@@ -126,17 +171,6 @@ SliceSize slicesFor(Extent batch, Extent bytes) {
                              : SliceSize{samples, samples};
 }
 
-/// Whether the result of `op` leads to an alternative and to nothing else.
-bool servesAChoice(Operation *op) {
-  constexpr int kLongestAlternative = 4;
-  for (int i = 0; i < kLongestAlternative && !op->use_empty() &&
-                  llvm::all_equal(op->getUsers());
-       ++i)
-    if (op = *op->user_begin(); isa<ChooseOp>(op))
-      return true;
-  return false;
-}
-
 /// Tensors shrink along a network, so later groups take more samples at once
 /// and read their larger weights less often.
 void sliceRun(MutableArrayRef<PerSample> run, Extent batch) {
@@ -161,12 +195,9 @@ void sliceRun(MutableArrayRef<PerSample> run, Extent batch) {
       return 4 * bytes >= double(run.front().bytes.typical()) + 1 ||
              4 * bytes * double(samples) > kSliceBytes || &next == run.data();
     });
-    // A group that ended inside a view would have to copy it, and one that
-    // ended among alternatives would have to compute them all.
-    auto endsBefore = [&](Operation *next) {
-      return isa<NestOp>(next) && !servesAChoice(group.back().op);
-    };
-    while (group.size() < run.size() && !endsBefore(run[group.size()].op))
+    // A group that ended inside a view would have to copy it.
+    while (group.size() < run.size() &&
+           (!group.back().mayEndLoop || !isa<NestOp>(run[group.size()].op)))
       group = run.take_front(group.size() + 1);
     if (group.size() > 1)
       sliceGroup(llvm::to_vector_of<Sliceable, 0>(group),
@@ -177,12 +208,13 @@ void sliceRun(MutableArrayRef<PerSample> run, Extent batch) {
 
 struct SliceBatches : dlc::impl::SliceBatchesBase<SliceBatches> {
   void runOnOperation() override {
+    Alternatives served = opsOfAlternatives(getOperation().front());
     std::optional<BatchFinder> best;
     for (BlockArgument input : getOperation().getArguments())
       for (auto [axis, extent] : llvm::enumerate(shapeOf(input))) {
         if (extent.highest() < 2)
           continue;
-        BatchFinder found(input, axis);
+        BatchFinder found(input, axis, served);
         if (!best || found.carriedBytes > best->carriedBytes)
           best = std::move(found);
       }

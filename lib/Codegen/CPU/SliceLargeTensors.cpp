@@ -181,16 +181,20 @@ private:
 
 struct SliceLargeTensors : dlc::impl::SliceLargeTensorsBase<SliceLargeTensors> {
   void runOnOperation() override {
-    DenseSet<Operation *> sliced;
+    // By an earlier group, or by a case that is yet to be formed.
+    DenseSet<Operation *> taken;
     SmallVector<NestOp> products;
     getOperation().walk([&](NestOp op) {
       if (op.isContraction())
         products.push_back(op);
     });
+    getOperation().walk([&](Block *block) {
+      if (!isa<NestOp>(block->getParentOp()))
+        taken.insert_range(opsOfAlternatives(*block).keys());
+    });
     for (NestOp seed : products) {
       int64_t bytes = largest(tensorBytes(seed.getResult().getType()), seed);
-      // An earlier group may have taken it in.
-      if (bytes <= kLargeBytes || sliced.contains(seed))
+      if (bytes <= kLargeBytes || taken.contains(seed))
         continue;
       std::optional<Group> best;
       for (size_t loop : llvm::seq(seed.getLoops().size())) {
@@ -203,7 +207,7 @@ struct SliceLargeTensors : dlc::impl::SliceLargeTensorsBase<SliceLargeTensors> {
       if (!best)
         continue;
       best->slice();
-      sliced.insert_range(llvm::make_pointer_range(*seed->getBlock()));
+      taken.insert_range(llvm::make_pointer_range(*seed->getBlock()));
     }
   }
 };

@@ -152,6 +152,9 @@ private:
     Operation *first = group.front().op;
     Extent total = shapeOf(first->getResult(0))[group.front().axis];
     auto function = first->getParentOfType<func::FuncOp>();
+    Definitions definitions(function, function.front());
+    slices = {definitions.name("size", slices.step),
+              definitions.name("size", slices.size)};
     // Named by depth, so that equal kernels of two loops stay equal.
     std::string depth = std::to_string(loopsAround(first).size());
     DimAttr start = newDim(function, "start" + depth, 0, total.highest() - 1);

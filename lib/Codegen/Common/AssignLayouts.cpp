@@ -34,19 +34,14 @@ public:
                return input.dependsOn(loop);
              }))
       cost += double(nest.inputs.size());
-    // A loop that varies may be as short as a batch of one.
-    Extent length = runLength(loop);
-    constexpr double kShortShare = 0.1;
-    return cost * std::lerp(vectorsPerResult(length.typical()),
-                            vectorsPerResult(length.lowest()), kShortShare);
+    int64_t extent = std::max<int64_t>(runLength(loop).typical(), 1);
+    // A loop that varies has a masked tail, and may be as short as a batch.
+    constexpr double kVaryingCost = 1.05;
+    return cost * double(ceilDiv(extent, lanes)) / double(extent) *
+           (nest.loops[loop].isFixed() ? 1 : kVaryingCost);
   }
 
 private:
-  double vectorsPerResult(int64_t extent) const {
-    extent = std::max<int64_t>(extent, 1);
-    return double(ceilDiv(extent, lanes)) / double(extent);
-  }
-
   double term(size_t loop) {
     double cost = 1 + double(countArithmetic(op.getTerm()));
     for (const Access &access : nest.terms)

@@ -52,6 +52,8 @@ public:
 
   void run() {
     buffers = builder.createBlock(&function.getBody(), function.end());
+    for (DefineOp define : tensors.getOps<DefineOp>())
+      builder.clone(*define);
     Extent workspaceBytes = planWorkspace();
     SmallVector<Type> types;
     for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
@@ -67,19 +69,6 @@ public:
   }
 
 private:
-  /// A dimension that stands for `offset` from here on.
-  Extent define(Extent offset) {
-    Extent &name = offsetNames[offset];
-    if (name == 0) {
-      DimAttr dim =
-          newDim(function, "offset" + Twine(offsetNames.size()),
-                 std::max<int64_t>(offset.lowest(), 0), offset.highest());
-      DefineOp::create(builder, function.getLoc(), dim, offset);
-      name = dim;
-    }
-    return name;
-  }
-
   Extent planWorkspace() {
     SmallVector<Operation *> ops = opsInOrder(function);
     // By loop, its first and last step.
@@ -114,8 +103,10 @@ private:
     }
 
     auto allocations = llvm::to_vector(lifetimes.values());
-    Extent total = assignOffsets(allocations,
-                                 [&](Extent offset) { return define(offset); });
+    Definitions definitions(function, *buffers);
+    Extent total = assignOffsets(allocations, [&](Extent offset) {
+      return definitions.name("offset", offset);
+    });
     for (auto [owner, allocation] :
          llvm::zip_equal(lifetimes.keys(), allocations))
       offsets[owner] = allocation.offset;
@@ -226,7 +217,6 @@ private:
   OpBuilder builder;
   bool hasOpenShapes = false;
   DenseMap<Value, Extent> offsets;
-  DenseMap<Extent, Extent> offsetNames;
   DenseMap<Value, Value> views;
 };
 

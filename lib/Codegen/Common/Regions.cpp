@@ -25,6 +25,42 @@ Extent kernel::oneIfRun(Operation *op) {
   return runs;
 }
 
+DenseMap<Operation *, OpOperand *> kernel::opsOfAlternatives(Block &block) {
+  DenseMap<Operation *, OpOperand *> served;
+  for (Operation &op : llvm::reverse(block)) {
+    auto alternatives = llvm::map_to_vector(op.getUses(), [&](OpOperand &use) {
+      return isa<ChooseOp>(use.getOwner()) ? &use : served.lookup(use.getOwner());
+    });
+    if (!alternatives.empty() && alternatives.front() &&
+        llvm::all_equal(alternatives))
+      served[&op] = alternatives.front();
+  }
+  return served;
+}
+
+Definitions::Definitions(func::FuncOp function, Block &block)
+    : function(function), block(block) {
+  for (DefineOp define : block.getOps<DefineOp>())
+    names[(last = define).getValue()] = define.getDim();
+}
+
+Extent Definitions::name(StringRef stem, Extent value) {
+  if (value.isFixed() || value.asDim())
+    return value;
+  DimAttr &dim = names[value];
+  if (dim)
+    return dim;
+  dim = newDim(function, stem + Twine(names.size()),
+               std::max<int64_t>(value.lowest(), 0),
+               std::max<int64_t>(value.highest(), 0));
+  OpBuilder builder(function.getContext());
+  builder.setInsertionPointToStart(&block);
+  if (last)
+    builder.setInsertionPointAfter(last);
+  last = DefineOp::create(builder, function.getLoc(), dim, value);
+  return dim;
+}
+
 DimAttr kernel::newDim(func::FuncOp function, const Twine &stem, int64_t lowest,
                        int64_t highest) {
   llvm::SetVector<DimAttr> given = inputDims(function);

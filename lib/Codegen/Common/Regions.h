@@ -14,6 +14,26 @@ llvm::SmallVector<ForSlicesOp> loopsAround(mlir::Operation *op);
 /// 0.
 Extent oneIfRun(mlir::Operation *op);
 
+/// The ops of a block that lead to one alternative of a `dlc.choose` and to
+/// nothing else, each with the use of that alternative.
+llvm::DenseMap<mlir::Operation *, mlir::OpOperand *>
+opsOfAlternatives(mlir::Block &block);
+
+/// Gives long extents short names, by `dlck.define` ops at the start of a block.
+class Definitions {
+public:
+  Definitions(mlir::func::FuncOp function, mlir::Block &block);
+
+  /// `value` is not negative, and depends on no loop.
+  Extent name(llvm::StringRef stem, Extent value);
+
+private:
+  mlir::func::FuncOp function;
+  mlir::Block &block;
+  DefineOp last;
+  llvm::DenseMap<Extent, DimAttr> names;
+};
+
 /// A dimension whose name, which begins with `stem`, no input of `function`
 /// uses.
 DimAttr newDim(mlir::func::FuncOp function, const llvm::Twine &stem,

@@ -140,7 +140,7 @@ const dlc_weights_header &CompiledModel::weightsHeader() const {
 
 Expected<MemoryReport> CompiledModel::memoryReport(int threads) {
   state->compile();
-  return reportRanges(state->plan, state->footprint, threads);
+  return reportRanges(state->plan, state->programs, state->footprint, threads);
 }
 
 Expected<MemoryReport>

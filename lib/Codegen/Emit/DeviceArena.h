@@ -15,7 +15,7 @@ struct DeviceArena {
       return std::exchange(bytes,
                            bytes + roundUp(size, kernel::kBufferAlignment));
     };
-    take(variant.workspaceBytes(1));
+    take(max(variant.sharedBytes, kernel::kBufferAlignment));
     for (const TensorPlan &tensor : variant.tensors)
       tensors.push_back(take(tensorBytes(tensor.type)));
     for (const LaunchPlan &launch : variant.launches)

@@ -211,7 +211,7 @@ private:
                      word(tensorBytes(tensor.type).highest())});
     };
     return record({bounds(variant.sizes), table(variant.tensors, tensorInfo),
-                   word(variant.sharedBytes.highest()),
+                   word(programs[number].mostSharedBytes),
                    word(variant.threadBytes),
                    target.isGpu() && !plan.hasRanges()
                        ? deviceProgram(variant)
@@ -233,10 +233,8 @@ private:
     if (!plan.hasRanges())
       return model;
     int64_t deviceBytes = 0, sizedBytes = 0;
-    for (auto [variant, program] : zip_equal(plan.variants, programs)) {
-      if (target.isGpu())
-        deviceBytes =
-            std::max(deviceBytes, DeviceArena(variant).bytes.highest());
+    for (const Program &program : programs) {
+      deviceBytes = std::max(deviceBytes, program.mostArenaBytes);
       sizedBytes = std::max(sizedBytes, program.sizedBytes(target.isGpu()));
     }
     return record({model, ranges, word(deviceBytes), word(sizedBytes),

@@ -110,6 +110,15 @@ public:
   explicit ManifestWriter(ArrayRef<std::string> dimNames)
       : dimNames(dimNames) {}
 
+  json::Value describe(const VariantLaunches &variant) {
+    definitions = &variant.definitions;
+    indices.clear();
+    return json::Object{{"launches", describeAll(variant.launches)}};
+  }
+
+  json::Array formulas;
+
+private:
   json::Value describe(const BasicLaunch<Extent> &launch) {
     json::Array slicing;
     for (const BasicSlicing<Extent> &loop : launch.slicing)
@@ -142,12 +151,11 @@ public:
     return described;
   }
 
-  json::Array formulas;
-
-private:
   json::Value describe(Extent extent) {
     if (extent.isFixed())
       return extent.fixed();
+    if (definitions->contains(extent))
+      return describe(definitions->at(extent));
     if (!indices.contains(extent)) {
       auto [kind, lhs, rhs] = extent.node();
       json::Array formula{kFormulaNames[kind]};
@@ -165,6 +173,7 @@ private:
   }
 
   ArrayRef<std::string> dimNames;
+  const DenseMap<Extent, Extent> *definitions = nullptr;
   DenseMap<Extent, size_t> indices;
 };
 
@@ -198,12 +207,12 @@ Expected<std::vector<Launch>> readLaunches(StringRef manifest, size_t variant,
   return std::move(variants[variant].list);
 }
 
-std::string writeManifest(ArrayRef<std::vector<BasicLaunch<Extent>>> variants,
+std::string writeManifest(ArrayRef<VariantLaunches> variants,
                           ArrayRef<std::string> dimNames) {
   ManifestWriter writer(dimNames);
   json::Array list;
-  for (const std::vector<BasicLaunch<Extent>> &launches : variants)
-    list.push_back(json::Object{{"launches", writer.describeAll(launches)}});
+  for (const VariantLaunches &variant : variants)
+    list.push_back(writer.describe(variant));
   json::Object manifest{{"variants", std::move(list)}};
   if (!writer.formulas.empty())
     manifest["formulas"] = std::move(writer.formulas);

@@ -36,36 +36,65 @@ largestBuffers(const VariantPlan &variant, Measure measure) {
   return buffers;
 }
 
-static MemoryReport report(const ModelPlan &plan,
-                           ArrayRef<VariantPlan> variants,
-                           const Footprint &footprint, int threads,
-                           Measure measure) {
-  MemoryReport report{{.weights = plan.weights.size(),
-                       .code = uint64_t(footprint.codeBytes),
-                       .stack = uint64_t(threads * footprint.stackBytes)},
-                      threads};
-  for (const VariantPlan &variant : variants) {
-    Extent inputs, outputs;
-    for (auto [index, tensor] : llvm::enumerate(variant.tensors))
-      (index < plan.inputCount ? inputs : outputs) += tensorBytes(tensor.type);
-    if (plan.options.target.isGpu())
-      report.device = std::max<uint64_t>(
-          report.device, report.weights + measure(DeviceArena(variant).bytes));
-    report.inputs = std::max<uint64_t>(report.inputs, measure(inputs));
-    report.outputs = std::max<uint64_t>(report.outputs, measure(outputs));
-    if (uint64_t bytes = measure(variant.workspaceBytes(threads));
-        bytes > report.workspace) {
-      report.workspace = bytes;
-      report.largestBuffers = largestBuffers(variant, measure);
-    }
-  }
-  return report;
+static MemoryReport emptyReport(const ModelPlan &plan, const Footprint &footprint,
+                                int threads) {
+  return {{.weights = plan.weights.size(),
+           .code = uint64_t(footprint.codeBytes),
+           .stack = uint64_t(threads * footprint.stackBytes)},
+          threads};
 }
 
-MemoryReport emit::reportRanges(const ModelPlan &plan,
+/// Raises each line of `report` to what `variant` needs.
+static void cover(MemoryReport &report, const ModelPlan &plan,
+                  const VariantPlan &variant, int64_t sharedBytes,
+                  int64_t arenaBytes, Measure measure, Measure measureBuffers) {
+  Extent inputs, outputs;
+  for (auto [index, tensor] : llvm::enumerate(variant.tensors))
+    (index < plan.inputCount ? inputs : outputs) += tensorBytes(tensor.type);
+  if (plan.options.target.isGpu())
+    report.device = std::max<uint64_t>(report.device, report.weights + arenaBytes);
+  report.inputs = std::max<uint64_t>(report.inputs, measure(inputs));
+  report.outputs = std::max<uint64_t>(report.outputs, measure(outputs));
+  uint64_t workspace = std::max(sharedBytes + report.threads * variant.threadBytes,
+                                kernel::kBufferAlignment);
+  if (workspace > report.workspace) {
+    report.workspace = workspace;
+    report.largestBuffers = largestBuffers(variant, measureBuffers);
+  }
+}
+
+namespace {
+
+/// The values of a variant's extents at one set of sizes.
+class Evaluator {
+public:
+  Evaluator(const VariantPlan &variant,
+            function_ref<int64_t(DimAttr)> sizeOf) {
+    for (Extent size : variant.sizes)
+      if (!size.isFixed())
+        values[size.asDim()] = sizeOf(size.asDim());
+    for (auto define : func::FuncOp(variant.main).getOps<kernel::DefineOp>())
+      values.insert({define.getDim(), (*this)(define.getValue())});
+  }
+
+  int64_t operator()(Extent extent) const {
+    return extent.substitute([&](DimAttr dim) { return values.at(dim); }).fixed();
+  }
+
+private:
+  DenseMap<DimAttr, int64_t> values;
+};
+
+} // namespace
+
+MemoryReport emit::reportRanges(const ModelPlan &plan, ArrayRef<Program> programs,
                                 const Footprint &footprint, int threads) {
-  return report(plan, plan.variants, footprint, threads,
-                [](Extent extent) { return extent.highest(); });
+  MemoryReport report = emptyReport(plan, footprint, threads);
+  for (auto [variant, program] : llvm::zip_equal(plan.variants, programs))
+    cover(report, plan, variant, program.mostSharedBytes, program.mostArenaBytes,
+          [](Extent extent) { return extent.highest(); },
+          Evaluator(variant, [](DimAttr dim) { return dim.getHighest(); }));
+  return report;
 }
 
 /// As `find_variant` in the entry.
@@ -103,23 +132,16 @@ emit::reportSizes(const ModelPlan &plan, const Footprint &footprint,
   const VariantPlan *variant = nullptr;
   if (llvm::Error error = findVariant(plan, sizes).moveInto(variant))
     return error;
-  DenseMap<DimAttr, int64_t> values;
-  auto measure = [&](Extent extent) {
-    return extent.substitute([&](DimAttr dim) { return values.at(dim); })
-        .fixed();
-  };
-  for (auto [name, size] :
-       llvm::zip_equal(plan.options.dimNames, variant->sizes))
-    if (!size.isFixed())
-      values[size.asDim()] = sizes.at(name);
-  for (auto define : func::FuncOp(variant->main).getOps<kernel::DefineOp>())
-    values.insert({define.getDim(), measure(define.getValue())});
+  Evaluator measure(*variant,
+                    [&](DimAttr dim) { return sizes.at(dim.getName().str()); });
   for (RequirementAttr requirement : variant->requirements)
     if (measure(requirement.getValue()) < 0)
       return userError("{0}", requirement.getMessage().getValue());
 
-  MemoryReport exact = report(plan, *variant, footprint, threads, measure);
+  MemoryReport report = emptyReport(plan, footprint, threads);
+  cover(report, plan, *variant, measure(variant->sharedBytes),
+        measure(DeviceArena(*variant).bytes), measure, measure);
   if (plan.hasRanges())
-    exact.weights = measure(variant->weightsBytes);
-  return exact;
+    report.weights = measure(variant->weightsBytes);
+  return report;
 }

@@ -7,7 +7,7 @@
 namespace dlc::emit {
 
 /// Each line is the most that any variant needs at any of its sizes.
-MemoryReport reportRanges(const ModelPlan &plan, const Footprint &footprint,
+MemoryReport reportRanges(const ModelPlan &plan, llvm::ArrayRef<Program> programs, const Footprint &footprint,
                           int threads);
 
 /// Fails, naming the dimension or the node, where a run would.

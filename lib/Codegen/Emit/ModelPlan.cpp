@@ -213,10 +213,6 @@ ModelPlan::ModelPlan(ArrayRef<Variant> graphs, const BuildOptions &options)
   this->options.separateWeights |= weights.size() > kMaxEmbeddedWeights;
 }
 
-Extent VariantPlan::workspaceBytes(int threads) const {
-  return max(sharedBytes + threads * threadBytes, kBufferAlignment);
-}
-
 bool ModelPlan::hasRanges() const {
   return llvm::any_of(
       variants, [](const VariantPlan &each) { return !areFixed(each.sizes); });
@@ -278,11 +274,13 @@ static BasicLaunch<Extent> describe(const LaunchPlan &launch,
 }
 
 std::string ModelPlan::manifest() const {
-  std::vector<std::vector<BasicLaunch<Extent>>> described;
+  std::vector<VariantLaunches> described;
   for (const VariantPlan &variant : variants) {
-    described.emplace_back();
+    auto &[launches, definitions] = described.emplace_back();
     for (const LaunchPlan &launch : variant.launches)
-      described.back().push_back(describe(launch, kernels[launch.kernel]));
+      launches.push_back(describe(launch, kernels[launch.kernel]));
+    for (DefineOp define : func::FuncOp(variant.main).getOps<DefineOp>())
+      definitions[define.getDim()] = define.getValue();
   }
   return writeManifest(described, options.dimNames);
 }

@@ -51,8 +51,6 @@ struct VariantPlan {
   int64_t threadBytes = 0;
   /// Of the model's weights, without those in cases that do not run.
   Extent weightsBytes;
-
-  Extent workspaceBytes(int threads) const;
 };
 
 struct ModelPlan {

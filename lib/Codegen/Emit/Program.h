@@ -8,7 +8,7 @@
 namespace dlc::emit {
 
 struct Program {
-  /// Fails if it would need too much of the caller's stack.
+  /// Fails if it would need too much of the caller's stack, or can never run.
   static llvm::Expected<Program> of(const ModelPlan &model,
                                     const VariantPlan &variant);
 
@@ -28,6 +28,9 @@ struct Program {
   std::vector<std::vector<entry_argument>> arguments;
   std::vector<Tensor> tensors;
   entry_value sharedBytes{}, weightsBytes{}, arenaBytes{}, runArgumentsOffset{};
+
+  /// Bounds for the whole range.
+  int64_t mostSharedBytes = 0, mostArenaBytes = 0;
 
   /// Of any one launch, and at least 1.
   size_t mostArguments() const;
