@@ -45,7 +45,7 @@ readLaunches(llvm::StringRef manifest, size_t variant,
 struct VariantLaunches {
   std::vector<BasicLaunch<Extent>> launches;
   /// The dimensions that no input has, each with what it stands for.
-  llvm::DenseMap<Extent, Extent> definitions;
+  llvm::DenseMap<Extent, Extent> definitions{0};
 };
 
 /// The extents may also use the dimensions of `dimNames`.

@@ -237,10 +237,18 @@ Value IndexBuilder::advance(Value pointer, Type element, const Index &offset) {
       pointer = pure<LLVM::GEPOp>(pointer.getType(), element, pointer,
                                   ValueRange{value(part)});
   };
-  // What varies with the sizes alone goes first, and so leaves every loop.
+  // Only the innermost loop's own terms stay in it. LLVM would take a sum apart
+  // again, and then add each part in every step.
+  int deepest = 0;
+  for (auto [term, factor] : offset.terms)
+    deepest = std::max(deepest, depthOf(term.getParentBlock()));
+  Index inner;
+  for (auto [term, factor] : offset.terms)
+    if (depthOf(term.getParentBlock()) == deepest)
+      inner += Index(term) * factor;
   Extent number = numberIn(offset.constant);
-  step(offset.constant - number);
-  step(offset - offset.constant);
+  step(offset - inner - number);
+  step(inner);
   step(number);
   return pointer;
 }
