@@ -16,7 +16,8 @@ class DimBinder {
 public:
   explicit DimBinder(func::FuncOp entry) : dims(inputDims(entry)) {}
 
-  Error narrow(StringRef name, SizeRange range) {
+  /// Unless `binds`, it only checks that it could.
+  Error narrow(StringRef name, SizeRange range, bool binds = true) {
     auto dim = llvm::find_if(
         dims, [&](DimAttr each) { return each.getName() == name; });
     if (dim == dims.end())
@@ -26,6 +27,8 @@ public:
       return userError("the dimension '{0}' must be {1}, but was given {2}",
                        name, rangeText({now.lowest(), now.highest()}),
                        rangeText(range));
+    if (!binds)
+      return Error::success();
     sizes[*dim] = range.lowest == range.highest
                       ? Extent(range.lowest)
                       : DimAttr::get(dim->getContext(), dim->getName(),
@@ -51,10 +54,10 @@ Error bindShape(DimBinder &binder, StringRef name, const Shape &declared,
     return extent.lowest() <= size && size <= extent.highest();
   };
   for (auto [extent, size] : llvm::zip(declared, shape))
-    if (DimAttr dim = extent.asDim();
-        dim && declared.size() == shape.size() &&
-        !options.ranges.contains(dim.getName().str()))
-      if (Error error = binder.narrow(dim.getName(), {size, size}))
+    if (DimAttr dim = extent.asDim(); dim && declared.size() == shape.size())
+      if (Error error =
+              binder.narrow(dim.getName(), {size, size},
+                            !options.ranges.contains(dim.getName().str())))
         return userError("input '{0}': {1}", name, toString(std::move(error)));
   if (!llvm::equal(declared, shape, fits))
     return userError("input '{0}' has shape {1}, but was given {2}", name,

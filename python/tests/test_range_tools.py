@@ -84,6 +84,10 @@ def test_random_inputs_take_the_sizes_that_are_named():
         (["g.mlir", "--at=rows=2"], "[4, 3]"),
     ]:
         assert output_of("dlc-run", *flags, "--random-inputs").startswith(f"y: float32{shape}")
+    assert "'rows' must be 1..16" in refusal(
+        "dlc-run", "g.mlir", "--random-inputs", "--shape=x=20x3"
+    )
+    assert "at rows=16 (--at " in refusal("dlc-run", "g.mlir", "--random-inputs", "--shape=z=6x3")
 
 
 def test_the_tools_look_inside_a_run_at_its_sizes():

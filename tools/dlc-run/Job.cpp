@@ -102,6 +102,17 @@ std::vector<int64_t> sizesFor(const ModelDescription &model,
   return sizes;
 }
 
+std::string sizesText(const ModelDescription &model,
+                      const VariantDescription &variant) {
+  std::vector<std::string> sizes;
+  for (auto [dim, name, size] : enumerate(model.dimNames, variant.dims))
+    sizes.push_back(
+        name + "=" +
+        rangeText({variant.ranges.empty() ? size : variant.ranges[dim].lowest,
+                   size}));
+  return join(sizes, " ");
+}
+
 Expected<VariantDescription> tryVariant(Executable &executable,
                                         const VariantDescription &variant,
                                         const JobOptions &options) {
@@ -118,20 +129,14 @@ Expected<VariantDescription> tryVariant(Executable &executable,
         wanted != options.chosenSizes.end() && wanted->second != size)
       return userError("{0} lacks {1}={2}", options.model, name,
                        wanted->second);
-  if (Error error = checkFeeds(Signature::of(sized), options))
-    return error;
-  return sized;
-}
-
-std::string sizesText(const ModelDescription &model,
-                      const VariantDescription &variant) {
-  std::vector<std::string> sizes;
-  for (auto [dim, name, size] : enumerate(model.dimNames, variant.dims))
-    sizes.push_back(
-        name + "=" +
-        rangeText({variant.ranges.empty() ? size : variant.ranges[dim].lowest,
-                   size}));
-  return join(sizes, " ");
+  Error misfit = checkFeeds(Signature::of(sized), options);
+  if (!misfit)
+    return sized;
+  if (variant.ranges.empty())
+    return misfit;
+  return userError("{0} at {1}{2}", toString(std::move(misfit)),
+                   sizesText(model, sized),
+                   options.randomInputs ? " (--at chooses sizes)" : "");
 }
 
 /// The first variant that has the sizes asked for, at those sizes.
