@@ -17,9 +17,7 @@ using namespace dlc::kernel;
 
 namespace {
 
-/// Two pipes with a latency of four cycles need this many independent chains.
-constexpr int64_t kChainsToFillPipes = 8;
-constexpr int64_t kShortChain = 64;
+constexpr int64_t kShortChain = 64, kTilesInLongLine = 8;
 /// Each row may need an address register.
 constexpr int64_t kMaxRows = 8;
 /// Bounds the partial sums that a thread keeps.
@@ -157,13 +155,19 @@ RegisterTile outerProductTile(const Workload &work) {
   // Besides the sums, the registers hold one row's vectors and a broadcast, or
   // else a vector for each row to broadcast from.
   int64_t spare = target.vectorRegisters - vectors - 1;
-  int64_t rows =
-      bestRows(work.rowCount(work.allRowLoops), vectors,
-               std::min(spare / (vectors + target.multipliesByLane), kMaxRows));
+  int64_t limit = std::min(spare / (vectors + target.multipliesByLane), kMaxRows);
+
+  // Rows that span lines each need an address of their own, which costs as much
+  // as a short chain. Where lines are long, tiles stay within them.
+  int64_t rowLoops = work.allRowLoops;
+  if (rowLoops > 1 && work.termCount().highest() < kShortChain &&
+      work.rowCount(1).typical() >= kTilesInLongLine * limit)
+    rowLoops = 1;
+  int64_t rows = bestRows(work.rowCount(rowLoops), vectors, limit);
   while (rows * vectors * 2 <= kChainsToFillPipes &&
          vectors < work.columnVectors.highest())
     vectors *= 2;
-  return {work.allRowLoops, rows, vectors};
+  return {rowLoops, rows, vectors};
 }
 
 /// Small weights stay in cache anyway, and then it is better to read and write

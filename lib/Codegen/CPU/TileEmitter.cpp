@@ -226,17 +226,19 @@ void TileEmitter::prefetchNextBlock(const Chain &chain) {
           floorDiv(term.offset.steps[model.parallelCount + loop], term.panel);
     Extent blockSteps = product(model.block);
     int64_t line = kBufferAlignment / elementBytes(term.element);
-    // The code has the prefetches that a typical number of tiles needs.
-    Extent rate = ceilDiv(term.panel, openTiles);
-    int64_t reach = roundUp(tiles.getUnroll() * rate.typical(), line);
-    rate = min(rate, reach / tiles.getUnroll());
+    Extent rate = ceilDiv(term.panel, openTiles), reach = tiles.getUnroll() * rate;
     Index next = memory.offsetOf(term, point) +
                  (Index(blockSteps) - stepsDone) * term.panel +
                  (chain.tile.number * blockSteps + stepsDone) * rate;
-    for (int64_t done = 0; done < reach; done += line)
+    auto prefetch = [&](const Index &done) {
       LLVM::Prefetch::create(
           b, b.advance(b.addressOf(term.source), term.element, next + done),
           /*rw=*/0, /*hint=*/2, /*cache=*/1);
+    };
+    int64_t done = 0;
+    for (; done < reach.lowest(); done += line)
+      prefetch(done);
+    b.loop(reach - done, line, [&](const Index &more) { prefetch(more + done); });
   }
 }
 

@@ -1,4 +1,5 @@
 #include "CPU/TileEmitter.h"
+#include "CPU/Workload.h"
 #include "dlc/Codegen/Passes.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -123,23 +124,34 @@ private:
   }
 
   void forEachRowTile(function_ref<void(Tile)> body) {
-    b.forEachTile(
-        firstRow, tiles.getRowBlock(), rowCount, tiles.getRows(),
-        [&](const Span &rows) {
-          Index top = firstRow + rows.number * tiles.getRows();
-          auto pointOfRow = [&](const Index &row) {
-            if (rows.used)
-              return pointOf(top + b.minimum(row, *rows.used - 1));
-            if (!row.isFixed() ||
-                areFixed(extentsOf(rowLoops).drop_front(!rowLoops.empty())))
-              return pointOf(top + row);
-            Point point = pointOf(top);
-            for (int64_t i = 0; i < row.constant.fixed(); ++i)
-              stepRow(point);
-            return point;
-          };
-          body({pointOfRow, rows.size, {}, rows.number, rows.used});
-        });
+    auto emitTile = [&](const Span &rows) {
+      Index top = firstRow + rows.number * tiles.getRows();
+      auto pointOfRow = [&](const Index &row) {
+        return rows.used ? pointOf(top + b.minimum(row, *rows.used - 1))
+                         : pointBelow(top, row);
+      };
+      body({pointOfRow, rows.size, {}, rows.number, rows.used});
+    };
+    // A lower tile than this would leave the pipes idle, and be no faster.
+    int64_t low = ceilDiv(kChainsToFillPipes, tiles.getVectors());
+    b.forEachTile(firstRow, tiles.getRowBlock(), rowCount, tiles.getRows(),
+                  [&](const Span &rows) {
+      if (!rows.used || 2 * low > rows.size)
+        return emitTile(rows);
+      b.choose(b.compare(arith::CmpIPredicate::sle, *rows.used, low),
+               [&] { return emitTile({rows.number, low, rows.used}), Values(); },
+               [&] { return emitTile(rows), Values(); });
+    });
+  }
+
+  Point pointBelow(const Index &top, const Index &row) {
+    if (!row.isFixed() || rowLoops.empty() ||
+        areFixed(extentsOf(rowLoops).drop_front()))
+      return pointOf(top + row);
+    Point point = pointOf(top);
+    for (int64_t i = 0; i < row.constant.fixed(); ++i)
+      stepRow(point);
+    return point;
   }
 
   /// Carrying is much cheaper than dividing by a size that only the run knows.

@@ -7,6 +7,8 @@
 
 namespace dlc::kernel {
 
+/// Two pipes with a latency of four cycles need this many independent chains.
+constexpr int64_t kChainsToFillPipes = 8;
 /// In vector instructions: the threads of a run finish close together.
 constexpr int64_t kMaxTaskWork = int64_t{1} << 19;
 

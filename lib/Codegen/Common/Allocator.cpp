@@ -60,7 +60,7 @@ dlc::Extent dlc::kernel::assignOffsets(MutableArrayRef<Allocation> allocations,
   std::vector<SmallVector<size_t>> conflicts = findConflicts(allocations);
   auto sizes = map_to_vector(allocations, [](const Allocation &allocation) {
     return roundUp(
-        std::clamp<int64_t>(allocation.bytes.typical(), 1, 8 * kMaxElements),
+        std::clamp<int64_t>(allocation.typicalBytes, 1, 8 * kMaxElements),
         kBufferAlignment);
   });
   std::vector<int64_t> places = firstFit(sizes, conflicts);

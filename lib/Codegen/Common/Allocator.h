@@ -12,6 +12,7 @@ struct Allocation {
   int64_t first = 0, last = 0;
   /// 1 at the sizes where a run uses the buffer, and 0 at the others.
   Extent isUsed = 1;
+  int64_t typicalBytes = 0;
   Extent offset;
 };
 

@@ -104,6 +104,8 @@ private:
 
     auto allocations = llvm::to_vector(lifetimes.values());
     Definitions definitions(function, *buffers);
+    for (Allocation &allocation : allocations)
+      allocation.typicalBytes = definitions.typical(allocation.bytes);
     Extent total = assignOffsets(allocations, [&](Extent offset) {
       return definitions.name("offset", offset);
     });

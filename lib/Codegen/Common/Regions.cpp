@@ -41,23 +41,36 @@ DenseMap<Operation *, OpOperand *> kernel::opsOfAlternatives(Block &block) {
 Definitions::Definitions(func::FuncOp function, Block &block)
     : function(function), block(block) {
   for (DefineOp define : block.getOps<DefineOp>())
-    names[(last = define).getValue()] = define.getDim();
+    record(define);
+}
+
+void Definitions::record(DefineOp define) {
+  last = define;
+  names[define.getValue()] = define.getDim();
+  typicalValues.insert({define.getDim(), typical(define.getValue())});
+}
+
+int64_t Definitions::typical(Extent extent) const {
+  return extent
+      .substitute([&](DimAttr dim) {
+        return typicalValues.contains(dim) ? Extent(typicalValues.at(dim)) : dim;
+      })
+      .typical();
 }
 
 Extent Definitions::name(StringRef stem, Extent value) {
   if (value.isFixed() || value.asDim())
     return value;
-  DimAttr &dim = names[value];
-  if (dim)
-    return dim;
-  dim = newDim(function, stem + Twine(names.size()),
+  if (DimAttr known = names.lookup(value))
+    return known;
+  DimAttr dim = newDim(function, stem + Twine(names.size()),
                std::max<int64_t>(value.lowest(), 0),
                std::max<int64_t>(value.highest(), 0));
   OpBuilder builder(function.getContext());
   builder.setInsertionPointToStart(&block);
   if (last)
     builder.setInsertionPointAfter(last);
-  last = DefineOp::create(builder, function.getLoc(), dim, value);
+  record(DefineOp::create(builder, function.getLoc(), dim, value));
   return dim;
 }
 

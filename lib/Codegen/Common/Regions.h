@@ -26,12 +26,17 @@ public:
 
   /// `value` is not negative, and depends on no loop.
   Extent name(llvm::StringRef stem, Extent value);
+  /// The same as `extent.typical()` would be without the names.
+  int64_t typical(Extent extent) const;
 
 private:
+  void record(DefineOp define);
+
   mlir::func::FuncOp function;
   mlir::Block &block;
   DefineOp last;
   llvm::DenseMap<Extent, DimAttr> names;
+  llvm::DenseMap<DimAttr, int64_t> typicalValues;
 };
 
 /// A dimension whose name, which begins with `stem`, no input of `function`

@@ -101,6 +101,14 @@ private:
     return global(rows(entries, describe));
   }
 
+  /// Of structs without pointers, which LLVM then need not take apart.
+  template <typename Row> Constant *plainTable(const std::vector<Row> &rows) {
+    return global(ConstantDataArray::getString(
+        module.getContext(),
+        {reinterpret_cast<const char *>(rows.data()), rows.size() * sizeof(Row)},
+        /*AddNull=*/false));
+  }
+
   Constant *bounds(Extents values) {
     return table(values, [&](Extent value) { return word(value.highest()); });
   }
@@ -144,10 +152,6 @@ private:
   }
 
   Constant *entryProgram(const VariantPlan &variant, const Program &program) {
-    auto instruction = [&](const entry_instruction &each) {
-      return record(
-          {word(each.opcode), word(each.target), value(each.a), value(each.b)});
-    };
     auto requirement = [&](const Program::Requirement &each) {
       return record({value(each.notNegative), text(each.refusal)});
     };
@@ -155,23 +159,19 @@ private:
       const LaunchPlan &each = variant.launches[number];
       return record({kernelOf(each), word(plan.kernels[each.kernel].threads),
                      word(each.arguments.size()),
-                     table(program.arguments[number],
-                           [&](const entry_argument &argument) {
-                             return record({word(argument.space),
-                                            value(argument.offset)});
-                           })});
+                     plainTable(program.arguments[number])});
     };
     auto tensor = [&](size_t number) {
       const Program::Tensor &each = program.tensors[number];
       return record(
           {word(elementBytes(variant.tensors[number].type.getElementType())),
-           table(each.shape, [&](entry_value extent) { return value(extent); }),
+           plainTable(each.shape),
            value(each.bytes), value(each.deviceOffset)});
     };
     return global(
         record({word(program.wordCount), word(program.setupCount),
                 word(program.instructions.size()),
-                table(program.instructions, instruction),
+                plainTable(program.instructions),
                 word(program.requirements.size()),
                 table(program.requirements, requirement),
                 word(variant.launches.size()),

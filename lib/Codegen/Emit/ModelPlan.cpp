@@ -94,6 +94,7 @@ public:
       variant.tensors.push_back({nameOf(main, buffer.getArgNumber()),
                                  cast<MemRefType>(buffer.getType())});
     variant.sharedBytes = tensorBytes(shapedType(main.getArguments().back()));
+    groupWeights(main);
     Requirements requirements(main);
     weightsRead.clear();
     main.walk([&](LaunchOp op) {
@@ -123,6 +124,18 @@ public:
   }
 
 private:
+  /// Weights that only some sizes read lie together, after the others. The system
+  /// maps a file in pieces of up to 2 MiB, and should map few that a run skips.
+  void groupWeights(func::FuncOp main) {
+    llvm::MapVector<Extent, SmallVector<WeightsOp>> groups;
+    groups[1];
+    main.walk([&](WeightsOp op) { groups[oneIfRun(op)].push_back(op); });
+    for (const SmallVector<WeightsOp> &group : groups.values())
+      for (WeightsOp op : group)
+        if (!op.getPerShape() || plan.options.target.isGpu())
+          weights.add(op.getValue());
+  }
+
   Shape sizesOf(func::FuncOp main, const Variant &graph) const {
     Shape sizes(graph.dims);
     sizes.resize(plan.options.dimNames.size());
