@@ -22,6 +22,7 @@ set(lib ${PROJECT_SOURCE_DIR}/lib)
 get_target_property(importer DlcImport SOURCES)
 list(TRANSFORM importer PREPEND ${lib}/Import/)
 dlc_fuzzer(fuzz-onnx FuzzOnnx.cpp MutateOnnx.cpp ${importer}
+  ${lib}/Dialect/CompositeOps.cpp ${lib}/Dialect/Tensor.cpp ${lib}/Dialect/TensorBuilder.cpp
   ${lib}/Dialect/LayerOps.cpp ${lib}/Dialect/MovementOps.cpp ${lib}/Dialect/WindowOps.cpp
   LINK DlcTransforms DlcOnnxSchema dlc-exceptions)
 target_include_directories(fuzz-onnx PRIVATE ${lib}/Import)

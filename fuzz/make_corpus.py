@@ -8,6 +8,15 @@ import onnx
 from onnx.backend.test.loader import load_model_tests
 
 
+def name_dimensions(model: onnx.ModelProto) -> None:
+    """The fuzzer then also imports the model over ranges."""
+    stored = {tensor.name for tensor in model.graph.initializer}
+    for value in model.graph.input:
+        for dim in value.type.tensor_type.shape.dim:
+            if dim.dim_value > 1 and value.name not in stored:
+                dim.dim_param = f"n{dim.dim_value}"
+
+
 def write_models(folder: Path) -> None:
     """The onnx package's cases. Short inputs become initializers, so that they mutate too."""
     for kind in ("node", "simple", "pytorch-converted", "pytorch-operator"):
@@ -23,6 +32,8 @@ def write_models(folder: Path) -> None:
                         model.graph.initializer.append(tensor)
             if model.ByteSize() <= 2048:
                 onnx.save(model, folder / case.name)
+                name_dimensions(model)
+                onnx.save(model, folder / f"{case.name}-named")
 
 
 def write_arrays(folder: Path) -> None:

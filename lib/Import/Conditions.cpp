@@ -154,11 +154,19 @@ Extent Conditions::quotient(Extent dividend, Extent divisor) const {
     if (std::optional<Extent> exact = exactQuotient(dividend, divisor))
       return *exact;
   divisor = dlc::max(divisor, 0);
-  return floorDiv(max(dividend, 0), divisor) -
-         floorDiv(max(-dividend, 0), divisor);
+  // Of a falling size, the normal form is `floordiv(3 * n, 4) - n`. Its equal
+  // `-floordiv(n + 3, 4)` keeps products short, and their signs plain.
+  auto shorter = [&](Extent size) {
+    Extent plain = floorDiv(size, divisor);
+    if (!divisor.isFixed() || size.isFixed())
+      return plain;
+    Extent mirrored = -ceilDiv(-size, divisor);
+    return costOf(mirrored) < costOf(plain) ? mirrored : plain;
+  };
+  return shorter(max(dividend, 0)) - shorter(max(-dividend, 0));
 }
 
-Conditions::Cost Conditions::costOf(Extent extent) {
+Conditions::Cost Conditions::costOf(Extent extent) const {
   if (extent.isFixed() || extent.asDim())
     return {};
   if (auto known = costs.find(extent); known != costs.end())
@@ -170,11 +178,11 @@ Conditions::Cost Conditions::costOf(Extent extent) {
                           lhs.nodes + rhs.nodes + 1};
 }
 
-bool Conditions::isTooLarge(Extent extent) {
+bool Conditions::isTooLarge(Extent extent) const {
   return costOf(extent).nodes > kMaxExtentNodes;
 }
 
-Extent Conditions::simpler(Extent a, Extent b) {
+Extent Conditions::simpler(Extent a, Extent b) const {
   if (a.isFixed() || b.isFixed())
     return a.isFixed() ? a : b;
   if (a.asDim() && b.asDim())

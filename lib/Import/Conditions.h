@@ -20,7 +20,9 @@ public:
 
   /// Whether these hold in every run. False means "not proven".
   bool atLeast(Extent a, Extent b) const;
-  bool below(Extent a, Extent b) const { return atLeast(b, a + 1); }
+  bool below(Extent a, Extent b) const {
+    return a != INT64_MAX && atLeast(b, a + 1);
+  }
   bool unequal(Extent a, Extent b) const { return below(a, b) || below(b, a); }
 
   Extent min(Extent a, Extent b) const;
@@ -31,13 +33,13 @@ public:
   Extent quotient(Extent dividend, Extent divisor) const;
 
   /// Of two extents that must be equal, the one to go on with.
-  Extent simpler(Extent a, Extent b);
+  Extent simpler(Extent a, Extent b) const;
   /// Without the dimensions that must equal a simpler extent. Reshapes are then
   /// proven, also where two inputs name their batch differently.
   Extent simplest(Extent extent) const;
   Shape simplest(Extents extents) const;
   /// Arithmetic on extents can double their size at every step.
-  bool isTooLarge(Extent extent);
+  bool isTooLarge(Extent extent) const;
 
 private:
   struct Cost {
@@ -46,7 +48,7 @@ private:
     int64_t nodes = 1;
     auto operator<=>(const Cost &) const = default;
   };
-  Cost costOf(Extent extent);
+  Cost costOf(Extent extent) const;
   Extent narrowed(Extent extent) const;
   void learnNewRequirements();
   void narrow(DimAttr dim, Extent margin);
@@ -58,7 +60,7 @@ private:
   llvm::DenseMap<DimAttr, DimAttr> ranges;
   /// The least value of a sum without its constant term.
   llvm::DenseMap<Extent, int64_t> floors;
-  llvm::DenseMap<Extent, Cost> costs;
+  mutable llvm::DenseMap<Extent, Cost> costs;
 };
 
 llvm::SetVector<DimAttr> dimsIn(Extents extents);

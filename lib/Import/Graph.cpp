@@ -83,6 +83,20 @@ void Graph::moveUnrounded(Operation &op) {
                tensor(complete(OpBuilder::create(wide))));
 }
 
+Tensor Graph::keptApart(Tensor x) {
+  Tensor wide = unrounded(x) ? unrounded(x) : x;
+  Operation *layer = Value(wide).getDefiningOp();
+  if (auto biased = dyn_cast_if_present<AddOp>(layer))
+    layer = biased.getLhs().getDefiningOp();
+  bool mayFold = isa_and_present<ConvOp, ConvTransposeOp>(layer) ||
+                 (isa_and_present<GemmOp>(layer) && x.rank() == 2);
+  if (!mayFold || !varying.contains(x))
+    return x;
+  Value apart = ReshapeOp::create(*this, wide.type(), wide);
+  varying.insert(apart);
+  return narrowed(tensor(apart), x.element());
+}
+
 static bool isNarrow(Type type) { return type.isF16() || type.isBF16(); }
 
 Tensor widened(Tensor x) {

@@ -53,6 +53,11 @@ public:
   /// `x` with the simplest extents that it is required to have.
   Tensor simplified(Tensor x);
 
+  /// `x`, behind an op if it is a layer's result. `--dlc-fold-batch-norm`
+  /// changes bits, and must not apply just at the sizes where a node between a
+  /// layer and its norm, such as a crop, has nothing to do.
+  Tensor keptApart(Tensor x);
+
   /// The f32 values of which a 16-bit tensor is the rounding, or null. Whatever
   /// moves such a tensor moves them too. Of the two forms, the one that nothing
   /// reads is erased with the other unused ops.
@@ -76,6 +81,10 @@ private:
   void moveUnrounded(mlir::Operation &op);
   /// The result of an op that is sized, or a simpler value that equals it.
   mlir::Value followSized(mlir::Operation *op);
+  bool hasNoFormulas(mlir::Value value) const {
+    return sized.contains(value) && !sized.at(value);
+  }
+  llvm::SetVector<DimAttr> dimsBehind(mlir::Value value) const;
   Formulas formulasOfKnown(mlir::Value value);
   mlir::ElementsAttr evaluate(mlir::Value value);
 

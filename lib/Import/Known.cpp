@@ -15,28 +15,37 @@ void checkComputedSize(int64_t elements) {
            elements, kMaxComputedElements);
 }
 
-void Graph::refuseUnknown(Value value, const Twine &what) const {
-  if (sized.contains(value)) {
-    llvm::SetVector<DimAttr> dims;
-    llvm::SetVector<Value> sources;
-    sources.insert(value);
-    for (size_t next = 0; next < sources.size(); ++next) {
-      auto found = sized.find(sources[next]);
-      if (found == sized.end())
-        continue;
-      // Formulas say just which dimensions matter.
-      Shape extents;
-      for (const Formula &formula : found->second.value_or(Formulas()))
-        extents.push_back(sourceOf(formula));
-      dims.insert_range(dimsIn(extents));
-      if (areFixed(extents)) {
-        Operation *op = sources[next].getDefiningOp();
-        dims.insert_range(dimsOf(op));
-        sources.insert_range(op->getOperands());
-      }
+/// Those in the formulas of `value`, or else in the ops at which it lost them.
+llvm::SetVector<DimAttr> Graph::dimsBehind(Value value) const {
+  llvm::SetVector<DimAttr> dims;
+  llvm::SetVector<Value> sources;
+  sources.insert(value);
+  for (size_t next = 0; next < sources.size(); ++next) {
+    auto found = sized.find(sources[next]);
+    if (found == sized.end())
+      continue;
+    Shape extents =
+        llvm::map_to_vector(found->second.value_or(Formulas()), sourceOf);
+    dims.insert_range(dimsIn(extents));
+    if (!areFixed(extents))
+      continue;
+    Operation *op = sources[next].getDefiningOp();
+    auto lost = llvm::make_filter_range(op->getOperands(), [&](Value operand) {
+      return hasNoFormulas(operand);
+    });
+    if (!lost.empty()) {
+      sources.insert_range(lost);
+      continue;
     }
-    needFixedSizes(dims, what);
+    dims.insert_range(dimsOf(op));
+    sources.insert_range(op->getOperands());
   }
+  return dims;
+}
+
+void Graph::refuseUnknown(Value value, const Twine &what) const {
+  if (sized.contains(value))
+    needFixedSizes(dimsBehind(value), what);
   while (Operation *op = value.getDefiningOp()) {
     if (op->getNumOperands() == 0)
       refuse("a shape or condition depends on random numbers");
@@ -151,8 +160,7 @@ Value Graph::followSized(Operation *op) {
     sized[result] = std::nullopt;
   Tensor result = tensor(op->getResult(0));
   auto isLost = [&](Value operand) {
-    return !canFollow(operand.getType()) ||
-           (sized.contains(operand) && !sized.at(operand));
+    return !canFollow(operand.getType()) || hasNoFormulas(operand);
   };
   if (!canFollow(result.type()) || llvm::any_of(op->getOperands(), isLost))
     return result;

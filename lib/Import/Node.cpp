@@ -23,7 +23,7 @@ void Scope::define(StringRef name, Tensor tensor) {
 
 Tensor Scope::lookup(StringRef name) {
   if (Tensor known = tensors.lookup(name))
-    return tensors[name] = graph.simplified(known);
+    return known;
   if (sequences.contains(name))
     refuse("this use of the sequence '{0}' is not supported", name);
   const onnx::TensorProto *initializer = initializers.lookup(name);
@@ -84,8 +84,17 @@ void Node::import() {
       continue;
     if (!tensor)
       refuse("its output '{0}' is not supported", name);
-    scope.define(name, tensor);
+    scope.define(name, mayPassOnAtSomeSizes(tensor) ? graph().keptApart(tensor)
+                                                    : tensor);
   }
+}
+
+bool Node::mayPassOnAtSomeSizes(Tensor output) const {
+  constexpr std::array<StringRef, 6> kAtAllSizes{
+      "Cast", "CastLike", "Dropout", "Identity", "If", "Transpose"};
+  Operation *source = Value(output).getDefiningOp();
+  return source && source->getLoc() != graph().getLoc() &&
+         !llvm::is_contained(kAtAllSizes, op());
 }
 
 void Node::refuseUnread() const {

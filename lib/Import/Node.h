@@ -114,6 +114,8 @@ public:
 private:
   friend Scope;
   void import();
+  /// Whether `output` is an earlier result, and other sizes might change it.
+  bool mayPassOnAtSomeSizes(Tensor output) const;
   void refuseUnread() const;
   const std::string &readInput(int index) const;
   std::string valueOfInput(int index) const;

@@ -259,6 +259,12 @@ private:
   Extent divide(Extent a, Extent b) const {
     if (a == INT64_MIN || b == INT64_MIN)
       throw Lost();
+    // `batch * windows / windows` must be `batch`, to prove the next reshape.
+    if (isa<DivOp>(op) && a != 0 && !b.isFixed() && exactQuotient(a, b) &&
+        !conditions.atLeast(0, b))
+      conditions.requireAtLeast(
+          b, 1, op->getLoc(),
+          llvm::formatv("needs its divisor {0} to be positive", b));
     if (conditions.atLeast(b, 0))
       return conditions.quotient(a, b);
     if (conditions.atLeast(0, b))

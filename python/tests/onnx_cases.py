@@ -108,7 +108,7 @@ def outcome(name):
         run(name)
     except dlc.Error as error:
         # Any other error is a fault, such as a compiler that crashed.
-        causes = ("unsupported op", "not supported", "dlc reads opsets", "for static shapes")
+        causes = ("unsupported op", "not supported", "dlc reads opsets", "on the data in")
         is_refusal = any(cause in str(error) for cause in causes)
         return "refused" if is_refusal else "fault", str(error)
     except BitsDiffer as error:

@@ -14,8 +14,8 @@ static Tensor splitHeads(Tensor x, int64_t heads) {
 /// An input of rank 4 shows its heads, so a count can only repeat them.
 static Tensor withHeads(Node &node, Tensor x, StringRef headCount) {
   Extent heads = x.withRank(4).dim(1);
-  if (int64_t given = node.integer(headCount, 0);
-      given != 0 && !node.graph().equate(heads, given))
+  int64_t given = node.integer(headCount, 0);
+  if (given != 0 && !node.graph().equate(heads, given))
     refuse("{0} is {1} but the input has {2} heads", headCount, given, heads);
   return node.graph().simplified(x);
 }
@@ -146,8 +146,9 @@ static Tensor importRotaryEmbedding(Node &node) {
   bool packed = given.rank() == 3;
   Tensor x = packed ? splitHeads(given, node.count("num_heads"))
                     : withHeads(node, given, "num_heads");
+  int64_t size = fixedSize(x.dim(3), "the size of a head");
   int64_t rotated = node.integer("rotary_embedding_dim", 0);
-  rotated = rotated == 0 ? fixedSize(x.dim(3), "the size of a head") : rotated;
+  rotated = rotated == 0 ? size : rotated;
   auto table = [&](int index) {
     Tensor cache = node.input(index);
     if (node.hasInput(3))

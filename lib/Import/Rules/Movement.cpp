@@ -8,8 +8,8 @@ namespace dlc::importer {
 static Tensor importIdentity(Node &node) { return node.stored(0); }
 
 static Tensor importReshape(Node &node) {
-  Tensor x = node.stored(0);
   Graph &graph = node.graph();
+  Tensor x = graph.simplified(node.stored(0));
   const Shape asked = node.knownExtents(1);
   std::string complaint =
       "cannot reshape " + listText(x.shape()) + " to " + listText(asked);
@@ -121,7 +121,16 @@ static Tensor importConcat(Node &node) {
   SmallVector<Tensor> parts{node.stored(0)};
   for (int index = 1; index < node.inputCount(); ++index)
     parts.push_back(node.stored(index));
-  return concat(parts, node.integer("axis"));
+  int64_t axis = node.integer("axis");
+  Tensor y = concat(parts, axis);
+  // A roll joins two slices, whose clamped lengths add up to that of the axis.
+  if (auto slice = Value(parts[0]).getDefiningOp<SliceOp>()) {
+    Extent whole = node.graph().tensor(slice.getInput()).dim(axis);
+    const Conditions &sizes = node.graph().sizes();
+    if (sizes.atLeast(whole, y.dim(axis)) && sizes.atLeast(y.dim(axis), whole))
+      return y.slice(axis, 0, whole);
+  }
+  return y;
 }
 
 static SmallVector<Tensor> split(Tensor x, int64_t axis, Extents sizes) {
