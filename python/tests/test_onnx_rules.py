@@ -5,6 +5,8 @@ import onnx.reference
 import pytest
 from onnx_models import first, one_node, parse, run, run_onnxruntime
 
+import dlc
+
 RANDOM = np.random.default_rng(0)
 
 
@@ -264,3 +266,10 @@ def test_resize_crops_an_axis_that_keeps_its_length():
     crop = {"coordinate_transformation_mode": "tf_crop_and_resize", "mode": "linear", "axes": [-1]}
     y = first("Resize", LINE, np.float32([0.25, 0.75]), None, [5], **crop)
     assert y.tolist() == [[[2, 2.5, 3, 3.5, 4]]]
+
+
+def test_batch_norm_in_training_refuses_statistics_of_other_channels():
+    statistics = [normal(3)] * 4
+    model, _ = one_node("BatchNormalization", IMAGE, *statistics, training_mode=1, outputs=3)
+    with pytest.raises(dlc.Error, match=r"'the_node' \(BatchNormalization\): the input has 4 chan"):
+        dlc.compile(model)

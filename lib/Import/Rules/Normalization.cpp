@@ -49,10 +49,10 @@ static Tensor importBatchNormalization(Node &node) {
   };
   std::array given{statistic(1), statistic(2), statistic(3), statistic(4)};
   if (node.flag("training_mode")) {
-    Type vector = given[0].type();
-    Tensor y = node.graph().make<BatchNormTrainingOp>(
-        channels.type(), vector, vector, channels, given[0], given[1], given[2],
-        given[3], APFloat(epsilon(node)), APFloat(momentum(node)));
+    Type inferred = node.graph().getNoneType();
+    Tensor y = node.graph().infer<BatchNormTrainingOp>(
+        inferred, inferred, channels, given[0], given[1], given[2], given[3],
+        APFloat(epsilon(node)), APFloat(momentum(node)));
     for (int index : {1, 2})
       node.setStoredOutput(index, narrowed(otherResult(y, index),
                                            node.stored(index + 2).element()));

@@ -157,11 +157,10 @@ static Tensor importLayer(Node &node, const Layer &layer) {
     return batchFirst ? x.transpose({1, 0, 2}) : x;
   };
   Tensor x = swapIfBatchFirst(node.input(0).withRank(3));
-  int64_t width =
-      node.has("hidden_size")
-          ? node.count("hidden_size")
-          : node.count("hidden_size",
-                       fixedSize(node.stored(2).dim(-1), "the hidden size"));
+  std::optional<int64_t> shown;
+  if (!node.has("hidden_size"))
+    shown = fixedSize(node.stored(2).dim(-1), "the hidden size");
+  int64_t width = node.count("hidden_size", shown);
   int64_t gates = layer.gateCount * width;
   Tensor weights = fitted(node.input(1), {directions, gates, x.dim(2)});
   Tensor recurrence = fitted(node.input(2), {directions, gates, width});
