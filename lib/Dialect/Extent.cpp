@@ -151,22 +151,31 @@ Node Extent::node() const {
 }
 
 Extent Extent::substitute(function_ref<Extent(DimAttr)> sizeOf) const {
-  auto replace = [&](const Factor *factor) {
-    if (factor->dim)
-      return sizeOf(factor->dim);
-    Extent a = factor->lhs.substitute(sizeOf),
-           b = factor->rhs.substitute(sizeOf);
-    return factor->kind == Node::FloorDiv ? floorDiv(a, b)
-                                          : extreme(factor->kind, a, b);
+  // Formulas share parts, and simplifying one again is costly.
+  DenseMap<Extent, Extent> done;
+  auto visit = [&](auto &visit, Extent extent) -> Extent {
+    if (extent.isFixed())
+      return extent;
+    if (auto known = done.find(extent); known != done.end())
+      return known->second;
+    Extent total;
+    for (const Term &term : Polynomial(extent)) {
+      Extent value = term.coefficient;
+      for (const Factor *factor : term.factors) {
+        if (factor->dim) {
+          value *= sizeOf(factor->dim);
+          continue;
+        }
+        Extent a = visit(visit, factor->lhs), b = visit(visit, factor->rhs);
+        value *= a == factor->lhs && b == factor->rhs ? Polynomial::of(factor)
+                 : factor->kind == Node::FloorDiv     ? floorDiv(a, b)
+                                                  : extreme(factor->kind, a, b);
+      }
+      total += value;
+    }
+    return done[extent] = total;
   };
-  Extent total;
-  for (const Term &term : Polynomial(*this)) {
-    Extent value = term.coefficient;
-    for (const Factor *factor : term.factors)
-      value *= replace(factor);
-    total += value;
-  }
-  return total;
+  return visit(visit, *this);
 }
 
 void Extent::collectDims(llvm::SetVector<DimAttr> &dims) const {

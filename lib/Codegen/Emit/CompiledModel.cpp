@@ -43,22 +43,16 @@ struct CompiledModel::State {
     return code;
   }
 
-  void compileKernels() {
-    objects.resize(plan.kernels.size());
-    mlir::parallelFor(context, 0, objects.size(), [&](size_t i) {
-      objects[i] = compileKernel(plan.kernels[i]);
-    });
-    for (const MachineCode &kernel : objects) {
-      footprint.codeBytes += kernel.loadedBytes;
-      footprint.stackBytes = std::max(footprint.stackBytes, kernel.stackBytes);
-    }
-  }
-
   std::unique_ptr<llvm::Module> entryModule(Backend &backend) const {
     std::unique_ptr<llvm::Module> entry =
         buildEntryModule(backend, plan, programs, footprint, ptx);
     exportCheckedNames(plan, *entry);
     return entry;
+  }
+
+  MachineCode compileEntry() const {
+    Backend backend(plan.options.target);
+    return backend.compile(*entryModule(backend));
   }
 
   void compile() {
@@ -67,11 +61,19 @@ struct CompiledModel::State {
     if (isGpu())
       ptx = generatePtx(plan, context);
     else
-      compileKernels();
+      objects.resize(plan.kernels.size());
     // The entry states its own size, which the stated numbers do not change.
-    Backend backend(plan.options.target);
-    auto compileEntry = [&] { return backend.compile(*entryModule(backend)); };
-    MachineCode draft = compileEntry();
+    MachineCode draft;
+    mlir::parallelFor(context, 0, objects.size() + 1, [&](size_t job) {
+      if (job == 0)
+        draft = compileEntry();
+      else
+        objects[job - 1] = compileKernel(plan.kernels[job - 1]);
+    });
+    for (const MachineCode &kernel : objects) {
+      footprint.codeBytes += kernel.loadedBytes;
+      footprint.stackBytes = std::max(footprint.stackBytes, kernel.stackBytes);
+    }
     footprint.codeBytes += draft.loadedBytes;
     footprint.stackBytes +=
         draft.stackBytes + llvm::max_element(programs, [](auto &a, auto &b) {
