@@ -168,7 +168,7 @@ Extent Extent::substitute(function_ref<Extent(DimAttr)> sizeOf) const {
         }
         Extent a = visit(visit, factor->lhs), b = visit(visit, factor->rhs);
         value *= a == factor->lhs && b == factor->rhs ? Polynomial::of(factor)
-                 : factor->kind == Node::FloorDiv     ? floorDiv(a, b)
+                 : factor->kind == Node::FloorDiv ? floorDiv(a, b)
                                                   : extreme(factor->kind, a, b);
       }
       total += value;

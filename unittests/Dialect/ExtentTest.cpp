@@ -92,8 +92,9 @@ TEST_F(ExtentTest, SimplifyingKeepsValuesAndBoundsHoldThem) {
           values[point]);
 
     auto attribute = ExtentAttr::get(&context, extent);
-    ASSERT_EQ(mlir::parseAttribute(llvm::formatv("{0}", attribute).str(), &context),
-              attribute);
+    ASSERT_EQ(
+        mlir::parseAttribute(llvm::formatv("{0}", attribute).str(), &context),
+        attribute);
   }
 }
 

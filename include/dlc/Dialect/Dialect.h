@@ -29,7 +29,9 @@ inline mlir::RankedTensorType tensorType(mlir::Value value) {
 /// Use these for a tensor's extents. MLIR's own accessors know none that vary.
 Shape shapeOf(mlir::Type type);
 inline Shape shapeOf(mlir::Value value) { return shapeOf(value.getType()); }
-inline Extent elementCount(mlir::Value value) { return product(shapeOf(value)); }
+inline Extent elementCount(mlir::Value value) {
+  return product(shapeOf(value));
+}
 
 mlir::RankedTensorType tensorOf(Extents shape, mlir::Type element);
 inline mlir::RankedTensorType withShape(mlir::Type tensor, Extents shape) {

@@ -139,7 +139,8 @@ void printExtent(llvm::raw_ostream &out, Extent extent,
 
 using Extents = llvm::ArrayRef<Extent>;
 
-/// A list of extents. Its parts are copies, so `shapeOf(x).drop_back()` is safe.
+/// A list of extents. Its parts are copies, so `shapeOf(x).drop_back()` is
+/// safe.
 class Shape : public llvm::SmallVector<Extent, 6> {
 public:
   using SmallVector::SmallVector;
@@ -178,7 +179,9 @@ template <> struct llvm::DenseMapInfo<dlc::Extent> {
   }
   static dlc::Extent getEmptyKey() { return key(Sums::getEmptyKey()); }
   static dlc::Extent getTombstoneKey() { return key(Sums::getTombstoneKey()); }
-  static unsigned getHashValue(dlc::Extent extent) { return hash_value(extent); }
+  static unsigned getHashValue(dlc::Extent extent) {
+    return hash_value(extent);
+  }
   static bool isEqual(dlc::Extent a, dlc::Extent b) { return a == b; }
 };
 

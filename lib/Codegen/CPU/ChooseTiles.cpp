@@ -155,7 +155,8 @@ RegisterTile outerProductTile(const Workload &work) {
   // Besides the sums, the registers hold one row's vectors and a broadcast, or
   // else a vector for each row to broadcast from.
   int64_t spare = target.vectorRegisters - vectors - 1;
-  int64_t limit = std::min(spare / (vectors + target.multipliesByLane), kMaxRows);
+  int64_t limit =
+      std::min(spare / (vectors + target.multipliesByLane), kMaxRows);
 
   // Rows that span lines each need an address of their own, which costs as much
   // as a short chain. Where lines are long, tiles stay within them.

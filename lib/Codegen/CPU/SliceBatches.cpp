@@ -23,8 +23,8 @@ struct PerSample : Sliceable {
   Extent bytes;
   /// Of the factors that all samples share.
   int64_t weightBytes = 0;
-  /// Whether a loop may end after it. One that ended among the alternatives of a
-  /// choice would have to compute them all.
+  /// Whether a loop may end after it. One that ended among the alternatives of
+  /// a choice would have to compute them all.
   bool mayEndLoop = true;
 };
 
@@ -48,9 +48,10 @@ public:
       usesLeft += sample ? op.getResult(0).getNumUses() : 0;
       // A form of a layer that typical sizes do not use has no say.
       OpOperand *alternative = served.lookup(&op);
-      bool isIdle = alternative &&
-                    cast<ChooseOp>(alternative->getOwner()).getWhich().typical() !=
-                        alternative->getOperandNumber();
+      bool isIdle =
+          alternative &&
+          cast<ChooseOp>(alternative->getOwner()).getWhich().typical() !=
+              alternative->getOperandNumber();
       if (sample && isIdle)
         sample = PerSample{Sliceable(*sample)};
       if (sample && (isIdle || !wantsBatch(*sample))) {
@@ -79,7 +80,9 @@ private:
   void addWithWholeChoices(const Run &run, const Alternatives &served) {
     auto choiceOf = [&](Operation *op) {
       OpOperand *alternative = served.lookup(op);
-      return isa<ChooseOp>(op) ? op : alternative ? alternative->getOwner() : nullptr;
+      return isa<ChooseOp>(op) ? op
+             : alternative     ? alternative->getOwner()
+                               : nullptr;
     };
     DenseSet<Operation *> members, broken, open;
     for (const PerSample &sample : run)

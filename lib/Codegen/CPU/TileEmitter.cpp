@@ -226,7 +226,8 @@ void TileEmitter::prefetchNextBlock(const Chain &chain) {
           floorDiv(term.offset.steps[model.parallelCount + loop], term.panel);
     Extent blockSteps = product(model.block);
     int64_t line = kBufferAlignment / elementBytes(term.element);
-    Extent rate = ceilDiv(term.panel, openTiles), reach = tiles.getUnroll() * rate;
+    Extent rate = ceilDiv(term.panel, openTiles),
+           reach = tiles.getUnroll() * rate;
     Index next = memory.offsetOf(term, point) +
                  (Index(blockSteps) - stepsDone) * term.panel +
                  (chain.tile.number * blockSteps + stepsDone) * rate;
@@ -238,7 +239,8 @@ void TileEmitter::prefetchNextBlock(const Chain &chain) {
     int64_t done = 0;
     for (; done < reach.lowest(); done += line)
       prefetch(done);
-    b.loop(reach - done, line, [&](const Index &more) { prefetch(more + done); });
+    b.loop(reach - done, line,
+           [&](const Index &more) { prefetch(more + done); });
   }
 }
 

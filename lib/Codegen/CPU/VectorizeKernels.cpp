@@ -134,14 +134,16 @@ private:
     };
     // A lower tile than this would leave the pipes idle, and be no faster.
     int64_t low = ceilDiv(kChainsToFillPipes, tiles.getVectors());
-    b.forEachTile(firstRow, tiles.getRowBlock(), rowCount, tiles.getRows(),
-                  [&](const Span &rows) {
-      if (!rows.used || 2 * low > rows.size)
-        return emitTile(rows);
-      b.choose(b.compare(arith::CmpIPredicate::sle, *rows.used, low),
-               [&] { return emitTile({rows.number, low, rows.used}), Values(); },
-               [&] { return emitTile(rows), Values(); });
-    });
+    b.forEachTile(
+        firstRow, tiles.getRowBlock(), rowCount, tiles.getRows(),
+        [&](const Span &rows) {
+          if (!rows.used || 2 * low > rows.size)
+            return emitTile(rows);
+          b.choose(
+              b.compare(arith::CmpIPredicate::sle, *rows.used, low),
+              [&] { return emitTile({rows.number, low, rows.used}), Values(); },
+              [&] { return emitTile(rows), Values(); });
+        });
   }
 
   Point pointBelow(const Index &top, const Index &row) {

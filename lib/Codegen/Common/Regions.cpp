@@ -29,7 +29,8 @@ DenseMap<Operation *, OpOperand *> kernel::opsOfAlternatives(Block &block) {
   DenseMap<Operation *, OpOperand *> served;
   for (Operation &op : llvm::reverse(block)) {
     auto alternatives = llvm::map_to_vector(op.getUses(), [&](OpOperand &use) {
-      return isa<ChooseOp>(use.getOwner()) ? &use : served.lookup(use.getOwner());
+      return isa<ChooseOp>(use.getOwner()) ? &use
+                                           : served.lookup(use.getOwner());
     });
     if (!alternatives.empty() && alternatives.front() &&
         llvm::all_equal(alternatives))
@@ -53,7 +54,8 @@ void Definitions::record(DefineOp define) {
 int64_t Definitions::typical(Extent extent) const {
   return extent
       .substitute([&](DimAttr dim) {
-        return typicalValues.contains(dim) ? Extent(typicalValues.at(dim)) : dim;
+        return typicalValues.contains(dim) ? Extent(typicalValues.at(dim))
+                                           : dim;
       })
       .typical();
 }
@@ -64,8 +66,8 @@ Extent Definitions::name(StringRef stem, Extent value) {
   if (DimAttr known = names.lookup(value))
     return known;
   DimAttr dim = newDim(function, stem + Twine(names.size()),
-               std::max<int64_t>(value.lowest(), 0),
-               std::max<int64_t>(value.highest(), 0));
+                       std::max<int64_t>(value.lowest(), 0),
+                       std::max<int64_t>(value.highest(), 0));
   OpBuilder builder(function.getContext());
   builder.setInsertionPointToStart(&block);
   if (last)

@@ -19,7 +19,8 @@ Extent oneIfRun(mlir::Operation *op);
 llvm::DenseMap<mlir::Operation *, mlir::OpOperand *>
 opsOfAlternatives(mlir::Block &block);
 
-/// Gives long extents short names, by `dlck.define` ops at the start of a block.
+/// Gives long extents short names, by `dlck.define` ops at the start of a
+/// block.
 class Definitions {
 public:
   Definitions(mlir::func::FuncOp function, mlir::Block &block);

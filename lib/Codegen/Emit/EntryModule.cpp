@@ -105,7 +105,8 @@ private:
   template <typename Row> Constant *plainTable(const std::vector<Row> &rows) {
     return global(ConstantDataArray::getString(
         module.getContext(),
-        {reinterpret_cast<const char *>(rows.data()), rows.size() * sizeof(Row)},
+        {reinterpret_cast<const char *>(rows.data()),
+         rows.size() * sizeof(Row)},
         /*AddNull=*/false));
   }
 
@@ -165,21 +166,20 @@ private:
       const Program::Tensor &each = program.tensors[number];
       return record(
           {word(elementBytes(variant.tensors[number].type.getElementType())),
-           plainTable(each.shape),
-           value(each.bytes), value(each.deviceOffset)});
+           plainTable(each.shape), value(each.bytes),
+           value(each.deviceOffset)});
     };
-    return global(
-        record({word(program.wordCount), word(program.setupCount),
-                word(program.instructions.size()),
-                plainTable(program.instructions),
-                word(program.requirements.size()),
-                table(program.requirements, requirement),
-                word(variant.launches.size()),
-                table(seq(variant.launches.size()), launch),
-                word(program.mostArguments()),
-                table(seq(variant.tensors.size()), tensor),
-                value(program.sharedBytes), value(program.weightsBytes),
-                value(program.arenaBytes), value(program.runArgumentsOffset)}));
+    return global(record(
+        {word(program.wordCount), word(program.setupCount),
+         word(program.instructions.size()), plainTable(program.instructions),
+         word(program.requirements.size()),
+         table(program.requirements, requirement),
+         word(variant.launches.size()),
+         table(seq(variant.launches.size()), launch),
+         word(program.mostArguments()),
+         table(seq(variant.tensors.size()), tensor), value(program.sharedBytes),
+         value(program.weightsBytes), value(program.arenaBytes),
+         value(program.runArgumentsOffset)}));
   }
 
   /// In version 1 of the format, the runtime reads this straight from the file.

@@ -36,8 +36,8 @@ largestBuffers(const VariantPlan &variant, Measure measure) {
   return buffers;
 }
 
-static MemoryReport emptyReport(const ModelPlan &plan, const Footprint &footprint,
-                                int threads) {
+static MemoryReport emptyReport(const ModelPlan &plan,
+                                const Footprint &footprint, int threads) {
   return {{.weights = plan.weights.size(),
            .code = uint64_t(footprint.codeBytes),
            .stack = uint64_t(threads * footprint.stackBytes)},
@@ -52,11 +52,13 @@ static void cover(MemoryReport &report, const ModelPlan &plan,
   for (auto [index, tensor] : llvm::enumerate(variant.tensors))
     (index < plan.inputCount ? inputs : outputs) += tensorBytes(tensor.type);
   if (plan.options.target.isGpu())
-    report.device = std::max<uint64_t>(report.device, report.weights + arenaBytes);
+    report.device =
+        std::max<uint64_t>(report.device, report.weights + arenaBytes);
   report.inputs = std::max<uint64_t>(report.inputs, measure(inputs));
   report.outputs = std::max<uint64_t>(report.outputs, measure(outputs));
-  uint64_t workspace = std::max(sharedBytes + report.threads * variant.threadBytes,
-                                kernel::kBufferAlignment);
+  uint64_t workspace =
+      std::max(sharedBytes + report.threads * variant.threadBytes,
+               kernel::kBufferAlignment);
   if (workspace > report.workspace) {
     report.workspace = workspace;
     report.largestBuffers = largestBuffers(variant, measureBuffers);
@@ -68,8 +70,7 @@ namespace {
 /// The values of a variant's extents at one set of sizes.
 class Evaluator {
 public:
-  Evaluator(const VariantPlan &variant,
-            function_ref<int64_t(DimAttr)> sizeOf) {
+  Evaluator(const VariantPlan &variant, function_ref<int64_t(DimAttr)> sizeOf) {
     for (Extent size : variant.sizes)
       if (!size.isFixed())
         values[size.asDim()] = sizeOf(size.asDim());
@@ -78,7 +79,8 @@ public:
   }
 
   int64_t operator()(Extent extent) const {
-    return extent.substitute([&](DimAttr dim) { return values.at(dim); }).fixed();
+    return extent.substitute([&](DimAttr dim) { return values.at(dim); })
+        .fixed();
   }
 
 private:
@@ -87,13 +89,15 @@ private:
 
 } // namespace
 
-MemoryReport emit::reportRanges(const ModelPlan &plan, ArrayRef<Program> programs,
+MemoryReport emit::reportRanges(const ModelPlan &plan,
+                                ArrayRef<Program> programs,
                                 const Footprint &footprint, int threads) {
   MemoryReport report = emptyReport(plan, footprint, threads);
   for (auto [variant, program] : llvm::zip_equal(plan.variants, programs))
-    cover(report, plan, variant, program.mostSharedBytes, program.mostArenaBytes,
-          [](Extent extent) { return extent.highest(); },
-          Evaluator(variant, [](DimAttr dim) { return dim.getHighest(); }));
+    cover(
+        report, plan, variant, program.mostSharedBytes, program.mostArenaBytes,
+        [](Extent extent) { return extent.highest(); },
+        Evaluator(variant, [](DimAttr dim) { return dim.getHighest(); }));
   return report;
 }
 

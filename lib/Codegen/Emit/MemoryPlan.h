@@ -7,8 +7,9 @@
 namespace dlc::emit {
 
 /// Each line is the most that any variant needs at any of its sizes.
-MemoryReport reportRanges(const ModelPlan &plan, llvm::ArrayRef<Program> programs, const Footprint &footprint,
-                          int threads);
+MemoryReport reportRanges(const ModelPlan &plan,
+                          llvm::ArrayRef<Program> programs,
+                          const Footprint &footprint, int threads);
 
 /// Fails, naming the dimension or the node, where a run would.
 llvm::Expected<MemoryReport>

@@ -124,8 +124,9 @@ public:
   }
 
 private:
-  /// Weights that only some sizes read lie together, after the others. The system
-  /// maps a file in pieces of up to 2 MiB, and should map few that a run skips.
+  /// Weights that only some sizes read lie together, after the others. The
+  /// system maps a file in pieces of up to 2 MiB, and should map few that a run
+  /// skips.
   void groupWeights(func::FuncOp main) {
     llvm::MapVector<Extent, SmallVector<WeightsOp>> groups;
     groups[1];

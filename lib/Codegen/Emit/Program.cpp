@@ -184,11 +184,13 @@ llvm::Expected<Program> Program::of(const ModelPlan &model,
     return userError("a run would compute {0} sizes and offsets; the limit is "
                      "{1}, so fix some dimensions",
                      program.wordCount, kMaxWords);
-  if (llvm::Error error = highestOver(program, program.sharedBytes, variant.sizes)
-                              .moveInto(program.mostSharedBytes))
+  if (llvm::Error error =
+          highestOver(program, program.sharedBytes, variant.sizes)
+              .moveInto(program.mostSharedBytes))
     return error;
-  if (llvm::Error error = highestOver(program, program.arenaBytes, variant.sizes)
-                              .moveInto(program.mostArenaBytes))
+  if (llvm::Error error =
+          highestOver(program, program.arenaBytes, variant.sizes)
+              .moveInto(program.mostArenaBytes))
     return error;
   return program;
 }

@@ -106,14 +106,16 @@ private:
   /// Along the dimension whose ends differ by the largest factor.
   void split(Box box) {
     Interval &size = *llvm::max_element(box.sizes, [](Interval a, Interval b) {
-      return __int128(a.high + 1) * (b.low + 1) < __int128(b.high + 1) * (a.low + 1);
+      return __int128(a.high + 1) * (b.low + 1) <
+             __int128(b.high + 1) * (a.low + 1);
     });
     auto [low, high] = size;
     // A single point is exact, and so is left only if it is refused.
     if (low == high)
       return;
-    auto middle = std::clamp(
-        int64_t(std::sqrt(double(low + 1) * double(high + 1))) - 1, low, high - 1);
+    auto middle =
+        std::clamp(int64_t(std::sqrt(double(low + 1) * double(high + 1))) - 1,
+                   low, high - 1);
     size = {low, middle};
     add(box);
     size = {middle + 1, high};

@@ -171,13 +171,10 @@ size_t net_workspace_bytes(int threads);
  * run at the same time need one each. Tensors are dense and row-major, with the
  * shapes above, and an output may overlap no other buffer. */
 dlc_status net_run(const dlc_run_options *options, void *workspace,
-    const float *in_image,
-    const float *in_filter,
-    const float *in_mix,
-    const float *in_gain,
-    const int64_t *in_rows,
-    float *out_classes,
-    float *out_features);
+                   const float *in_image, const float *in_filter,
+                   const float *in_mix, const float *in_gain,
+                   const int64_t *in_rows, float *out_classes,
+                   float *out_features);
 
 /* Maps the model's .weights file, read-only and for the life of the process.
  * Until it has succeeded, a run returns DLC_NO_WEIGHTS. */
