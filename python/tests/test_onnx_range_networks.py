@@ -22,7 +22,8 @@ PAST = {"ids": ("batch", "length"), "mask": ("batch", "total")}
 IMAGE = {"x": ("batch", 3, "height", "width")}
 #: The first is the example that the exporter sees.
 LENGTHS = [(2, 7, 5), (1, 1, 1), (3, 19, 2)]
-SIDES = [(2, 96, 64), (1, 32, 32), (3, 45, 77)]
+# A trace leaves out the padding that its example does not need.
+SIDES = [(2, 100, 68), (1, 32, 32), (3, 45, 77)]
 
 
 class Network(torch.nn.Module):
