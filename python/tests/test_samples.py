@@ -17,6 +17,7 @@ import dlc
 SAMPLES = ROOT / "test" / "samples" / "v1"
 INPUTS = f"--inputs={SAMPLES / 'inputs.npz'}"
 RECORD = SAMPLES / "pinned.record.json"
+RANGED = SAMPLES.with_name("v2")
 
 
 @pytest.mark.parametrize("target", ["reference", "host", "aarch64-sve"])
@@ -92,12 +93,33 @@ def test_a_program_built_with_the_released_headers_runs(tmp_path, target, shared
         ]
 
 
-def test_a_checkpoint_resumes_with_its_momentum():
+@pytest.mark.parametrize("size", ["small", "large"])
+@pytest.mark.parametrize("name", ["pinned.mlir", "x86-64-v3.so", "aarch64-sve.so"])
+def test_a_model_over_ranges_keeps_its_bits(name, size, tmp_path):
+    if name.startswith("x86") and platform.machine() != "x86_64":
+        pytest.skip("x86 code is not emulated")
+    then, now = RANGED / f"{size}.record.json", tmp_path / "now.json"
+    printed = output_of("dlc-run", RANGED / name, f"--inputs={RANGED / size}.npz", f"--record={now}")
+    assert digests(printed) == [each["sha256"] for each in json.loads(then.read_text())["outputs"]]
+    assert " 0 ops" not in output_of("dlc-run", "--diff", then, now)
+
+
+@pytest.mark.parametrize("size", ["small", "large"])
+def test_a_graph_over_ranges_keeps_its_meaning(size):
+    feeds = dict(np.load(RANGED / f"{size}.npz"))
+    now, then = (dlc.compile(RANGED / f"{name}.mlir").run(feeds) for name in ("graph", "pinned"))
+    assert list(now) == list(then) == ["pooled", "tokens"]
+    for name in then:
+        assert_allclose(now[name], then[name], rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("folder", [SAMPLES, RANGED], ids=["v1", "v2"])
+def test_a_checkpoint_resumes_with_its_momentum(folder):
     # It was saved after one step from w = 1 with a gradient of 2.
     one = np.ones((1, 1), np.float32)
     optimizer = dlc.SGD(0.01, 0.9, weight_decay=0.5)
     trainer = dlc.Trainer(linear(0 * one), "mse", optimizer, target="reference")
-    trainer.load(SAMPLES / "checkpoint.safetensors")
+    trainer.load(folder / "checkpoint.safetensors")
     trainer.step(one, trainer.predict(one) - 1)
     assert trainer.step_count == 2
     assert trainer.parameters()["w"].item() == pytest.approx(0.927625, abs=1e-7)
