@@ -51,7 +51,7 @@ def pages() -> dict[str, str]:
     return {
         "ops.md": page(
             "Op reference",
-            f"{dialect}\n\nA tensor has a static shape, and at most 16 axes and 2^40 elements. "
+            f"{dialect}\n\nA tensor has a fixed rank, and at most 16 axes and 2^40 elements. "
             "The operands and results\nbelow are listed with their element types.",
             {
                 "Network ops": generate("-gen-op-doc", "Dialect/NetworkOps.td"),

@@ -171,3 +171,19 @@ void Requirements::storeIn(func::FuncOp function) const {
                       ArrayAttr::get(function.getContext(),
                                      llvm::to_vector_of<Attribute>(list())));
 }
+
+RequirementAttr dlc::settleRequirements(func::FuncOp function) {
+  Requirements all(function);
+  SmallVector<Attribute> open;
+  for (RequirementAttr requirement : all.list()) {
+    if (requirement.getValue().highest() < 0)
+      return requirement;
+    if (requirement.getValue().lowest() < 0)
+      open.push_back(requirement);
+  }
+  function->removeAttr(DlcDialect::kRequiresAttr);
+  if (!open.empty())
+    function->setAttr(DlcDialect::kRequiresAttr,
+                      ArrayAttr::get(function.getContext(), open));
+  return {};
+}

@@ -65,25 +65,6 @@ Error bindShape(DimBinder &binder, StringRef name, const Shape &declared,
   return Error::success();
 }
 
-/// Keeps those that narrower ranges leave open, and fails if one cannot hold.
-Error settleRequirements(func::FuncOp entry) {
-  auto listed = entry->getAttrOfType<ArrayAttr>(DlcDialect::kRequiresAttr);
-  if (!listed)
-    return Error::success();
-  SmallVector<Attribute> open;
-  for (auto requirement : listed.getAsRange<RequirementAttr>()) {
-    if (requirement.getValue().highest() < 0)
-      return userError("{0}", requirement.getMessage().getValue());
-    if (requirement.getValue().lowest() < 0)
-      open.push_back(requirement);
-  }
-  entry->removeAttr(DlcDialect::kRequiresAttr);
-  if (!open.empty())
-    entry->setAttr(DlcDialect::kRequiresAttr,
-                   ArrayAttr::get(entry.getContext(), open));
-  return Error::success();
-}
-
 } // namespace
 
 Error bindDims(ModuleOp graph, const GraphOptions &options) {
@@ -112,8 +93,8 @@ Error bindDims(ModuleOp graph, const GraphOptions &options) {
   if (!binder.changesAny())
     return Error::success();
   substituteDims(graph, [&](DimAttr dim) { return binder.sizeOf(dim); });
-  if (Error error = settleRequirements(entry))
-    return error;
+  if (RequirementAttr broken = settleRequirements(entry))
+    return userError("{0}", broken.getMessage().getValue());
   FirstError firstError(*graph.getContext());
   return failed(verify(graph)) ? firstError.take("") : Error::success();
 }

@@ -50,6 +50,10 @@ private:
   llvm::DenseSet<Extent> known;
 };
 
+/// Drops the requirements of `function` that narrower ranges have made certain.
+/// Returns one that can no longer hold, or null.
+RequirementAttr settleRequirements(mlir::func::FuncOp function);
+
 } // namespace dlc
 
 #endif // DLC_DIALECT_SIZES_H

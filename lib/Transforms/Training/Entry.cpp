@@ -80,18 +80,8 @@ void dlc::updateSignature(func::FuncOp main) {
 LogicalResult dlc::replaceDim(func::FuncOp main, DimAttr dim, Extent by) {
   substituteDims(main,
                  [&](DimAttr each) { return each == dim ? by : Extent(each); });
-  Requirements all(main);
-  SmallVector<Attribute> open;
-  for (RequirementAttr requirement : all.list()) {
-    if (requirement.getValue().highest() < 0)
-      return emitError(main.getLoc(), requirement.getMessage().getValue());
-    if (requirement.getValue().lowest() < 0)
-      open.push_back(requirement);
-  }
-  main->removeAttr(DlcDialect::kRequiresAttr);
-  if (!open.empty())
-    main->setAttr(DlcDialect::kRequiresAttr,
-                  ArrayAttr::get(main.getContext(), open));
+  if (RequirementAttr broken = settleRequirements(main))
+    return emitError(main.getLoc(), broken.getMessage().getValue());
   return success();
 }
 
