@@ -94,7 +94,7 @@ def main() -> None:
         bundle = Bundle(Path(scratch, "dlc-gpu"))
         for seed in range(options.graphs):
             graph = Graph(seed, ops=14)
-            bundle.add(f"ops_{seed}", graph.text(), list(graph.feeds.values()))
+            bundle.add(f"ops_{seed}", graph.text(), list(graph.feeds().values()))
             text, feeds = tiled_graph(seed)
             bundle.add(f"tiles_{seed}", text, list(feeds.values()))
         for entry in arithmetic.entries(options.values) if options.values else ():

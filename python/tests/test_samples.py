@@ -99,7 +99,9 @@ def test_a_model_over_ranges_keeps_its_bits(name, size, tmp_path):
     if name.startswith("x86") and platform.machine() != "x86_64":
         pytest.skip("x86 code is not emulated")
     then, now = RANGED / f"{size}.record.json", tmp_path / "now.json"
-    printed = output_of("dlc-run", RANGED / name, f"--inputs={RANGED / size}.npz", f"--record={now}")
+    printed = output_of(
+        "dlc-run", RANGED / name, f"--inputs={RANGED / size}.npz", f"--record={now}"
+    )
     assert digests(printed) == [each["sha256"] for each in json.loads(then.read_text())["outputs"]]
     assert " 0 ops" not in output_of("dlc-run", "--diff", then, now)
 

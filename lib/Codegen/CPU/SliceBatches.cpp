@@ -1,6 +1,7 @@
 #include "CPU/Slices.h"
 #include "Common/Regions.h"
 #include "dlc/Codegen/Passes.h"
+#include "llvm/ADT/MapVector.h"
 
 namespace dlc {
 #define GEN_PASS_DEF_SLICEBATCHES
@@ -33,13 +34,19 @@ using Run = std::vector<PerSample>;
 
 using Alternatives = DenseMap<Operation *, OpOperand *>;
 
-/// Follows one axis of an input through the graph, to see if it is a batch.
+/// Follows one axis of some inputs through the graph, to see if it is a batch.
 class BatchFinder {
 public:
-  BatchFinder(BlockArgument input, size_t axis, const Alternatives &served)
-      : batch(shapeOf(input)[axis]), axes{{input, axis}}, runs(1) {
-    int64_t usesLeft = input.getNumUses();
-    for (Operation &op : input.getOwner()->without_terminator()) {
+  BatchFinder(ArrayRef<BlockArgument> inputs, size_t axis,
+              const Alternatives &served,
+              const DenseSet<Operation *> &reserved = {})
+      : batch(shapeOf(inputs.front())[axis]), runs(1) {
+    int64_t usesLeft = 0;
+    for (BlockArgument input : inputs) {
+      axes[input] = axis;
+      usesLeft += input.getNumUses();
+    }
+    for (Operation &op : inputs.front().getOwner()->without_terminator()) {
       if (usesLeft == 0)
         break;
       SmallVector<std::optional<size_t>> given = slicedOperandAxes(&op, axes);
@@ -54,7 +61,8 @@ public:
               alternative->getOperandNumber();
       if (sample && isIdle)
         sample = PerSample{Sliceable(*sample)};
-      if (sample && (isIdle || !wantsBatch(*sample))) {
+      if (sample && !reserved.contains(&op) &&
+          (isIdle || !wantsBatch(*sample))) {
         runs.back().push_back(*sample);
         carriedBytes += double((sample->bytes * batch).typical());
       } else if (!runs.back().empty() &&
@@ -66,6 +74,24 @@ public:
     }
     for (Run &run : std::exchange(runs, {}))
       addWithWholeChoices(run, served);
+  }
+
+  /// Whether a run begins amid `group`, or leaves out a large tensor that the
+  /// group reads, such as a mask for all samples.
+  bool cuts(const LargeTensorGroup &group) const {
+    Operation *seed = group.ops.front();
+    auto beginsAmid = [&](const Run &run) {
+      return run.size() > 1 && seed->isBeforeInBlock(run.front().op) &&
+             llvm::any_of(run, [&](const PerSample &sample) {
+               return llvm::is_contained(group.ops, sample.op);
+             });
+    };
+    auto hasSamples = [&](Operation *op) {
+      return llvm::is_contained(shapeOf(op->getResult(0)), batch);
+    };
+    return llvm::any_of(runs, beginsAmid) ||
+           (axes.contains(seed->getResult(0)) &&
+            !llvm::all_of(group.large, hasSamples));
   }
 
   Extent batch;
@@ -212,15 +238,36 @@ void sliceRun(MutableArrayRef<PerSample> run, Extent batch) {
 struct SliceBatches : dlc::impl::SliceBatchesBase<SliceBatches> {
   void runOnOperation() override {
     Alternatives served = opsOfAlternatives(getOperation().front());
+    std::vector<LargeTensorGroup> groups;
+    for (Operation &op : getOperation().front())
+      if (std::optional<LargeTensorGroup> group = LargeTensorGroup::from(&op))
+        groups.push_back(std::move(*group));
     std::optional<BatchFinder> best;
+    auto consider = [&](ArrayRef<BlockArgument> inputs, size_t axis) {
+      BatchFinder found(inputs, axis, served);
+      // A loop over part of such a group would keep its large tensor whole.
+      DenseSet<Operation *> reserved;
+      for (const LargeTensorGroup &group : groups)
+        if (found.cuts(group))
+          reserved.insert_range(group.ops);
+      if (!reserved.empty())
+        found = BatchFinder(inputs, axis, served, reserved);
+      if (!best || found.carriedBytes > best->carriedBytes)
+        best = std::move(found);
+    };
+    // Inputs that agree in an axis may share a batch, as tokens and their mask
+    // do, or may agree by chance.
+    llvm::MapVector<std::pair<size_t, Extent>, SmallVector<BlockArgument>>
+        alike;
     for (BlockArgument input : getOperation().getArguments())
-      for (auto [axis, extent] : llvm::enumerate(shapeOf(input))) {
-        if (extent.highest() < 2)
-          continue;
-        BatchFinder found(input, axis, served);
-        if (!best || found.carriedBytes > best->carriedBytes)
-          best = std::move(found);
-      }
+      for (auto [axis, extent] : llvm::enumerate(shapeOf(input)))
+        if (extent.highest() >= 2) {
+          consider(input, axis);
+          alike[{axis, extent}].push_back(input);
+        }
+    for (const auto &[key, inputs] : alike)
+      if (inputs.size() > 1)
+        consider(inputs, key.first);
     if (best)
       for (Run &run : best->runs)
         sliceRun(run, best->batch);

@@ -53,12 +53,13 @@ public:
     return group;
   }
 
-  /// Of the tensors that enter and leave, constants aside.
+  /// Of the tensors that enter and leave. Constants do not count, and nor does
+  /// a fed mask, which costs no workspace.
   int64_t boundaryBytes() const {
     llvm::SmallDenseSet<Value> tensors{last};
     for (const Sliceable &member : members)
       for (Value operand : member.op->getOperands())
-        if (!axes.contains(operand) &&
+        if (!axes.contains(operand) && !isFedMask(member.op, operand) &&
             !isa_and_present<ConstantOp, IotaOp>(operand.getDefiningOp()))
           tensors.insert(operand);
     int64_t bytes = 0;
@@ -98,6 +99,17 @@ public:
     return {std::max(sliceBytes(), kLargeBytes), sharesFactor()};
   }
 
+  LargeTensorGroup summary() const {
+    LargeTensorGroup group;
+    int64_t limit = sliceBytes();
+    for (const Sliceable &member : members) {
+      group.ops.push_back(member.op);
+      if (bytesOf(member.op->getResult(0)) > limit)
+        group.large.push_back(member.op);
+    }
+    return group;
+  }
+
   void slice() {
     Shape position = storageShape(seed.getResult());
     position[members.front().axis] = 1;
@@ -119,6 +131,12 @@ private:
 
   int64_t bytesOf(Value tensor) const {
     return largest(tensorBytes(tensor.getType()), seed);
+  }
+
+  static bool isFedMask(Operation *reader, Value operand) {
+    auto nest = dyn_cast<NestOp>(reader);
+    return nest && isa<BlockArgument>(operand) &&
+           !llvm::is_contained(nest.getTerms(), operand);
   }
 
   bool sharesFactor() const {
@@ -179,6 +197,20 @@ private:
   DenseMap<Value, size_t> axes;
 };
 
+std::optional<Group> bestGroup(NestOp seed) {
+  std::optional<Group> best;
+  int64_t bytes = largest(tensorBytes(seed.getResult().getType()), seed);
+  if (bytes <= kLargeBytes)
+    return best;
+  for (size_t loop : llvm::seq(seed.getLoops().size())) {
+    std::optional<Group> group = Group::grow(seed, loop);
+    if (group && group->boundaryBytes() < bytes &&
+        group->sliceBytes() < bytes && (!best || group->rank() < best->rank()))
+      best = std::move(group);
+  }
+  return best;
+}
+
 struct SliceLargeTensors : dlc::impl::SliceLargeTensorsBase<SliceLargeTensors> {
   void runOnOperation() override {
     // By an earlier group, or by a case that is yet to be formed.
@@ -193,17 +225,8 @@ struct SliceLargeTensors : dlc::impl::SliceLargeTensorsBase<SliceLargeTensors> {
         taken.insert_range(opsOfAlternatives(*block).keys());
     });
     for (NestOp seed : products) {
-      int64_t bytes = largest(tensorBytes(seed.getResult().getType()), seed);
-      if (bytes <= kLargeBytes || taken.contains(seed))
-        continue;
-      std::optional<Group> best;
-      for (size_t loop : llvm::seq(seed.getLoops().size())) {
-        std::optional<Group> group = Group::grow(seed, loop);
-        if (group && group->boundaryBytes() < bytes &&
-            group->sliceBytes() < bytes &&
-            (!best || group->rank() < best->rank()))
-          best = std::move(group);
-      }
+      std::optional<Group> best =
+          taken.contains(seed) ? std::nullopt : bestGroup(seed);
       if (!best)
         continue;
       best->slice();
@@ -213,3 +236,10 @@ struct SliceLargeTensors : dlc::impl::SliceLargeTensorsBase<SliceLargeTensors> {
 };
 
 } // namespace
+
+std::optional<LargeTensorGroup> LargeTensorGroup::from(Operation *op) {
+  auto seed = dyn_cast<NestOp>(op);
+  std::optional<Group> best =
+      seed && seed.isContraction() ? bestGroup(seed) : std::nullopt;
+  return best ? std::optional(best->summary()) : std::nullopt;
+}

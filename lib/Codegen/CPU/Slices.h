@@ -47,6 +47,16 @@ SliceSize evenSlices(Extent total, Extent wanted);
 /// between them must not need their results, and stay ahead of the loop.
 void sliceGroup(llvm::ArrayRef<Sliceable> group, SliceSize slices);
 
+/// Ops that `dlc-slice-large-tensors` would put in one loop.
+struct LargeTensorGroup {
+  /// The product that it grew from comes first.
+  llvm::SmallVector<mlir::Operation *> ops;
+  /// Those whose whole result is larger than a slice of that product.
+  llvm::SmallVector<mlir::Operation *> large;
+
+  static std::optional<LargeTensorGroup> from(mlir::Operation *op);
+};
+
 } // namespace dlc::kernel
 
 #endif // DLC_CODEGEN_CPU_SLICES_H
