@@ -32,6 +32,8 @@ class Extent(int):
         return Extent(int(self) + int(other), f"({self} + {other})")
 
     def __mul__(self, other):
+        if other == 0:
+            return 0
         return Extent(int(self) * int(other), f"({self} * {other})")
 
     __radd__, __rmul__ = __add__, __mul__

@@ -14,6 +14,8 @@ pytestmark = pytest.mark.every_target
 
 # On each side of a vector, of a tile's rows and columns, and of the lanes of a sum.
 EDGES = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 13, 15, 16, 17, 23, 24, 25, 31, 32, 33, 63, 64, 65]
+# The last has a sum over two loops, of which the inner one never fills its lanes.
+QUICK_SEEDS = [0, 1, 2, 1020]
 
 
 @pytest.fixture
@@ -38,7 +40,15 @@ def run_at_sizes(tmp_path, targets):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1000, 1100))]
+    "seed",
+    [
+        *QUICK_SEEDS,
+        *(
+            pytest.param(seed, marks=pytest.mark.slow)
+            for seed in range(1000, 1100)
+            if seed not in QUICK_SEEDS
+        ),
+    ],
 )
 def test_random_pinned_graphs(run_at_sizes, seed):
     draw = random.Random(seed)

@@ -144,7 +144,9 @@ bool LoopModel::continuesInto(size_t outer) {
 }
 
 void LoopModel::collapse() {
-  for (size_t loop = extents.size(); loop-- > 0;)
+  // The last step of the last loop is the ragged one, even if it is the only
+  // one.
+  for (size_t loop = extents.size() - lastLanes.has_value(); loop-- > 0;)
     if (extents[loop] == 1 && loop != vectorLoop &&
         (loop < parallelCount || block.size() > 1))
       erase(loop);
