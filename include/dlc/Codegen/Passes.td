@@ -78,7 +78,8 @@ def SliceBatches : CodegenPass<"dlc-slice-batches"> {
     Needs layouts. Follows each axis of each input through the ops that treat
     its positions alone, and takes for the batch the one that carries the most.
     Neighbouring ops go into a `dlck.for_slices` whose tensors stay in cache.
-    This also shrinks the workspace.
+    This also shrinks the workspace. Ops that `dlc-slice-large-tensors` would
+    join are left to it, if a loop here would keep their large tensor whole.
   }];
 }
 
