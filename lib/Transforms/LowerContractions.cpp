@@ -52,11 +52,12 @@ namespace {
 
 /// Output `y` takes `count` taps along one axis: tap `t` multiplies
 /// `input[y * stride + t * inputStep + inputStart]` by
-/// `weights[t * weightStep + weightStart]`.
+/// `weights[t * weightStep + weightStart]`. Each of the further `phases` has
+/// the same inputs, and the weights after those of the phase before it.
 struct Taps {
   int64_t count, stride, inputStep;
   Extent inputStart;
-  int64_t weightStep = 1, weightStart = 0;
+  int64_t weightStep = 1, weightStart = 0, phases = 1;
 };
 
 } // namespace
@@ -68,7 +69,8 @@ constexpr int64_t kMaxTransposedTaps = 1024;
 constexpr int64_t kHugeFilter = int64_t{1} << 20;
 constexpr int64_t kHugeFilterLanes = 32;
 
-/// Loops (n, group, k, y...) over (taps..., c), or (c, taps...).
+/// Loops (n, group, k, y...) over (taps..., c), or (c, taps...). If `type` has
+/// axes for the phases after those of `y`, they are loops too.
 template <typename Op>
 static Value convolve(Emitter &builder, Op conv, RankedTensorType type,
                       ArrayRef<Taps> axes) {
@@ -104,6 +106,11 @@ static Value convolve(Emitter &builder, Op conv, RankedTensorType type,
         from(axis.inputStart).add(y, axis.stride).add(tap, axis.inputStep));
     sum.rhs.axes.push_back(from(axis.weightStart).add(tap, axis.weightStep));
     sum.result.axes.push_back(y);
+  }
+  for (size_t i = 0; 2 + axes.size() + i < shape.size(); ++i) {
+    LinearIndex phase = sum.loop(3 + axes.size() + i);
+    sum.rhs.axes[2 + i].add(phase);
+    sum.result.axes.push_back(phase);
   }
   int64_t lanes =
       rowMajor && taps * channels >= kHugeFilter ? kHugeFilterLanes : 1;
@@ -145,72 +152,134 @@ static Taps tapsOfPhase(const WindowAxis &axis, int64_t phase) {
   return {};
 }
 
-/// Each phase is an op of its own.
+/// With a dilation, each phase may be an op of its own.
 constexpr int64_t kMaxPhases = 4096;
 /// A kernel's code grows with its tile, so more phases become loops.
 constexpr int64_t kMaxPhasesInTile = 16;
 
-/// Element `y * stride + phase` of the result is element `y` of that phase's
-/// part. `parts` are in row-major order of `phases`.
-static Value interleave(Emitter &builder, RankedTensorType type,
-                        ArrayRef<Value> parts, ArrayRef<int64_t> phases,
-                        ArrayRef<int64_t> strides) {
-  Shape loops = shapeOf(parts.front());
-  if (std::ssize(parts) <= kMaxPhasesInTile) {
-    MapBuilder map =
-        MapBuilder::interleaving(builder, type, loops, phases, strides);
+namespace {
+
+/// A transposed convolution as sums for each phase of its strides, so that none
+/// multiplies the zeros between the inputs. Element `y * stride + phase` of the
+/// result is element `y` of that phase.
+class Phases {
+public:
+  Phases(Emitter &builder, ConvTransposeOp conv)
+      : builder(builder), conv(conv), window(conv.getWindow()),
+        loops(shapeOf(conv.getType())) {
+    for (auto [i, axis] : llvm::enumerate(window)) {
+      Extent &extent = loops[2 + i];
+      counts.push_back(extent.isFixed() ? std::min(axis.stride, extent.fixed())
+                                        : axis.stride);
+      extent = ceilDiv(extent, axis.stride);
+      strides.push_back(axis.stride);
+    }
+  }
+
+  int64_t count() const { return ShapedType::getNumElements(counts); }
+
+  /// Both forms have the same bits.
+  Value build() {
+    int64_t runs = 1;
+    for (size_t axis : llvm::seq(window.size()))
+      runs *= std::ssize(runsAlong(axis));
+    return runs == count() && runs <= kMaxPhasesInTile ? inTile() : inLoops();
+  }
+
+private:
+  /// One contraction for each phase, and a map whose tile takes one of each.
+  Value inTile() {
+    SmallVector<Value> parts;
+    SmallVector<int64_t> periods = fixedValues(rowMajorStrides(Shape(counts)));
+    for (int64_t phase = 0; phase < count(); ++phase) {
+      SmallVector<Taps> axes;
+      for (auto [axis, size, period] : llvm::zip_equal(window, counts, periods))
+        axes.push_back(tapsOfPhase(axis, phase / period % size));
+      parts.push_back(sums(axes, loops));
+    }
+    if (shapeOf(conv.getType()) == loops && count() == 1)
+      return parts.front();
+    MapBuilder map = MapBuilder::interleaving(builder, conv.getType(), loops,
+                                              counts, strides);
     return map.yield(
         llvm::map_to_vector(parts, [&](Value part) { return map.read(part); }));
   }
 
-  size_t rank = loops.size();
-  llvm::append_range(loops, phases);
-  LinearMap read = LinearMap::identity(loops.size());
-  read.axes.truncate(rank);
-  for (auto [i, period] : llvm::enumerate(rowMajorStrides(Shape(phases))))
-    read.axes.front().steps[rank + i] = period * loops.front();
-  Value stacked = ConcatOp::create(builder, parts, /*axis=*/0);
-  MapBuilder map(builder, type, loops, {}, interleavingMap(rank, strides));
-  return map.yield(map.read(stacked, read));
-}
-
-/// One contraction for each phase of the stride, so that none multiplies the
-/// zeros between the inputs. A map interleaves them.
-static Lowered lower(Emitter &builder, ConvTransposeOp conv) {
-  RankedTensorType type = conv.getType();
-  if (elementCount(conv) == 0)
-    return splat(builder, type, 0);
-  SmallVector<WindowAxis> window = conv.getWindow();
-  Shape loops = shapeOf(type);
-  SmallVector<int64_t> phases, strides;
-  for (auto [i, axis] : llvm::enumerate(window)) {
-    Extent &extent = loops[2 + i];
-    phases.push_back(extent.isFixed() ? std::min(axis.stride, extent.fixed())
-                                      : axis.stride);
-    extent = ceilDiv(extent, axis.stride);
-    strides.push_back(axis.stride);
+  /// One contraction for each run of phases, which are loops of it.
+  Value inLoops() {
+    SmallVector<Taps> runs;
+    Value all = joinRuns(runs);
+    MapBuilder map(builder, conv.getType(), shapeOf(all), {},
+                   interleavingMap(loops.size(), strides));
+    return map.yield(map.read(all));
   }
-  int64_t phaseCount = ShapedType::getNumElements(phases);
-  if (phaseCount > kMaxPhases)
+
+  Value sums(ArrayRef<Taps> axes, Extents shape) {
+    RankedTensorType type = withShape(conv.getType(), shape);
+    bool reached = llvm::all_of(axes, [](Taps axis) { return axis.count > 0; });
+    return reached ? convolve(builder, conv, type, axes)
+                   : splat(builder, type, 0);
+  }
+
+  /// Neighbouring phases that one contraction can take. Without a dilation
+  /// there are at most three such runs: the first input changes once, and so
+  /// does the number of taps.
+  SmallVector<Taps> runsAlong(size_t axis) const {
+    auto continues = [](const Taps &run, const Taps &next) {
+      return next.count == run.count &&
+             (run.count == 0 ||
+              (next.inputStart == run.inputStart &&
+               next.weightStart == run.weightStart + run.phases));
+    };
+    SmallVector<Taps> runs;
+    for (int64_t phase = 0; phase < counts[axis]; ++phase) {
+      Taps taps = tapsOfPhase(window[axis], phase);
+      if (!runs.empty() && continues(runs.back(), taps))
+        ++runs.back().phases;
+      else
+        runs.push_back(taps);
+    }
+    return runs;
+  }
+
+  /// `[N, M, y..., phase...]` for the `chosen` run on each of the first axes,
+  /// and all the phases of the others.
+  Value joinRuns(SmallVector<Taps> &chosen) {
+    size_t axis = chosen.size();
+    if (axis == window.size()) {
+      Shape shape = loops;
+      for (const Taps &run : chosen)
+        shape.push_back(run.phases);
+      return sums(chosen, shape);
+    }
+    SmallVector<Value> parts;
+    for (const Taps &run : runsAlong(axis)) {
+      chosen.push_back(run);
+      parts.push_back(joinRuns(chosen));
+      chosen.pop_back();
+    }
+    return builder.createOrFold<ConcatOp>(parts, loops.size() + axis);
+  }
+
+  Emitter &builder;
+  ConvTransposeOp conv;
+  SmallVector<WindowAxis> window;
+  /// The shape of one phase.
+  Shape loops;
+  SmallVector<int64_t> counts, strides;
+};
+
+} // namespace
+
+static Lowered lower(Emitter &builder, ConvTransposeOp conv) {
+  if (elementCount(conv) == 0)
+    return splat(builder, conv.getType(), 0);
+  Phases phases(builder, conv);
+  if (phases.count() > kMaxPhases)
     return emitError(conv.getLoc(), "the strides of a transposed convolution "
                                     "multiply to ")
-           << phaseCount << "; the limit is " << kMaxPhases;
-
-  SmallVector<Value> parts;
-  SmallVector<int64_t> periods = fixedValues(rowMajorStrides(Shape(phases)));
-  for (int64_t phase = 0; phase < phaseCount; ++phase) {
-    SmallVector<Taps> axes;
-    for (auto [axis, count, period] : llvm::zip_equal(window, phases, periods))
-      axes.push_back(tapsOfPhase(axis, phase / period % count));
-    bool reached = llvm::all_of(axes, [](Taps axis) { return axis.count > 0; });
-    parts.push_back(reached
-                        ? convolve(builder, conv, withShape(type, loops), axes)
-                        : splat(builder, withShape(type, loops), 0));
-  }
-  if (shapeOf(type) == loops && phaseCount == 1)
-    return addBias(builder, parts.front(), conv.getBias());
-  return addBias(builder, interleave(builder, type, parts, phases, strides),
-                 conv.getBias());
+           << phases.count() << "; the limit is " << kMaxPhases;
+  return addBias(builder, phases.build(), conv.getBias());
 }
 
 Lowered dlc::lowerContraction(Emitter &builder, Operation *op) {

@@ -38,6 +38,17 @@ func.func @transposed_conv_splits_its_taps_by_phase(%x: tensor<1x4x5xf32>, %w: t
   return %y : tensor<1x2x11xf32>
 }
 
+// CHECK-LABEL: func @phases_with_the_same_inputs_are_one_contraction(
+// CHECK:         %[[EARLY:.+]] = dlc.contract {{.*}} loops [1, 1, 2, 6, 156] over [2, 4]
+// CHECK-SAME:      (d1 * 4 + d6, d2, d4 + d5 * 256 + 100)
+// CHECK:         %[[LATE:.+]] = dlc.contract {{.*}} loops [1, 1, 2, 6, 100] over [2, 4]
+// CHECK:         %[[ALL:.+]] = dlc.concat %[[EARLY]], %[[LATE]] axis 3
+// CHECK:         dlc.map(%[[ALL]]) loops [1, 2, 6, 256]
+func.func @phases_with_the_same_inputs_are_one_contraction(%x: tensor<1x4x5xf32>, %w: tensor<4x2x512xf32>) -> tensor<1x2x1336xf32> {
+  %y = dlc.conv_transpose %x, %w strides [256] pads [100, 100] : (tensor<1x4x5xf32>, tensor<4x2x512xf32>) -> tensor<1x2x1336xf32>
+  return %y : tensor<1x2x1336xf32>
+}
+
 // CHECK-LABEL: func @short_gemm_keeps_the_full_block(
 // CHECK:         loops [2, 3, 7] over [5]
 // CHECK-SAME:      (d0, d1, d3)>, {{.*}} -> (d2, d3)>
