@@ -3,6 +3,7 @@
 #include "Common/Layout.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
 #include "llvm/Analysis/VectorUtils.h"
 
 using namespace mlir;
@@ -218,8 +219,12 @@ Value VectorMemory::load(const Stream &stream, Point point,
                          bool isConstant) {
   point[vectorLoop] = columns.first;
   Extent step = stream.offset.steps[vectorLoop];
-  if (stream.isPosition)
-    return laneValues(b.at(stream.offset, point), step);
+  if (stream.isPosition) {
+    Index first = b.at(stream.offset, point);
+    Value indices = laneValues(first, step);
+    positions[indices] = {first, step, stream.offset};
+    return indices;
+  }
   fill = stored(fill);
   Guards guards = guardsOf(stream, point);
   bool usesFill =
@@ -365,11 +370,60 @@ void VectorMemory::storeAll(ArrayRef<Stream> streams, const Point &point,
   write(addressOf(joined, first), 1, columns, parts.front());
 }
 
+std::optional<VectorMemory::Ramp> VectorMemory::rampOf(Value indices) {
+  if (auto found = positions.find(indices); found != positions.end())
+    return found->second;
+  if (APInt number; matchPattern(indices, m_ConstantInt(&number)))
+    return Ramp{number.getSExtValue()};
+  if (auto broadcast = indices.getDefiningOp<vector::BroadcastOp>())
+    return Ramp{broadcast.getSource()};
+  return std::nullopt;
+}
+
+Value VectorMemory::lookUpRow(Value table, ValueRange indices,
+                              const Columns &columns, TypedAttr zero) {
+  Index row, column;
+  Extent step, width;
+  Value isInside;
+  for (auto [vector, size, stride] :
+       llvm::zip_equal(indices, shapeOf(shapedType(table)), stridesOf(table))) {
+    std::optional<Ramp> index = rampOf(vector);
+    if (index && index->step == 0) {
+      row += index->first * stride;
+      isInside = b.both(
+          isInside, b.compare(arith::CmpIPredicate::ult, index->first, size));
+    } else if (index && index->step == 1 && stride == 1 && step == 0 &&
+               index->position.staysBelow(size, extents)) {
+      column = index->first;
+      step = 1;
+      width = size;
+    } else {
+      return {};
+    }
+  }
+  // A row that is out of bounds is read from a buffer of zeros. If that can be
+  // as long as the row, all the row's vectors share the choice.
+  int64_t span = kMaxScalableBytes;
+  if (width.highest() <= kMaxFillElements - span)
+    span += width.highest();
+  else
+    row += std::exchange(column, Index());
+  Type element = zero.getType();
+  Value address = b.advance(b.addressOf(table), element, row);
+  if (isInside)
+    address =
+        b.pure<arith::SelectOp>(isInside, address, fillBuffer(zero, span));
+  return read(b.advance(address, element, column), step, columns, zero,
+              /*isConstant=*/true);
+}
+
 Value VectorMemory::lookUp(Value table, ValueRange indices,
                            const Columns &columns) {
   ShapedType type = shapedType(table);
   Type element = scalarType(type.getElementType());
   TypedAttr zero = stored(b.getZeroAttr(element));
+  if (Value row = lookUpRow(table, indices, columns, zero))
+    return fromStored(row, element);
   Value mask = fullMask({}, {}, columns), offsets = splat(0);
   for (auto [index, size, stride] :
        llvm::zip_equal(indices, shapeOf(type), stridesOf(table))) {

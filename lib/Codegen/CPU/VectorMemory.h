@@ -26,7 +26,8 @@ public:
   /// Stores a vector to each of `streams`.
   void storeAll(llvm::ArrayRef<Stream> streams, const Point &point,
                 const Columns &columns, const Values &vectors);
-  /// `dlc.read` for vectors of indices.
+  /// `dlc.read` for vectors of indices. Where the lanes are known to read
+  /// neighbours, as in a row that an index picks, it needs no gather.
   mlir::Value lookUp(mlir::Value table, mlir::ValueRange indices,
                      const Columns &columns);
 
@@ -52,6 +53,18 @@ private:
     llvm::SmallVector<Bound, 2> perLane;
   };
 
+  /// A vector of indices whose lanes are `first`, `first + step` and so on.
+  struct Ramp {
+    Index first;
+    Extent step;
+    /// If it is a position: as a function of the loops.
+    LinearIndex position;
+  };
+
+  std::optional<Ramp> rampOf(mlir::Value indices);
+  /// Null unless all lanes read one element, or neighbours within one row.
+  mlir::Value lookUpRow(mlir::Value table, mlir::ValueRange indices,
+                        const Columns &columns, mlir::TypedAttr zero);
   Columns widened(const Columns &columns) const {
     return b.target.scalable ? columns : Columns{columns.first, b.lanes.least};
   }
@@ -85,6 +98,7 @@ private:
                             Extent, mlir::Type>,
                  mlir::Value>
       loaded;
+  llvm::DenseMap<mlir::Value, Ramp> positions;
 };
 
 } // namespace dlc::kernel

@@ -2,6 +2,7 @@
 #include "Common/Operands.h"
 #include "Common/Vectors.h"
 #include "dlc/Codegen/Passes.h"
+#include "mlir/IR/Matchers.h"
 
 namespace dlc {
 #define GEN_PASS_DEF_ASSIGNLAYOUTS
@@ -27,6 +28,8 @@ public:
         double(countArithmetic(op.getBody())) + store * double(nest.yields());
     for (const Access &input : nest.inputs)
       cost += load(input, /*isTerm=*/false, loop);
+    for (ReadOp read : op.getBody().getOps<ReadOp>())
+      cost += isGather(read, loop) ? double(lanes) : 0;
     if (op.isReduction())
       cost += double(product(nest.over).typical()) * term(loop);
     // A pure broadcast is no cheaper across the axis that its readers follow.
@@ -78,6 +81,25 @@ private:
                   : strideAlong(access, loop) == 1      ? 1
                                                         : double(lanes);
     return needsMask(access, isTerm, loop) ? cost + 2 : cost;
+  }
+
+  /// Whether the lanes may read elements of a table that are not neighbours.
+  bool isGather(ReadOp read, size_t loop) {
+    auto accessOf = [&](Value value) -> const Access * {
+      auto argument = dyn_cast<BlockArgument>(value);
+      if (!argument || argument.getArgNumber() < unsigned(op.isReduction()))
+        return nullptr;
+      return &nest.inputs[argument.getArgNumber() - op.isReduction()];
+    };
+    Shape strides = stridesOf(accessOf(read->getOperand(0))->source);
+    return llvm::any_of(llvm::zip(read.getIndices(), strides), [&](auto axis) {
+      auto [index, stride] = axis;
+      const Access *access = accessOf(index);
+      if (!access)
+        return !matchPattern(index, m_Constant());
+      return access->dependsOn(loop) && !(access->isPosition() && stride == 1 &&
+                                          axisWalkedBy(access->map, loop));
+    });
   }
 
   static bool allMoveAlong(ArrayRef<Access> accesses, size_t loop) {
