@@ -40,8 +40,11 @@ add_library(DlcImport STATIC
   Rules/Activations.cpp
   Rules/Arithmetic.cpp
   Rules/Attention.cpp
+  Rules/Classical.cpp
   Rules/ControlFlow.cpp
+  Rules/Fourier.cpp
   Rules/Indexing.cpp
+  Rules/LinearAttention.cpp
   Rules/Losses.cpp
   Rules/Matrices.cpp
   Rules/Movement.cpp
@@ -50,7 +53,11 @@ add_library(DlcImport STATIC
   Rules/Recurrent.cpp
   Rules/Reductions.cpp
   Rules/Resize.cpp
+  Rules/RoiAlign.cpp
+  Rules/Sampling.cpp
   Rules/Sources.cpp
+  Rules/Spectra.cpp
+  Rules/Taps.cpp
   Rules/TopK.cpp
   Rules/Windows.cpp)
 target_include_directories(DlcImport PRIVATE .)

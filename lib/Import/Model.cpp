@@ -33,20 +33,19 @@ static void forEachGraph(const onnx::GraphProto &graph,
 static void refuseUnsupportedOps(const onnx::GraphProto &main) {
   std::map<std::string, std::string> firstNodes;
   forEachGraph(main, [&](const onnx::GraphProto &graph) {
-    for (const onnx::NodeProto &node : graph.node()) {
-      if (!isDefaultDomain(node.domain()))
-        firstNodes.emplace(node.domain() + "." + node.op_type(),
-                           nodeName(node));
-      else if (!findRule(node.op_type()))
-        firstNodes.emplace(node.op_type(), nodeName(node));
-    }
+    for (const onnx::NodeProto &node : graph.node())
+      if (!findRule(node))
+        firstNodes.emplace(qualifiedOp(node), nodeName(node));
   });
   SmallVector<std::string> entries;
   for (const auto &[op, node] : firstNodes)
     entries.push_back(formatv("{0} (node '{1}')", op, node));
   if (!entries.empty())
-    refuse("unsupported {0}: {1}", entries.size() == 1 ? "op" : "ops",
-           join(entries, ", "));
+    refuse("unsupported {0}: {1}{2}", entries.size() == 1 ? "op" : "ops",
+           join(entries, ", "),
+           firstNodes.contains("ai.onnx.ml.ZipMap")
+               ? "; skl2onnx leaves ZipMap out with options={'zipmap': False}"
+               : "");
 }
 
 int64_t
@@ -68,7 +67,27 @@ static int64_t modelOpset(const onnx::ModelProto &model) {
   return opset;
 }
 
-static void checkOpset(int64_t opset) {
+static bool isClassical(const onnx::NodeProto &node) {
+  return node.domain() == "ai.onnx.ml";
+}
+
+/// Before its type is refused as any string's is, which would give no advice.
+static void refuseStringLabels(const onnx::GraphProto &graph) {
+  for (const onnx::ValueInfoProto &output : graph.output())
+    if (output.type().tensor_type().elem_type() == onnx::TensorProto::STRING &&
+        any_of(graph.node(), isClassical))
+      refuse("the output '{0}' holds strings, which are not supported; fit on "
+             "integer labels, or export a linear model with skl2onnx's "
+             "options={{'nocl': True}",
+             output.name());
+}
+
+static void checkOpset(const Model &model) {
+  const auto &nodes = model.proto.graph().node();
+  // A model of such nodes alone need not import the default domain.
+  if (!nodes.empty() && all_of(nodes, isClassical))
+    return;
+  int64_t opset = model.opset;
   if (opset == 0)
     refuse("the model names no version of the ONNX operator set; the file may "
            "be cut short");
@@ -146,7 +165,8 @@ std::shared_ptr<const Model> loadModel(std::unique_ptr<MemoryBuffer> file) {
   model->opset = modelOpset(model->proto);
   inlineFunctions(*model);
   refuseUnsupportedOps(model->proto.graph());
-  checkOpset(model->opset);
+  refuseStringLabels(model->proto.graph());
+  checkOpset(*model);
   renameRepeatedOutputs(*model->proto.mutable_graph());
   sortNodes(*model->proto.mutable_graph());
   openExternalData(*model, file->getBufferIdentifier());
@@ -166,7 +186,7 @@ static void addShapeDeciders(const onnx::GraphProto &graph,
           deciders.insert(output.name());
       addShapeDeciders(attribute.g(), deciders);
     }
-    const Rule &rule = *findRule(node.op_type());
+    const Rule &rule = *findRule(node);
     for (auto [index, name] : enumerate(node.input()))
       if (!name.empty() &&
           (is_contained(rule.staticInputs, index) ||

@@ -74,7 +74,7 @@ Node::Node(Scope &scope, const onnx::NodeProto &proto)
 void Node::import() {
   graph().countNode();
   graph().setNode(nodeName(proto), op());
-  Tensor first = findRule(proto.op_type())->import(*this);
+  Tensor first = findRule(proto)->import(*this);
   refuseUnread();
   if (!first)
     return;

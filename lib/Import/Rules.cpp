@@ -6,22 +6,13 @@ const llvm::StringMap<Rule> &allRules() {
   static const llvm::StringMap<Rule> rules = [] {
     llvm::StringMap<Rule> byOp;
     for (Rules (*family)() : {
-             activationRules,
-             arithmeticRules,
-             attentionRules,
-             controlFlowRules,
-             indexingRules,
-             lossRules,
-             matrixRules,
-             movementRules,
-             normalizationRules,
-             randomRules,
-             recurrentRules,
-             reductionRules,
-             resizeRules,
-             sourceRules,
-             topKRules,
-             windowRules,
+             activationRules,      arithmeticRules,    attentionRules,
+             classicalRules,       controlFlowRules,   indexingRules,
+             linearAttentionRules, lossRules,          matrixRules,
+             movementRules,        normalizationRules, randomRules,
+             recurrentRules,       reductionRules,     resizeRules,
+             roiAlignRules,        samplingRules,      sourceRules,
+             spectrumRules,        topKRules,          windowRules,
          })
       for (const Rule &rule : family())
         byOp.try_emplace(rule.op, rule);
@@ -30,8 +21,13 @@ const llvm::StringMap<Rule> &allRules() {
   return rules;
 }
 
-const Rule *findRule(llvm::StringRef op) {
-  auto found = allRules().find(op);
+std::string qualifiedOp(const onnx::NodeProto &node) {
+  return isDefaultDomain(node.domain()) ? node.op_type()
+                                        : node.domain() + "." + node.op_type();
+}
+
+const Rule *findRule(const onnx::NodeProto &node) {
+  auto found = allRules().find(qualifiedOp(node));
   return found == allRules().end() ? nullptr : &found->second;
 }
 

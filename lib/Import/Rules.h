@@ -7,6 +7,7 @@
 namespace dlc::importer {
 
 struct Rule {
+  /// With its domain in front, unless that is the default one.
   llvm::StringRef op;
   /// Adds the node's ops and returns its first output.
   Tensor (*import)(Node &);
@@ -21,8 +22,10 @@ using Rules = std::vector<Rule>;
 Rules activationRules();
 Rules arithmeticRules();
 Rules attentionRules();
+Rules classicalRules();
 Rules controlFlowRules();
 Rules indexingRules();
+Rules linearAttentionRules();
 Rules lossRules();
 Rules matrixRules();
 Rules movementRules();
@@ -31,13 +34,18 @@ Rules randomRules();
 Rules recurrentRules();
 Rules reductionRules();
 Rules resizeRules();
+Rules roiAlignRules();
+Rules samplingRules();
 Rules sourceRules();
+Rules spectrumRules();
 Rules topKRules();
 Rules windowRules();
 
 const llvm::StringMap<Rule> &allRules();
+/// As in `Rule::op`.
+std::string qualifiedOp(const onnx::NodeProto &node);
 /// Null for an op that is not supported.
-const Rule *findRule(llvm::StringRef op);
+const Rule *findRule(const onnx::NodeProto &node);
 
 /// `axes` of a tensor of that rank, counted from the start. They must differ.
 IntList distinctAxes(Node &node, Ints axes, int64_t rank);

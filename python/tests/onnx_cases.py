@@ -37,6 +37,8 @@ REFUSED = frozenset(Path(__file__).with_name("onnx_refused_cases.txt").read_text
 #: The cases whose expected values dlc departs from on purpose. docs/onnx.md says why.
 DEPARTURES = frozenset(
     {
+        "test_dft_inverse",
+        "test_dft_inverse_opset19",
         "test_maxunpool_export_with_output_shape",
         "test_resize_downsample_scales_cubic_align_corners",
         "test_resize_downsample_scales_linear_align_corners",
@@ -88,7 +90,8 @@ def cases():
 
 
 def ops_of(name):
-    return {node.op_type for node in onnx.load(cases()[name] / "model.onnx").graph.node}
+    nodes = onnx.load(cases()[name] / "model.onnx").graph.node
+    return {f"{node.domain}.{node.op_type}".lstrip(".") for node in nodes}
 
 
 def draws_at_random(name):

@@ -44,7 +44,7 @@ def test_all_cases():
 
 
 def test_the_table_of_ops_is_current():
-    assert re.findall(r"^\| (\w+) \| \d", onnx_cases.PAGE.read_text(), re.M) == listed_ops()
+    assert re.findall(r"^\| ([\w.]+) \| \d", onnx_cases.PAGE.read_text(), re.M) == listed_ops()
 
 
 def test_outputs_are_indexed_by_position_and_by_name():

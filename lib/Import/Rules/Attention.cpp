@@ -141,6 +141,46 @@ static Tensor importAttention(Node &node) {
   return node.stored(0).rank() == 3 ? y.transpose({0, 2, 1, 3}).flatten(2) : y;
 }
 
+/// `x` after the graph in an attribute, which sees it as `type`.
+static Tensor modified(Node &node, StringRef name, Tensor x, Type type) {
+  if (!node.has(name))
+    return x;
+  SmallVector<Tensor> results = node.call(name, narrowed(x, type));
+  checkCount(("the list of outputs of " + name).str(), results.size(), 1);
+  return fitted(widened(results.front()), x.shape()).to(x.element());
+}
+
+static Tensor importFlexAttention(Node &node) {
+  Tensor query = node.input(0).withRank(4), key = node.input(1).withRank(4),
+         value = node.input(2).withRank(4);
+  Extent batch = query.dim(0), heads = key.dim(1), keys = key.dim(2);
+  Extent shared = 1;
+  if (query.dim(1) != heads) {
+    fixedSizes({query.dim(1), heads}, "which heads share keys");
+    shared = floorDiv(query.dim(1), heads);
+    if (shared * heads != query.dim(1))
+      refuse("{0} query heads cannot share {1} key heads", query.dim(1), heads);
+  }
+  key = fitted(key, {batch, heads, keys, query.dim(3)});
+  value = fitted(value, {batch, heads, keys, value.dim(3)});
+  double scale = node.has("scale")
+                     ? node.number("scale", 0)
+                     : 1 / std::sqrt(fixedSize(query.dim(3), "the scale"));
+  auto byKeyHead = [&](Tensor x, Tensor factor, bool isTransposed) {
+    return gemm(x.regroup(1, 1, {heads, shared}), factor.unsqueeze(2),
+                /*transposeLhs=*/false, isTransposed)
+        .regroup(1, 2, {query.dim(1)});
+  };
+  Type seen = node.type("softmax_precision", query.element());
+  Tensor scores = node.atPrecision("softmax_precision",
+                                   byKeyHead(query, key, true) * scale);
+  Tensor weights = node.graph().infer<SoftmaxOp>(
+      modified(node, "score_mod", scores, seen), 3);
+  return byKeyHead(modified(node, "prob_mod", weights, seen),
+                   value.to(weights.element()), false)
+      .to(query.element());
+}
+
 static Tensor importRotaryEmbedding(Node &node) {
   Tensor given = node.input(0);
   bool packed = given.rank() == 3;
@@ -171,6 +211,7 @@ Rules attentionRules() {
   return {
       {"Attention", importAttention},
       {"RotaryEmbedding", importRotaryEmbedding},
+      {"ai.onnx.preview.FlexAttention", importFlexAttention},
   };
 }
 

@@ -1,85 +1,12 @@
 // Convolutions and pooling.
-#include "Rules.h"
+#include "Window.h"
 
 using namespace mlir;
 
 namespace dlc::importer {
 
-namespace {
-
-/// The attributes that place a window, with their defaults filled in.
-struct Window {
-  Window(Node &node, Tensor x, Ints extents)
-      : kernel(extents), rank(std::ssize(extents)), autoPad(readAutoPad(node)) {
-    if (rank < 1 || rank > 3 || x.rank() != rank + 2)
-      refuse("a kernel of shape {0} does not fit an input of shape {1}: both "
-             "need the same one to three spatial axes",
-             listText(kernel), listText(x.shape()));
-    if (node.has("kernel_shape") && node.integers("kernel_shape") != kernel)
-      refuse("kernel_shape is {0} but the weights have {1}",
-             listText(node.integers("kernel_shape")), listText(kernel));
-    checkedProduct(Shape(kernel));
-    strides = list(node, "strides", rank, 1, 1 << 20);
-    dilations = list(node, "dilations", rank, 1, 1 << 20);
-    pads = autoPad == "NOTSET" ? list(node, "pads", 2 * rank, 0, kMaxElements)
-                               : IntList(2 * rank, 0);
-  }
-
-  static StringRef readAutoPad(Node &node) {
-    // Some exporters write the default as an empty string.
-    if (node.op() == "MaxUnpool" ||
-        (node.has("auto_pad") && node.string("auto_pad").empty()))
-      return "NOTSET";
-    return node.choice("auto_pad",
-                       {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
-  }
-
-  /// Beside `auto_pad`, exporters write zeros or the padding that it gives.
-  void checkGivenPads(Node &node) const {
-    IntList given = list(node, "pads", 2 * rank, 0, kMaxElements);
-    if (autoPad != "NOTSET" && given != IntList(2 * rank, 0) &&
-        given != fixedSizes(pads, "the padding, to compare it with pads,"))
-      refuse("pads is {0} but auto_pad {1} gives {2}", listText(given), autoPad,
-             listText(pads));
-  }
-
-  /// An attribute whose entries are all `lowest` by default.
-  static IntList list(Node &node, StringRef name, int64_t count, int64_t lowest,
-                      int64_t highest) {
-    IntList values = node.integers(name);
-    if (values.empty())
-      values.assign(count, lowest);
-    checkCount(name, values.size(), count);
-    if (*llvm::min_element(values) < lowest ||
-        *llvm::max_element(values) > highest)
-      refuse("{0} is {1}, outside the range from {2} to {3}", name,
-             listText(values), lowest, highest);
-    return values;
-  }
-
-  bool isSame() const { return autoPad.starts_with("SAME"); }
-  int64_t span(int64_t axis) const {
-    return (kernel[axis] - 1) * dilations[axis] + 1;
-  }
-  /// An odd element goes after the input for SAME_UPPER, and else before it.
-  void splitPadding(int64_t axis, Extent total) {
-    Extent half = floorDiv(total, 2);
-    pads[axis] = autoPad == "SAME_UPPER" ? half : total - half;
-    pads[rank + axis] = total - pads[axis];
-  }
-
-  IntList kernel;
-  int64_t rank;
-  StringRef autoPad;
-  IntList strides;
-  IntList dilations;
-  Shape pads;
-};
-
-} // namespace
-
 static Window slidingWindow(Node &node, Tensor x, Ints kernel) {
-  Window window(node, x, kernel);
+  Window window(node, x.shape(), kernel);
   for (int64_t axis = 0; window.isSame() && axis < window.rank; ++axis) {
     Extent extent = x.dim(2 + axis);
     int64_t stride = window.strides[axis];
@@ -90,7 +17,7 @@ static Window slidingWindow(Node &node, Tensor x, Ints kernel) {
   return window;
 }
 
-static IntList kernelOf(Tensor weights) {
+IntList kernelOf(Tensor weights) {
   IntList shape = fixedSizes(weights.shape(), "the shape of the weights");
   return IntList(Ints(shape).drop_front(std::min<size_t>(shape.size(), 2)));
 }
@@ -119,7 +46,7 @@ static Tensor importConv(Node &node) {
 
 static Tensor importConvTranspose(Node &node) {
   Tensor x = node.stored(0);
-  Window window(node, x, kernelOf(node.stored(1)));
+  Window window(node, x.shape(), kernelOf(node.stored(1)));
   IntList extra = Window::list(node, "output_padding", window.rank, 0, 1 << 20);
   IntList wanted = node.integers("output_shape");
   if (std::ssize(wanted) == x.rank())
@@ -227,7 +154,7 @@ static Tensor importLpPool(Node &node) {
 /// Indices count in the result's shape, as those of the pooling that it undoes.
 static Tensor importMaxUnpool(Node &node) {
   Tensor x = node.stored(0);
-  Window window(node, x, node.integers("kernel_shape"));
+  Window window(node, x.shape(), node.integers("kernel_shape"));
   Shape shape(x.shape());
   for (int64_t axis = 0; axis < window.rank; ++axis)
     shape[2 + axis] = (x.dim(2 + axis) - 1) * window.strides[axis] +
@@ -245,9 +172,44 @@ static Tensor importMaxUnpool(Node &node) {
       .reshape(shape);
 }
 
+/// Adds the blocks up, in the order in which they lie in the input.
+static Tensor importCol2Im(Node &node) {
+  Graph &graph = node.graph();
+  Tensor x = node.input(0).withRank(3);
+  Shape image = node.knownExtents(1);
+  Extent pixels = checkedProduct(image);
+  Window window(node, joined(x.shape().take_front(2), image),
+                node.knownIntegers(2));
+  int64_t rank = window.rank;
+  Tensor pixel = graph.integer(0), inside = graph.scalar(1, graph.getI1Type());
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    Tensor tap = graph.iota(window.kernel[axis]).along(axis, 2 * rank);
+    Tensor block = graph.iota(window.placesAlong(axis, image[axis], graph))
+                       .along(rank + axis, 2 * rank);
+    Tensor y = block * Extent(window.strides[axis]) +
+               tap * Extent(window.dilations[axis]) - window.pads[axis];
+    pixel = pixel * image[axis] + y;
+    inside = inside & (y >= 0) & (y < image[axis]);
+  }
+  Extent taps = product(pixel.shape().take_front(rank));
+  Extent blocks = product(pixel.shape().drop_front(rank));
+  Extent batch = x.dim(0), channels = floorDiv(x.dim(1), taps);
+  Tensor updates = fitted(x, {batch, channels * taps, blocks})
+                       .reshape({batch, channels, taps * blocks})
+                       .transpose({0, 2, 1});
+  return graph
+      .infer<ScatterRowsOp>(
+          x.scalar(0).broadcast({batch, pixels, channels}),
+          where(inside, pixel, -1).flatten(0).broadcast({batch, taps * blocks}),
+          updates, CombinerAttr::get(&graph.context(), Combiner::Add))
+      .transpose({0, 2, 1})
+      .regroup(2, 1, image);
+}
+
 Rules windowRules() {
   return {
       {"AveragePool", importAveragePool},
+      {"Col2Im", importCol2Im, {1, 2}},
       {"Conv", importConv},
       {"ConvTranspose", importConvTranspose},
       {"LpPool", importLpPool},
