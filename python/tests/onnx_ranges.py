@@ -65,6 +65,15 @@ def check(model, ranges, feed_sets, target="reference", onnxruntime=True):
     return count
 
 
+def check_compiled(model, ranges, feed_sets):
+    """Compiled code over the ranges has the reference's bits at each shape. Returns its results."""
+    ranged = over(model, ranges, "host")
+    results = [ranged(feeds) for feeds in feed_sets]
+    for feeds, got in zip(feed_sets, results, strict=True):
+        assert_same_bits(got, at_fixed_shapes(model, feeds))
+    return results
+
+
 def feeds_at(model, sizes, random):
     """Normal floats, and integers from 0 to 2."""
     feeds = {}

@@ -160,6 +160,17 @@ def test_family(check, family, graphs):
         for_random_graphs(family(), check, graphs, cases_each=20)
 
 
+def test_rows_that_an_index_picks(check):
+    """With a tail, longer than a kernel's buffer of zeros, and of narrow elements."""
+    rows = np.int64([2, -1, 0, 3, 2**61, 1])
+    cases = []
+    for width, dtype in [(37, np.float32), (5003, np.float64), (70, np.bool_)]:
+        x = values([3, width], dtype)
+        expected = np.concatenate([x, np.zeros_like(x[:1])])[[2, 3, 0, 3, 3, 1]]
+        cases.append(Case("%y = dlc.gather $a[$b] axis 0 : $sig", [x, rows[:, None]], expected))
+    check(cases)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_fma_rounds_once(check, dtype):
     a = 1 + np.finfo(dtype).eps * np.arange(1, 20, dtype=dtype)

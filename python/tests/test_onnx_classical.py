@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 from onnx_models import one_node, run, run_onnxruntime
-from onnx_ranges import FROM_ZERO, assert_same_bits, at_fixed_shapes, over
+from onnx_ranges import FROM_ZERO, check_compiled
 from sklearn.preprocessing import normalize
 
 import dlc
@@ -70,10 +70,7 @@ def test_the_max_norm_is_scikit_learn_s():
 def test_a_classifier_takes_any_number_of_samples():
     model, _ = classical("LinearClassifier", X, post_transform="SOFTMAX", **CLASSES)
     model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "n"
-    ranged = over(model, {"n": FROM_ZERO}, "host")
-    for count in 0, 1, 4:
-        feeds = {"x0": X[:count]}
-        assert_same_bits(ranged(feeds), at_fixed_shapes(model, feeds))
+    check_compiled(model, {"n": FROM_ZERO}, [{"x0": X[:count]} for count in (0, 1, 4)])
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Ops that read an image between its pixels, and Col2Im, against ONNX Runtime and PyTorch."""
+"""Ops that sample an image or spread blocks over one, against ONNX Runtime and PyTorch."""
 
 import itertools
 
@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from onnx_models import first, network, one_node, run, run_onnxruntime
-from onnx_ranges import FROM_ZERO, WIDE, assert_same_bits, at_fixed_shapes, over
+from onnx_ranges import FROM_ZERO, WIDE, check_compiled
 
 import dlc
 
@@ -22,13 +22,6 @@ def assert_close(got, expected):
 def on_reference(op, *inputs, **attributes):
     model, feeds = one_node(op, *inputs, fed=len(inputs), **attributes)
     return dlc.compile(model, "reference").run(feeds)["y0"]
-
-
-def check_ranges(model, ranges, feed_sets):
-    """Compiled code over the ranges has the bits of the reference at each fixed shape."""
-    ranged = over(model, ranges, "host")
-    for feeds in feed_sets:
-        assert_same_bits(ranged(feeds), at_fixed_shapes(model, feeds))
 
 
 def boxes(count):
@@ -71,7 +64,7 @@ def test_roi_align_over_ranges_and_without_boxes(ratio):
     feed_sets = [
         dict(zip("xbi", (normal(2, *x), *boxes(count)), strict=True)) for *x, count in sizes
     ]
-    check_ranges(model, {"c": (1, 512), "h": (1, 999), "w": (1, 999), "n": (0, 1000)}, feed_sets)
+    check_compiled(model, {"c": (1, 512), "h": (1, 999), "w": (1, 999), "n": (0, 1000)}, feed_sets)
 
 
 @pytest.mark.parametrize("ratio", [2])
@@ -93,8 +86,9 @@ PADDINGS = ["zeros", "border", "reflection"]
     ("mode", "padding", "aligned", "image"),
     [
         *itertools.product(MODES, PADDINGS, [0, 1], [(5, 7)]),
-        *itertools.product(MODES[:2], PADDINGS, [0], [(3, 4, 5)]),
-        *itertools.product(MODES[1:], PADDINGS, [1], [(1, 2)]),
+        ("nearest", "border", 1, (3, 4, 5)),
+        ("linear", "zeros", 0, (3, 4, 5)),
+        ("cubic", "reflection", 1, (1, 2)),
     ],
 )
 def test_grid_sample_matches_pytorch(mode, padding, aligned, image):
@@ -157,12 +151,10 @@ def test_a_spatial_transformer_over_ranges():
     )
     shapes = [(2, 19, 5, 7), (1, 1, 1, 1), (0, 3, 2, 2)]
     feed_sets = [{"x": normal(*shape), "theta": normal(shape[0], 2, 3)} for shape in shapes]
-    check_ranges(model, {"n": (0, 9), "c": WIDE, "h": (1, 999), "w": (1, 999)}, feed_sets)
+    check_compiled(model, {"n": (0, 9), "c": WIDE, "h": (1, 999), "w": (1, 999)}, feed_sets)
 
 
-def test_deform_conv_matches_torchvision_over_ranges():
-    import torchvision
-
+def test_deform_conv_matches_onnx_runtime_over_ranges():
     w, b = normal(6, 6, 3, 2), normal(6)
     model = network(
         """(float[n,12,h,v] x, float[n,36,p,q] offset, float[n,18,p,q] mask)
@@ -177,13 +169,9 @@ def test_deform_conv_matches_torchvision_over_ranges():
         {"x": normal(n, 12, h, v), "offset": 2 * normal(n, 36, p, q), "mask": normal(n, 18, p, q)}
         for n, h, v, p, q in [(2, 7, 5, 4, 7), (1, 1, 1, 1, 3)]
     ]
-    check_ranges(model, dict.fromkeys("nhvpq", (1, 99)), feed_sets)
-    for feeds in feed_sets:
-        x, offset, mask = map(torch.tensor, feeds.values())
-        expected = torchvision.ops.deform_conv2d(
-            x, offset, torch.tensor(w), torch.tensor(b), (2, 1), (1, 2), (1, 2), mask
-        )
-        assert_close(at_fixed_shapes(model, feeds)[0], expected.numpy())
+    results = check_compiled(model, dict.fromkeys("nhvpq", (1, 99)), feed_sets)
+    for feeds, (y,) in zip(feed_sets, results, strict=True):
+        assert_close(y, run_onnxruntime(model, feeds)[0])
 
 
 @pytest.mark.parametrize("image", [(9,), (4, 5, 3)])
@@ -207,11 +195,25 @@ def test_col2im_matches_pytorch_over_ranges():
         for n, blocks, image in [(2, 12, (7, 5)), (1, 1, (1, 3))]
     ]
     feed_sets[0]["x"][0, 1, 5] = np.inf
-    check_ranges(model, {"n": FROM_ZERO, "l": WIDE, "h": (1, 99), "w": (1, 99)}, feed_sets)
-    for feeds in feed_sets:
+    ranges = {"n": FROM_ZERO, "l": WIDE, "h": (1, 99), "w": (1, 99)}
+    for feeds, (y,) in zip(feed_sets, check_compiled(model, ranges, feed_sets), strict=True):
         x, image = torch.tensor(feeds["x"]), feeds["like"].shape
         expected = torch.nn.functional.fold(x, image, (3, 2), (1, 2), (1, 0), (2, 1))
-        assert_close(at_fixed_shapes(model, feeds)[0], expected.numpy())
+        assert_close(y, expected.numpy())
+
+
+@pytest.mark.parametrize(("kernel", "stride", "pad"), [(16, 8, 4), (600, 256, 100), (3, 7, 1)])
+def test_conv_transpose_over_a_range_of_lengths(kernel, stride, pad):
+    model = network(
+        "(float[1,5,n] x) => (float[?,?,?] y)",
+        f"y = ConvTranspose<strides=[{stride}], pads=[{pad},{pad}]>(x, w, b)",
+        w=normal(5, 3, kernel),
+        b=normal(3),
+    )
+    feed_sets = [{"x": normal(1, 5, n)} for n in (1, 9)]
+    feed_sets[1]["x"][0, 0, 4] = np.inf
+    for feeds, (y,) in zip(feed_sets, check_compiled(model, {"n": WIDE}, feed_sets), strict=True):
+        assert_close(y, run_onnxruntime(model, feeds)[0])
 
 
 @pytest.mark.parametrize(

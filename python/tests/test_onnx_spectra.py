@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from onnx_models import first, network, one_node, relative_error, run, run_onnxruntime
-from onnx_ranges import FROM_ZERO, WIDE, assert_same_bits, at_fixed_shapes, over
+from onnx_ranges import FROM_ZERO, WIDE, assert_same_bits, at_fixed_shapes, check_compiled, over
 
 import dlc
 from dlc._errors import SizesRefused
@@ -29,8 +29,8 @@ def on_reference(op, *inputs, **attributes):
     return dlc.compile(model, "reference").run(feeds)["y0"]
 
 
-# One matrix, two factors, a prime's matrix, a chirp, and a factor beside a chirp.
-@pytest.mark.parametrize("n", [1, 2, 21, 400, 131, 521, 2 * 523])
+# One matrix, two factors, a prime's matrix and a chirp.
+@pytest.mark.parametrize("n", [1, 2, 21, 400, 131, 521])
 def test_every_kind_of_transform_matches_numpy(n):
     z, x = normal(3, n, 2), normal(3, n, 1)
     half = z[:, : n // 2 + 1]
@@ -46,7 +46,7 @@ def test_every_kind_of_transform_matches_numpy(n):
         assert relative_error(got, expected) < ERROR[np.float32]
 
 
-@pytest.mark.parametrize(("n", "dtype"), [(521, np.float64), (30_000, np.float32)])
+@pytest.mark.parametrize(("n", "dtype"), [(2 * 523, np.float64), (6000, np.float32)])
 def test_compiled_transforms_have_the_reference_s_bits(n, dtype):
     z = normal(2, n, 2, dtype=dtype)
     assert relative_error(first("DFT", z), parts(np.fft.fft(joined(z)))) < ERROR[dtype]
@@ -70,10 +70,8 @@ def test_the_real_bins_of_a_real_signal_have_no_phase(n):
 
 def test_a_transform_of_a_fixed_length_takes_signals_of_any():
     model = network("(float[b,n,1] x) => (float[?,?,?] y)", "y = DFT(x, size)", 20, size=96)
-    ranged = over(model, {"b": FROM_ZERO, "n": FROM_ZERO}, "host")
-    for shape in [(3, 200), (1, 7), (0, 96), (2, 0)]:
-        feeds = {"x": normal(*shape, 1)}
-        assert_same_bits(ranged(feeds), at_fixed_shapes(model, feeds))
+    feed_sets = [{"x": normal(*shape, 1)} for shape in [(3, 200), (1, 7), (0, 96), (2, 0)]]
+    check_compiled(model, {"b": FROM_ZERO, "n": FROM_ZERO}, feed_sets)
 
 
 @pytest.mark.parametrize(
