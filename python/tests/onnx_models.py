@@ -108,6 +108,12 @@ def first(op, *inputs, **attributes):
     return run(*one_node(op, *inputs, **attributes))[0]
 
 
+def on_reference(op, *inputs, **attributes):
+    """Like `first`, but quicker, since no code is compiled."""
+    model, feeds = one_node(op, *inputs, **attributes)
+    return dlc.compile(model, "reference").run(feeds)["y0"]
+
+
 def run_onnxruntime(model, feeds):
     import onnxruntime
 

@@ -56,7 +56,8 @@ def classical(op, *inputs, **attributes):
 )
 def test_an_op_matches_onnx_runtime(op, inputs, attributes):
     model, feeds = classical(op, *inputs, **attributes)
-    for got, expected in zip(run(model, feeds), run_onnxruntime(model, feeds), strict=True):
+    results = dlc.compile(model, "reference").run(feeds).values()
+    for got, expected in zip(results, run_onnxruntime(model, feeds), strict=True):
         if got.dtype.kind == "f":
             np.testing.assert_allclose(got, expected, 1e-6, 1e-7, strict=True)
         else:

@@ -5,7 +5,8 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from onnx_models import first, network, one_node, run, run_onnxruntime
+import torch.nn.functional as F
+from onnx_models import first, network, on_reference, one_node, run_onnxruntime
 from onnx_ranges import FROM_ZERO, WIDE, check_compiled
 
 import dlc
@@ -17,11 +18,6 @@ def normal(*shape, seed=0):
 
 def assert_close(got, expected):
     np.testing.assert_allclose(got, expected, 1e-5, 1e-5, strict=True)
-
-
-def on_reference(op, *inputs, **attributes):
-    model, feeds = one_node(op, *inputs, fed=len(inputs), **attributes)
-    return dlc.compile(model, "reference").run(feeds)["y0"]
 
 
 def boxes(count):
@@ -48,10 +44,9 @@ ALIGN = {"output_height": 3, "output_width": 2, "spatial_scale": 0.5}
 )
 def test_roi_align_matches_onnx_runtime(mode, opset, ratio, options):
     inputs = normal(2, 19, 9, 13), *boxes(23)
-    model, feeds = one_node(
-        "RoiAlign", *inputs, fed=3, opset=opset, mode=mode, sampling_ratio=ratio, **ALIGN, **options
-    )
-    assert_close(run(model, feeds)[0], run_onnxruntime(model, feeds)[0])
+    options = options | ALIGN | {"opset": opset, "mode": mode, "sampling_ratio": ratio}
+    (expected,) = run_onnxruntime(*one_node("RoiAlign", *inputs, fed=3, **options))
+    assert_close(on_reference("RoiAlign", *inputs, fed=3, **options), expected)
 
 
 @pytest.mark.parametrize("ratio", [2])
@@ -94,11 +89,9 @@ PADDINGS = ["zeros", "border", "reflection"]
 def test_grid_sample_matches_pytorch(mode, padding, aligned, image):
     x, grid = normal(2, 3, *image), 1.5 * normal(2, *[4] * len(image), len(image), seed=1)
     name = mode if mode == "nearest" else f"bi{mode}"
-    expected = torch.nn.functional.grid_sample(
-        torch.tensor(x), torch.tensor(grid), name, padding, bool(aligned)
-    )
+    expected = F.grid_sample(torch.tensor(x), torch.tensor(grid), name, padding, bool(aligned))
     options = {"mode": mode, "padding_mode": padding, "align_corners": aligned}
-    assert_close(on_reference("GridSample", x, grid, **options), expected.numpy())
+    assert_close(on_reference("GridSample", x, grid, fed=2, **options), expected.numpy())
 
 
 def test_cubic_grid_sample_of_a_volume_is_a_product_of_its_axes():
@@ -124,7 +117,7 @@ def test_cubic_grid_sample_of_a_volume_is_a_product_of_its_axes():
 def test_grid_sample_at_coordinates_that_name_no_pixel(mode, padding, expected):
     x = np.float32([[[[1, 2, 3]]]])
     grid = np.float32([[[[u, 0] for u in (np.nan, np.inf, -np.inf, 1e30)]]])
-    y = first("GridSample", x, grid, fed=2, mode=mode, padding_mode=padding)
+    y = on_reference("GridSample", x, grid, fed=2, mode=mode, padding_mode=padding)
     np.testing.assert_array_equal(y.ravel(), expected)
 
 
@@ -137,8 +130,8 @@ def test_grid_sample_keeps_large_integers_whole():
 @pytest.mark.parametrize(("size", "aligned"), [((5, 1), 0), ((5, 7), 1), ((2, 3, 4), 0)])
 def test_affine_grid_matches_pytorch(size, aligned):
     theta, shape = normal(2, len(size), len(size) + 1), [2, 3, *size]
-    expected = torch.nn.functional.affine_grid(torch.tensor(theta), shape, bool(aligned))
-    assert_close(first("AffineGrid", theta, shape, align_corners=aligned), expected.numpy())
+    expected = F.affine_grid(torch.tensor(theta), shape, bool(aligned))
+    assert_close(on_reference("AffineGrid", theta, shape, align_corners=aligned), expected.numpy())
 
 
 def test_a_spatial_transformer_over_ranges():
@@ -152,6 +145,32 @@ def test_a_spatial_transformer_over_ranges():
     shapes = [(2, 19, 5, 7), (1, 1, 1, 1), (0, 3, 2, 2)]
     feed_sets = [{"x": normal(*shape), "theta": normal(shape[0], 2, 3)} for shape in shapes]
     check_compiled(model, {"n": (0, 9), "c": WIDE, "h": (1, 999), "w": (1, 999)}, feed_sets)
+
+
+def test_a_spatial_transformer_trains_as_in_pytorch():
+    w, gain = 0.2 * normal(32, 6), normal(2, 1, 1)
+    model = network(
+        "(float[n,2,4,4] x) => (float[n,2,4,4] y)",
+        """flat = Flatten(x)
+           six = MatMul(flat, w)
+           theta = Reshape(six, matrices)
+           size = Shape(x)
+           grid = AffineGrid(theta, size)
+           scaled = Mul(x, gain)
+           y = GridSample(scaled, grid)""",
+        opset=20,
+        w=w,
+        gain=gain,
+        matrices=np.int64([-1, 2, 3]),
+    )
+    x, target = torch.tensor(normal(2, 3, 2, 4, 4, seed=1))
+    trainer = dlc.Trainer(model, loss="mse", optimizer=dlc.SGD(1.0), target="reference")
+    trainer.step(x.numpy(), target.numpy())
+    w, gain = (torch.tensor(each, requires_grad=True) for each in (w, gain))
+    grid = F.affine_grid((x.flatten(1) @ w).view(-1, 2, 3), x.shape, align_corners=False)
+    F.mse_loss(F.grid_sample(x * gain, grid, align_corners=False), target).backward()
+    for name, each in {"w": w, "gain": gain}.items():
+        assert_close(trainer.parameters()[name], (each - each.grad).detach().numpy())
 
 
 def test_deform_conv_matches_onnx_runtime_over_ranges():
@@ -178,9 +197,11 @@ def test_deform_conv_matches_onnx_runtime_over_ranges():
 def test_deform_conv_by_whole_steps_is_a_shifted_convolution(image):
     rank = len(image)
     x, w = normal(1, 2, *image), normal(3, 2, *[2] * rank)
-    expected = first("Conv", x, w, pads=[0] * rank + [1] * rank)[(..., *[slice(1, None)] * rank)]
+    expected = on_reference("Conv", x, w, pads=[0] * rank + [1] * rank)[
+        (..., *[slice(1, None)] * rank)
+    ]
     offset = np.ones((1, rank * 2**rank, *expected.shape[2:]), np.float32)
-    assert_close(on_reference("DeformConv", x, w, offset), expected)
+    assert_close(on_reference("DeformConv", x, w, offset, fed=3), expected)
 
 
 def test_col2im_matches_pytorch_over_ranges():
@@ -198,7 +219,7 @@ def test_col2im_matches_pytorch_over_ranges():
     ranges = {"n": FROM_ZERO, "l": WIDE, "h": (1, 99), "w": (1, 99)}
     for feeds, (y,) in zip(feed_sets, check_compiled(model, ranges, feed_sets), strict=True):
         x, image = torch.tensor(feeds["x"]), feeds["like"].shape
-        expected = torch.nn.functional.fold(x, image, (3, 2), (1, 2), (1, 0), (2, 1))
+        expected = F.fold(x, image, (3, 2), (1, 2), (1, 0), (2, 1))
         assert_close(y, expected.numpy())
 
 

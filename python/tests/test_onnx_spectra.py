@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx_models import first, network, one_node, relative_error, run, run_onnxruntime
+from onnx_models import first, network, on_reference, one_node, relative_error, run, run_onnxruntime
 from onnx_ranges import FROM_ZERO, WIDE, assert_same_bits, at_fixed_shapes, check_compiled, over
 
 import dlc
@@ -22,11 +22,6 @@ def joined(x):
 
 def parts(z):
     return np.stack([z.real, z.imag], -1)
-
-
-def on_reference(op, *inputs, **attributes):
-    model, feeds = one_node(op, *inputs, **attributes)
-    return dlc.compile(model, "reference").run(feeds)["y0"]
 
 
 # One matrix, two factors, a prime's matrix and a chirp.

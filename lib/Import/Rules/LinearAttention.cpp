@@ -18,9 +18,9 @@ static Tensor importCausalConvWithState(Node &node) {
           ? concat({fitted(node.input(3), {x.dim(0), channels, past}), x}, 2)
           : x.pad(2, past, 0, 0);
   node.setOutput(1, padded.slice(2, x.dim(2), past));
-  Tensor y =
-      node.graph().infer<ConvOp>(padded, weights, node.optionalInput(2),
-                                 Ints{1}, Ints{1}, Shape(2, 0), channels);
+  Tensor bias = node.hasInput(2) ? fitted(node.input(2), {channels}) : Tensor();
+  Tensor y = node.graph().infer<ConvOp>(padded, weights, bias, Ints{1}, Ints{1},
+                                        Shape(2, 0), channels);
   return node.choice("activation", {"none", "silu", "swish"}) == "none"
              ? y
              : y * sigmoid(y);

@@ -73,9 +73,12 @@ static Tensor importRoiAlign(Node &node) {
                        rows.tapsOf(numbers),
                        columns.tapsOf(numbers)},
                       {x.dim(0), x.dim(2), x.dim(3)});
-  Pixels pixels(x);
-  return channelsFirst(isMax ? pixels.largest(taps)
-                             : pixels.sum(taps) / Extent(ratio * ratio));
+  // Any box may read any image, so to the taps the batch is one volume.
+  Pixels pixels(x.transpose({1, 0, 2, 3}).unsqueeze(0));
+  taps = {taps.position.unsqueeze(1), taps.weight.unsqueeze(1)};
+  return channelsFirst(
+      (isMax ? pixels.largest(taps) : pixels.sum(taps) / Extent(ratio * ratio))
+          .squeeze(0));
 }
 
 Rules roiAlignRules() { return {{"RoiAlign", importRoiAlign}}; }

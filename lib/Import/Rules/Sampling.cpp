@@ -72,11 +72,11 @@ static Tensor importGridSample(Node &node) {
   Shape points = joined(x.dim(0), grid.shape().drop_front().drop_back());
   grid = fitted(grid, joined(points, Extent(rank)));
 
-  SmallVector<Taps> axes{{graph.iota(x.dim(0)).along(1, x.rank())}};
+  SmallVector<Taps> axes;
   for (int64_t axis = 0; axis < rank; ++axis)
     axes.push_back(
         gridTaps(node, grid.at(-1, rank - 1 - axis), x.dim(2 + axis)));
-  Taps taps = crossed(axes, joined(x.dim(0), x.shape().drop_front(2)));
+  Taps taps = crossed(axes, x.shape().drop_front(2));
   if (!x.isFloat() && interpolationOf(node) == "nearest")
     return channelsFirst(
         Pixels(x).sum({where(equal(taps.weight, 1), taps.position, -1)}));
@@ -133,9 +133,8 @@ static Tensor importDeformConv(Node &node) {
         .transpose({3, 0, 4, 2, 1});
   };
   Tensor offsets = perPoint(2, rank);
-  SmallVector<Taps> axes{
-      {graph.iota(batch * offsetGroups).reshape({1, batch, 1, 1, offsetGroups}),
-       node.hasInput(4) ? perPoint(4, 1) : Tensor()}};
+  SmallVector<Taps> axes{{graph.iota(offsetGroups).along(4, 5),
+                          node.hasInput(4) ? perPoint(4, 1) : Tensor()}};
   for (int64_t axis = 0; axis < rank; ++axis) {
     auto indexIn = [&](Extents shape) {
       return graph.iota(shape[axis], rank - 1 - axis).broadcast(shape);
@@ -148,10 +147,12 @@ static Tensor importDeformConv(Node &node) {
     axes.push_back(linearTaps(
         nearImage(regular.to(x.element()) + offsets.at(0, axis), image[axis])));
   }
+  // The offset group is one more coordinate of the image.
   Pixels pixels(
-      x.regroup(0, 2, {batch * offsetGroups, channels / offsetGroups}));
+      x.reshape({batch, offsetGroups, channels / offsetGroups, product(image)})
+          .transpose({0, 2, 1, 3}));
   Tensor samples =
-      pixels.sum(crossed(axes, joined(batch * offsetGroups, image)))
+      pixels.sum(crossed(axes, joined(Extent(offsetGroups), image)))
           .regroup(3, 2, {groups, channels / groups})
           .transpose({0, 3, 1, 2, 4})
           .flatten(3);

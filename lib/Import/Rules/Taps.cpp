@@ -53,23 +53,23 @@ Taps crossed(llvm::ArrayRef<Taps> axes, Extents extents) {
 Pixels::Pixels(Tensor image) {
   IntList order = axesBetween(0, image.rank());
   std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  Tensor last = image.transpose(order);
-  rows = last.reshape({product(last.shape().drop_back()), image.dim(1)});
+  rows = image.transpose(order).regroup(1, image.rank() - 2,
+                                        {product(image.shape().drop_front(2))});
 }
 
 Tensor Pixels::joinTaps(const Taps &taps, Join join) const {
-  Tensor positions = taps.position.flatten(1).unsqueeze(2);
-  Tensor weights = taps.weight ? taps.weight.flatten(1).unsqueeze(2) : Tensor();
+  Tensor positions = taps.position.flatten(2).unsqueeze(3);
+  Tensor weights = taps.weight ? taps.weight.flatten(2).unsqueeze(3) : Tensor();
   Tensor joined;
   for (int64_t tap = 0; tap < positions.dim(0).fixed(); ++tap) {
-    Tensor value = rows.takeAlong(0, positions.at(0, tap));
+    Tensor value = rows.takeAlong(1, positions.at(0, tap));
     Tensor weight = weights ? weights.at(0, tap) : value.scalar(1.0);
     if (joined)
       joined = join(value, weight, joined);
     else
       joined = weights ? value * weight : value;
   }
-  return joined.regroup(0, 1, taps.position.shape().drop_front());
+  return joined.regroup(1, 1, taps.position.shape().drop_front(2));
 }
 
 Tensor Pixels::sum(const Taps &taps) const {

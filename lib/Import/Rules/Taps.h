@@ -28,7 +28,8 @@ Taps crossed(llvm::ArrayRef<Taps> axes, Extents extents);
 /// are then found once for a tap, which reads whole vectors.
 class Pixels {
 public:
-  /// `image` is `[N, C, X...]`, and positions count in `[N, X...]`.
+  /// `image` is `[N, C, X...]`. Positions count in `X...`, and the points'
+  /// first axis is `N`.
   explicit Pixels(Tensor image);
 
   /// The weighted sum of the taps, as `[points..., C]`.
