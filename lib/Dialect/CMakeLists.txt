@@ -1,4 +1,5 @@
 dlc_compiler_library(DlcDialect
+  Capacities.cpp
   CompositeOps.cpp
   Constants.cpp
   Dialect.cpp
@@ -11,6 +12,9 @@ dlc_compiler_library(DlcDialect
   MovementOps.cpp
   NetworkOps.cpp
   Polynomial.cpp
+  Program.cpp
+  ProgramOps.cpp
+  Scopes.cpp
   ShapeRules.cpp
   Sizes.cpp
   Tensor.cpp

@@ -28,6 +28,14 @@ LogicalResult DlcDialect::verifyOperationAttribute(Operation *op,
     if (!list || !llvm::all_of(list, llvm::IsaPred<RequirementAttr>))
       return op->emitError("dlc.requires is a list of #dlc.not_negative");
   }
+  if (attribute.getName() == kBoundsAttr) {
+    Attribute list = attribute.getValue();
+    if (!isa<ExtentsAttr, DenseI64ArrayAttr>(list) ||
+        !llvm::all_of(extentsIn(list), [](Extent bound) {
+          return bound.isFixed() || bound.asDim();
+        }))
+      return op->emitError("dlc.bounds is a #dlc.extents of dimensions");
+  }
   if (attribute.getName() != kVersionAttr)
     return success();
   auto version = dyn_cast<IntegerAttr>(attribute.getValue());
@@ -124,10 +132,4 @@ int64_t dlc::elementBytes(Type element) {
 Extent dlc::tensorBytes(Type type) {
   return product(shapeOf(type)) *
          elementBytes(cast<ShapedType>(type).getElementType());
-}
-
-void dlc::eraseUnusedOps(Block &block) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
-    if (isOpTriviallyDead(&op))
-      op.erase();
 }

@@ -2,6 +2,7 @@
 
 #include "dlc/Dialect/Constants.h"
 #include "dlc/Dialect/LinearMap.h"
+#include "dlc/Dialect/Program.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/DialectImplementation.h"
@@ -23,7 +24,8 @@ void DlcDialect::registerPinnedOps() {
 
 bool dlc::isPinned(Operation *op) {
   return isa<ConstantOp, RunArgumentOp, ExtentOp, ChooseOp, ReshapeOp, ConcatOp,
-             MapOp, ContractOp, AccumulateOp, ScatterRowsOp>(op);
+             MapOp, ContractOp, AccumulateOp, ScatterRowsOp>(op) ||
+         isProgramOp(op);
 }
 
 /// Loops may split the axes of a tensor, so there can be more of them.

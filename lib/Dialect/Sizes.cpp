@@ -2,19 +2,25 @@
 
 #include "dlc/Dialect/LinearMap.h"
 #include "dlc/Dialect/NetworkOps.h"
+#include "dlc/Dialect/Program.h"
 #include "dlc/Dialect/SourceName.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace dlc;
 
-void dlc::forEachExtent(Operation *op, function_ref<void(Extent)> visit) {
+static AttrTypeWalker walkerOfExtents(function_ref<void(Extent)> visit) {
   AttrTypeWalker walker;
-  walker.addWalk([&](ExtentAttr one) { visit(one.getValue()); });
-  walker.addWalk([&](RequirementAttr one) { visit(one.getValue()); });
-  walker.addWalk([&](DimAttr dim) { visit(dim); });
+  walker.addWalk([=](ExtentAttr one) { visit(one.getValue()); });
+  walker.addWalk([=](RequirementAttr one) { visit(one.getValue()); });
+  walker.addWalk([=](DimAttr dim) { visit(dim); });
   walker.addWalk(
-      [&](ExtentsAttr list) { llvm::for_each(list.getValues(), visit); });
+      [=](ExtentsAttr list) { llvm::for_each(list.getValues(), visit); });
+  return walker;
+}
+
+void dlc::forEachExtent(Operation *op, function_ref<void(Extent)> visit) {
+  AttrTypeWalker walker = walkerOfExtents(visit);
   op->walk<WalkOrder::PreOrder>([&](Operation *inner) {
     if (isa<arith::ArithDialect>(inner->getDialect()))
       return;
@@ -35,12 +41,23 @@ llvm::SetVector<DimAttr> dlc::dimsOf(Operation *op) {
   return dims;
 }
 
+llvm::SetVector<DimAttr> dlc::ownDimsOf(Operation *op) {
+  llvm::SetVector<DimAttr> dims;
+  auto collect = [&](Extent extent) { extent.collectDims(dims); };
+  AttrTypeWalker walker = walkerOfExtents(collect);
+  walker.walk(op->getAttrDictionary());
+  for (Type type : op->getResultTypes())
+    walker.walk(type);
+  return dims;
+}
+
 llvm::SetVector<DimAttr> dlc::inputDims(func::FuncOp function) {
   llvm::SetVector<DimAttr> dims;
   for (Type input : function.getArgumentTypes())
     for (Extent extent : shapeOf(input))
       if (DimAttr dim = extent.asDim())
         dims.insert(dim);
+  dims.insert_range(boundsOf(function));
   return dims;
 }
 
@@ -64,7 +81,10 @@ void dlc::substituteDims(Operation *op, function_ref<Extent(DimAttr)> sizeOf) {
         context, one.getValue().substitute(sizeOf), one.getMessage()));
   });
   replacer.addReplacement([&](ExtentsAttr list) -> NewAttribute {
-    return whole(extentsAttr(context, each(list.getValues())));
+    // A buffer's layout holds such a list even if it is all numbers.
+    return areFixed(list.getValues())
+               ? whole(Attribute(list))
+               : whole(extentsAttr(context, each(list.getValues())));
   });
   replacer.addReplacement([&](IndexMapAttr attribute) -> NewAttribute {
     LinearMap map = LinearMap::from(attribute);
@@ -165,11 +185,35 @@ void Requirements::addThoseOf(Operation *op) {
     withinLimits(shapeOf(type), source);
 }
 
-void Requirements::storeIn(func::FuncOp function) const {
-  if (!requirements.empty())
+void Requirements::storeIn(Block &block, size_t first) const {
+  DenseMap<DimAttr, Operation *> givers;
+  for (Operation &op : block)
+    for (DimAttr dim : dimsGivenBy(&op))
+      givers[dim] = &op;
+  auto function = dyn_cast<func::FuncOp>(block.getParentOp());
+  SmallVector<Attribute> listed;
+  // Backwards, since each goes ahead of those that are in its place already.
+  for (RequirementAttr each : llvm::reverse(list().drop_front(first))) {
+    llvm::SetVector<DimAttr> dims;
+    each.getValue().collectDims(dims);
+    Operation *last = nullptr;
+    for (DimAttr dim : dims)
+      if (Operation *giver = givers.lookup(dim);
+          giver && (!last || last->isBeforeInBlock(giver)))
+        last = giver;
+    if (function && !last) {
+      listed.push_back(each);
+      continue;
+    }
+    OpBuilder builder(&block,
+                      last ? std::next(last->getIterator()) : block.begin());
+    RequireOp::create(builder, builder.getUnknownLoc(), each.getValue(),
+                      each.getMessage().getValue());
+  }
+  std::ranges::reverse(listed);
+  if (!listed.empty())
     function->setAttr(DlcDialect::kRequiresAttr,
-                      ArrayAttr::get(function.getContext(),
-                                     llvm::to_vector_of<Attribute>(list())));
+                      ArrayAttr::get(function.getContext(), listed));
 }
 
 RequirementAttr dlc::settleRequirements(func::FuncOp function) {

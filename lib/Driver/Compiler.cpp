@@ -5,6 +5,7 @@
 #include "Step.h"
 #include "dlc/Codegen/Passes.h"
 #include "dlc/Dialect/PinnedOps.h"
+#include "dlc/Dialect/Program.h"
 #include "dlc/Dialect/Sizes.h"
 #include "dlc/Driver/Signature.h"
 #include "dlc/Support/Diagnostics.h"
@@ -82,12 +83,10 @@ static Error checkEntry(ModuleOp graph, StringRef path) {
 /// The first release goes on reading the graphs that need nothing newer.
 static void setVersion(ModuleOp graph) {
   auto entry = graph.lookupSymbol<func::FuncOp>("main");
-  bool hasSizes =
-      !inputDims(entry).empty() ||
-      llvm::any_of(entry.front(), llvm::IsaPred<ExtentOp, ChooseOp>);
-  if (hasSizes || graph->hasAttr(DlcDialect::kVersionAttr))
+  int64_t version = versionNeeded(entry);
+  if (version > 1 || graph->hasAttr(DlcDialect::kVersionAttr))
     graph->setAttr(DlcDialect::kVersionAttr,
-                   Builder(graph).getI64IntegerAttr(hasSizes ? 2 : 1));
+                   Builder(graph).getI64IntegerAttr(version));
 }
 
 Expected<OwningOpRef<ModuleOp>> loadMlirGraph(MLIRContext &context,

@@ -108,7 +108,7 @@ public:
         launches.try_emplace(&op, launches.size());
     size_t inputCount = call.variant->inputs.size();
     SmallVector<const void *> inputs(call.buffers, call.buffers + inputCount);
-    llvm::Error error = reference::interpret(
+    auto shapes = reference::interpret(
         *fixed, inputs,
         {call.buffers + inputCount, call.variant->outputs.size()},
         {call.seed, call.step, call.firstSample},
@@ -116,8 +116,8 @@ public:
           if (call.observe)
             call.observe(launches.at(op), result.data());
         });
-    if (error)
-      return {DLC_OUT_OF_MEMORY, toString(std::move(error))};
+    if (!shapes)
+      return {DLC_OUT_OF_MEMORY, toString(shapes.takeError())};
     return {};
   }
 

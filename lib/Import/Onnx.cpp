@@ -2,6 +2,7 @@
 
 #include "Inputs.h"
 #include "Rules.h"
+#include "dlc/Dialect/Program.h"
 #include "dlc/Support/Error.h"
 #include "dlc/Support/Files.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -71,7 +72,7 @@ static void buildMain(func::FuncOp main,
   main.setType(
       builder.getFunctionType(body.getArgumentTypes(), exit.getOperandTypes()));
   main.setAllArgAttrs(argumentAttributes);
-  graph.sizes().required().storeIn(main);
+  graph.sizes().required().storeIn(body);
   SmallVector<DictionaryAttr> resultAttributes;
   for (auto [output, result] :
        llvm::zip_equal(proto.output(), exit.getOperands())) {
@@ -104,10 +105,8 @@ dlc::importOnnx(MLIRContext &context, StringRef path,
                                      builder.getFunctionType({}, {}));
     buildMain(main, model, bindings);
     // A graph without dimensions stays readable by a dlc that knows none.
-    module.get()->setAttr(
-        DlcDialect::kVersionAttr,
-        builder.getI64IntegerAttr(
-            inputDims(main).empty() ? 1 : DlcDialect::kVersion));
+    module.get()->setAttr(DlcDialect::kVersionAttr,
+                          builder.getI64IntegerAttr(versionNeeded(main)));
     return module;
   });
 }

@@ -1,5 +1,6 @@
 dlc_compiler_library(DlcReference
   Chunk.cpp
+  Evaluate.cpp
   Interpreter.cpp
   Map.cpp
   ScalarOps.cpp

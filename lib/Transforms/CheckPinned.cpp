@@ -1,4 +1,5 @@
 #include "dlc/Dialect/PinnedOps.h"
+#include "dlc/Dialect/Program.h"
 #include "dlc/Dialect/Sizes.h"
 #include "dlc/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -22,23 +23,6 @@ static bool isSupportedTensor(Type type) {
   return isa<Float32Type, Float64Type, Float16Type, BFloat16Type>(element);
 }
 
-/// A run must be able to read each size off the shape of an input.
-static LogicalResult checkDims(func::FuncOp main) {
-  DenseMap<StringAttr, DimAttr> given;
-  for (DimAttr dim : inputDims(main))
-    given.try_emplace(dim.getName(), dim);
-  for (DimAttr dim : dimsOf(main))
-    if (dim.getHighest() > kMaxElements)
-      return emitError(main.getLoc(), "the range of the dimension '")
-             << dim.getName().getValue() << "' passes the limit of 2^40";
-    else if (DimAttr known = given.lookup(dim.getName()); known != dim)
-      return emitError(main.getLoc(), "the dimension '")
-             << dim.getName().getValue()
-             << (known ? "' has two ranges"
-                       : "' is the extent of no input's axis");
-  return success();
-}
-
 static LogicalResult checkPinned(ModuleOp graph) {
   auto main = graph.lookupSymbol<func::FuncOp>("main");
   if (!main || !main.getBody().hasOneBlock())
@@ -48,11 +32,14 @@ static LogicalResult checkPinned(ModuleOp graph) {
       return emitError(main.getLoc(), "input ")
              << input.getArgNumber() << " is a " << input.getType()
              << ", not a tensor with known extents that dlc handles";
-  for (Operation &op : main.front())
-    if (!isPinned(&op) && !isa<func::ReturnOp>(op))
-      return emitError(op.getLoc())
-             << op.getName() << " cannot be part of a pinned graph";
-  return checkDims(main);
+  for (Block *block : tensorBlocks(main))
+    for (Operation &op : *block)
+      if (!isPinned(&op) && !isa<func::ReturnOp, YieldOp>(op))
+        return emitError(op.getLoc())
+               << op.getName() << " cannot be part of a pinned graph";
+  if (llvm::Error error = checkDims(main))
+    return emitError(main.getLoc(), toString(std::move(error)));
+  return success();
 }
 
 namespace {

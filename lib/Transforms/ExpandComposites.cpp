@@ -2,6 +2,7 @@
 #include "Lowering.h"
 
 #include "dlc/Dialect/CompositeOps.h"
+#include "dlc/Dialect/Program.h"
 #include "dlc/Dialect/Tensor.h"
 #include "dlc/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -117,8 +118,8 @@ namespace {
 struct ExpandComposites
     : dlc::impl::ExpandCompositesPassBase<ExpandComposites> {
   void runOnOperation() override {
-    for (Block &block : getOperation())
-      expandComposites(block);
+    for (Block *block : tensorBlocks(getOperation()))
+      expandComposites(*block);
   }
 };
 } // namespace

@@ -1,6 +1,7 @@
 #include "FoldConstants.h"
 #include "Lowering.h"
 
+#include "dlc/Dialect/Program.h"
 #include "dlc/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -95,11 +96,10 @@ static void foldIntoLayer(BatchNormOp norm) {
 namespace {
 struct FoldBatchNorm : dlc::impl::FoldBatchNormPassBase<FoldBatchNorm> {
   void runOnOperation() override {
-    for (Block &block : getOperation()) {
-      eraseUnusedOps(block);
-      for (BatchNormOp norm : block.getOps<BatchNormOp>())
-        foldIntoLayer(norm);
-      eraseUnusedOps(block);
+    for (Block &body : getOperation()) {
+      eraseUnusedOps(body);
+      body.walk(foldIntoLayer);
+      eraseUnusedOps(body);
     }
   }
 };

@@ -3,6 +3,7 @@
 #include "dlc/Dialect/Constants.h"
 #include "dlc/Dialect/LinearMap.h"
 #include "dlc/Dialect/NetworkOps.h"
+#include "dlc/Dialect/Program.h"
 #include "dlc/Dialect/Sizes.h"
 #include "dlc/Reference/Interpreter.h"
 #include "dlc/Transforms/Passes.h"
@@ -29,7 +30,8 @@ std::optional<SmallVector<Operation *>> dlc::constantSlice(Value value) {
       {value.getDefiningOp(), false}};
   while (!stack.empty()) {
     auto [op, operandsDone] = stack.pop_back_val();
-    if (!op || isa<RunArgumentOp, RandomOp>(op) || !isPure(op))
+    if (!op || isa<RunArgumentOp, RandomOp>(op) || isProgramOp(op) ||
+        !isPure(op))
       return std::nullopt;
     if (operandsDone)
       slice.push_back(op);
@@ -141,7 +143,7 @@ static Attribute inheritedName(Operation *op) {
 }
 
 void dlc::foldOp(Operation *op, bool atAnySize) {
-  if (!isPinned(op) || isa<ConstantOp, RunArgumentOp>(op))
+  if (!isPinned(op) || isProgramOp(op) || isa<ConstantOp, RunArgumentOp>(op))
     return;
   if (ElementsAttr result = knownResult(op, atAnySize)) {
     OpBuilder builder(op);
@@ -155,12 +157,13 @@ void dlc::foldOp(Operation *op, bool atAnySize) {
 namespace {
 struct FoldConstants : dlc::impl::FoldConstantsPassBase<FoldConstants> {
   void runOnOperation() override {
-    for (Block &block : getOperation()) {
-      eraseUnusedOps(block);
-      for (Operation &op : block)
+    for (Block &body : getOperation())
+      eraseUnusedOps(body);
+    for (Block *block : tensorBlocks(getOperation()))
+      for (Operation &op : *block)
         foldOp(&op, /*atAnySize=*/false);
-      eraseUnusedOps(block);
-    }
+    for (Block &body : getOperation())
+      eraseUnusedOps(body);
   }
 };
 } // namespace

@@ -135,6 +135,12 @@ private:
 
   SmallVector<Scalar> drawBlock(MapBuilder &map, Scalar block) {
     Scalar key = argument(map, RunArgument::Seed) ^ random.getSalt();
+    if (std::optional<Shape> iterations = random.getIterations()) {
+      Scalar mixed = map.constant(builder.getI64Type(), 0);
+      for (Extent index : *iterations)
+        mixed = (mixed + map.extent(index + 1)) * int64_t(0x9e3779b97f4a7c15);
+      key = key ^ mixed;
+    }
     Scalar stream =
         argument(map, RunArgument::Step) + (random.getNumber() << 44);
     return draw(random, philox(key, stream, block));

@@ -2,6 +2,7 @@
 
 #include "Training/BatchStatistics.h"
 
+#include "dlc/Dialect/Program.h"
 #include "dlc/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -21,6 +22,8 @@ constexpr Rule kMapRules[] = {lowerElementwise, lowerMovement, lowerRandom};
 
 static LogicalResult applyRules(Block &block, ArrayRef<Rule> rules) {
   for (Operation &op : llvm::make_early_inc_range(block)) {
+    if (op.getNumResults() == 0 || isProgramOp(&op))
+      continue;
     Emitter builder(op.getLoc(), &op);
     for (Rule rule : rules) {
       std::optional<Value> replacement = rule(builder, &op);
@@ -44,8 +47,8 @@ LogicalResult dlc::lowerNetworkOps(Block &block) {
 }
 
 static LogicalResult applyRules(func::FuncOp function, ArrayRef<Rule> rules) {
-  return success(llvm::all_of(function.getBody(), [&](Block &block) {
-    return succeeded(applyRules(block, rules));
+  return success(llvm::all_of(tensorBlocks(function), [&](Block *block) {
+    return succeeded(applyRules(*block, rules));
   }));
 }
 

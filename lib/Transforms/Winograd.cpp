@@ -250,10 +250,10 @@ void useWinograd(ConvOp conv) {
 
 struct WinogradPass : dlc::impl::WinogradPassBase<WinogradPass> {
   void runOnOperation() override {
-    for (ConvOp conv :
-         llvm::make_early_inc_range(getOperation().getOps<ConvOp>()))
+    getOperation().walk([](ConvOp conv) {
       if (suitsWinograd(conv))
         useWinograd(conv);
+    });
   }
 };
 

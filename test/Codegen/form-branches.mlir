@@ -3,7 +3,7 @@
 // Each form of the convolution is computed in its own case, with the relu fused.
 // CHECK-LABEL: func @main(
 // CHECK-NOT:     dlck.nest
-// CHECK:         %[[Y:.+]] = dlck.switch on
+// CHECK:         %[[Y:.+]] = dlc.switch on
 // CHECK:           over [3, 3, 32]
 // CHECK:           arith.maximumf
 // CHECK:         }, {

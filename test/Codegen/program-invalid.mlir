@@ -57,7 +57,7 @@ func.func @other_slice(%x: tensor<8xf32>) {
 
 func.func @missing_case() {
   // expected-error@+1 {{needs a case for each value of n}}
-  dlck.switch on #dlc.dim<"n", 0, 2> { dlc.yield }, { dlc.yield }
+  dlc.switch on #dlc.dim<"n", 0, 2> { dlc.yield }, { dlc.yield }
   return
 }
 

@@ -19,7 +19,8 @@ namespace dlc::kernel {
 constexpr llvm::StringLiteral kLayoutAttr = "dlck.layout";
 /// With it, each step along this axis skips one more cache line.
 constexpr llvm::StringLiteral kSkewAttr = "dlck.skew";
-/// The position of the pinned op whose value a nest or launch computes.
+/// The position of the pinned op whose value a nest or launch computes, or -1
+/// for one inside a loop or a switch.
 constexpr llvm::StringLiteral kPinnedOpAttr = "dlck.pinned_op";
 /// Beside it, for each loop around the op, the sliced axis of that value.
 constexpr llvm::StringLiteral kSliceAxesAttr = "dlck.slice_axes";

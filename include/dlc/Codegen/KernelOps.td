@@ -191,27 +191,12 @@ def Dlck_SliceOp : Dlck_Op<"slice", [Pure, HasParent<"ForSlicesOp">]> {
   let hasVerifier = 1;
 }
 
-def Dlck_SwitchOp : Dlck_Op<"switch", [SingleBlock, RecursiveMemoryEffects]> {
-  let summary = "Runs case number `which`";
-  let description = [{
-    On tensors, each case yields the result, which it computes in one place.
-  }];
-  let arguments = (ins Dlc_Extent:$which);
-  let results = (outs Variadic<AnyRankedTensor>:$results);
-  let regions = (region VariadicRegion<SizedRegion<1>>:$cases);
-  let assemblyFormat = [{
-    `on` custom<OneExtent>($which) attr-dict-with-keyword $cases
-    (`->` type($results)^)?
-  }];
-  let hasVerifier = 1;
-}
-
 def Dlck_DefineOp : Dlck_Op<"define"> {
   let summary = "Gives a further dimension the value of an extent";
   let description = [{
     With a name for the size of a slice, and for the highest end among the buffers
     below another, no expression grows with the graph. The range of `dim` holds
-    that of `value`, which depends on no loop.
+    that of `value`, which is known before the run.
   }];
   let arguments = (ins Dlc_DimAttr:$dim, Dlc_Extent:$value);
   let assemblyFormat = "qualified($dim) `=` custom<OneExtent>($value) attr-dict";
@@ -263,11 +248,15 @@ def Dlck_LaunchOp : Dlck_Op<"launch", [
   let summary = "Runs every task of a kernel and waits for them";
   let description = [{
     `kernel` names a module that holds one function. The last argument is the
-    buffer it writes. The kernel also gets the sizes of the dimensions in its
-    `dlck.sizes`, each of which an input, a `dlck.define` or a loop must give.
+    buffer it writes. `sizes` has a value for each dimension in the kernel's
+    `dlck.sizes`, so kernels that differ only in which those are can be one.
   }];
-  let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<AnyMemRef>:$args);
-  let assemblyFormat = "$kernel `(` $args `)` attr-dict `:` type($args)";
+  let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<AnyMemRef>:$args,
+                       DefaultValuedAttr<Dlc_Extents, "{}">:$sizes);
+  let assemblyFormat = [{
+    $kernel `(` $args `)` (`sizes` custom<Extents>($sizes)^)? attr-dict
+    `:` type($args)
+  }];
 }
 
 #endif // DLC_KERNEL_OPS_TD

@@ -86,7 +86,7 @@ def SliceBatches : CodegenPass<"dlc-slice-batches"> {
 def FormBranches : CodegenPass<"dlc-form-branches"> {
   let summary = "Compute only the alternative that a run chooses";
   let description = [{
-    Needs layouts. Turns each `dlc.choose` into a `dlck.switch`, and moves into
+    Needs layouts. Turns each `dlc.choose` into a `dlc.switch`, and moves into
     each case the ops that nothing else needs.
   }];
 }

@@ -54,9 +54,6 @@ int64_t elementBytes(mlir::Type element);
 
 Extent tensorBytes(mlir::Type type);
 
-/// Erases the ops of a graph's body that no result depends on.
-void eraseUnusedOps(mlir::Block &block);
-
 } // namespace dlc
 
 #endif // DLC_DIALECT_DIALECT_H

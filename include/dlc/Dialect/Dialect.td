@@ -14,7 +14,8 @@ def Dlc_Dialect : Dialect {
     argument or a result, and `dlc.dim_names` keeps the names of an argument's
     symbolic dimensions. The module's `dlc.version` is the version of this
     format; a graph without one has version 1. Version 2 adds extents that are
-    expressions of dimensions: see `#dlc.dim`.
+    expressions of dimensions: see `#dlc.dim`. Version 3 adds loops, switches and
+    sizes that depend on data: see `dlc.measure`.
 
     Network ops say what to compute. `--dlc-pin` lowers them to the pinned ops,
     which also say in which order, and so fix every bit of the result.
@@ -27,7 +28,8 @@ def Dlc_Dialect : Dialect {
   let hasRegionResultAttrVerify = 1;
   let useDefaultAttributePrinterParser = 1;
   let extraClassDeclaration = [{
-    static constexpr int64_t kVersion = 2;
+    static constexpr int64_t kVersion = 3;
+    static constexpr ::llvm::StringLiteral kBoundsAttr = "dlc.bounds";
     static constexpr ::llvm::StringLiteral kRequiresAttr = "dlc.requires";
     static constexpr ::llvm::StringLiteral kVersionAttr = "dlc.version";
     static constexpr ::llvm::StringLiteral kNameAttr = "dlc.name";

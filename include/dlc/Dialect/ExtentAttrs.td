@@ -8,7 +8,8 @@ def Dlc_DimAttr : Dlc_Attr<"Dim", "dim"> {
   let summary = "A named dimension, whose size a run gives";
   let description = [{
     The size lies between `lowest` and `highest`, both included. It is the extent
-    of an axis of some input. An *extent* is a number or an expression of
+    of an axis of some input, one of the `dlc.bounds` of `@main`, or what a
+    `dlc.measure` or a `dlc.loop` gives. An *extent* is a number or an expression of
     dimensions with `+`, `-`, `*`, `min`, `max` and `floordiv`, which rounds
     down, takes no negative divisor, and gives 0 for a divisor of 0.
 

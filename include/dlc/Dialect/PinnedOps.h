@@ -14,8 +14,12 @@
 
 namespace dlc {
 
-/// Whether `op` is one of the tensor ops that a pinned graph may hold.
+/// Whether `op` is one that a pinned graph may hold, outside scalar bodies.
 bool isPinned(mlir::Operation *op);
+
+/// For verifiers: what `region` yields, which is a value for each result.
+mlir::FailureOr<mlir::ValueRange> yieldedBy(mlir::Operation *op,
+                                            mlir::Region &region);
 
 /// The assembly directives for extents.
 mlir::ParseResult parseExpression(mlir::AsmParser &parser, Extent &extent);

@@ -151,8 +151,11 @@ def Dlc_ReadOp : Dlc_Op<"read", [Pure]> {
 }
 
 def Dlc_YieldOp : Dlc_Op<"yield", [Pure, Terminator]> {
-  let summary = "Ends a scalar body with its values";
-  let description = [{ There is one value for each point of the tile. }];
+  let summary = "Ends a region with its values";
+  let description = [{
+    In a map there is one for each point of the tile, and in a loop or a switch
+    one for each result.
+  }];
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
 }
@@ -230,5 +233,7 @@ def Dlc_ScatterRowsOp : Dlc_Op<"scatter_rows", [
   }];
   let hasVerifier = 1;
 }
+
+include "dlc/Dialect/ProgramOps.td"
 
 #endif // DLC_PINNED_OPS_TD

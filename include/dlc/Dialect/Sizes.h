@@ -2,7 +2,7 @@
 #ifndef DLC_DIALECT_SIZES_H
 #define DLC_DIALECT_SIZES_H
 
-#include "dlc/Dialect/Dialect.h"
+#include "dlc/Dialect/PinnedOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace dlc {
@@ -14,8 +14,15 @@ void forEachExtent(mlir::Operation *op, llvm::function_ref<void(Extent)> visit);
 /// Those that `op` and the ops inside it use, in the order in which they occur.
 llvm::SetVector<DimAttr> dimsOf(mlir::Operation *op);
 
-/// Those that are by themselves the extent of an axis of an argument.
+/// Those of the attributes and results of `op` alone.
+llvm::SetVector<DimAttr> ownDimsOf(mlir::Operation *op);
+
+/// Those whose sizes the caller gives: each that is by itself the extent of an
+/// axis of an argument, and then the bounds.
 llvm::SetVector<DimAttr> inputDims(mlir::func::FuncOp function);
+
+/// Fails if an op of `function` uses a dimension where it has no size.
+llvm::Error checkDims(mlir::func::FuncOp function);
 
 /// Replaces each dimension in `op` and in the ops inside it. No op comes or
 /// goes, so a position in a graph stays what it was.
@@ -29,6 +36,9 @@ public:
   /// Those that `function` lists.
   explicit Requirements(mlir::func::FuncOp function);
 
+  /// Takes one that is checked already.
+  void assume(RequireOp op) { known.insert(op.getNotNegative()); }
+
   /// Each does nothing if it always holds. `source` gives the node's name, and
   /// `reason` says what the node needs, as in "needs a whole number of heads".
   void atLeast(Extent value, Extent least, mlir::Location source,
@@ -39,8 +49,9 @@ public:
   /// fits its input, or that a tensor is within the limits.
   void addThoseOf(mlir::Operation *op);
 
-  /// Makes `function` list these.
-  void storeIn(mlir::func::FuncOp function) const;
+  /// Has the run check these from number `first` on, as early in `block` as it
+  /// can: in the function's list, or else by a `dlc.require`.
+  void storeIn(mlir::Block &block, size_t first = 0) const;
   llvm::ArrayRef<RequirementAttr> list() const { return requirements; }
 
 private:

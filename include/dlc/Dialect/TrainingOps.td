@@ -17,6 +17,10 @@ def Dlc_RandomOp : Dlc_Op<"random", [Pure]> {
     The position is the row-major index. With `per_sample`, axis 0 is a part of
     a larger batch, which starts at the run's `first_sample`.
 
+    `iterations` has the index of each loop around the op, the outermost first.
+    From `h` = 0, each makes `h` into `(h + index + 1) * 0x9e3779b97f4a7c15`, and
+    the key is also xored with `h`. So every iteration draws afresh.
+
     A Bernoulli draw or a dropout mask is a comparison with a uniform number.
 
     ```mlir
@@ -27,7 +31,8 @@ def Dlc_RandomOp : Dlc_Op<"random", [Pure]> {
                        ConfinedAttr<I64Attr, [IntNonNegative,
                                               IntMaxValue<1048575>]>:$number,
                        DefaultValuedAttr<I64Attr, "0">:$salt,
-                       UnitAttr:$per_sample);
+                       UnitAttr:$per_sample,
+                       OptionalAttr<Dlc_Extents>:$iterations);
   let results = (outs Dlc_TensorOf<[UI32, F32, F64]>:$result);
   let assemblyFormat =
       "$distribution `number` $number attr-dict `:` type($result)";

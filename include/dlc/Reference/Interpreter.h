@@ -2,6 +2,7 @@
 #ifndef DLC_REFERENCE_INTERPRETER_H
 #define DLC_REFERENCE_INTERPRETER_H
 
+#include "dlc/Dialect/Dialect.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "llvm/Support/Error.h"
 
@@ -14,22 +15,50 @@ struct RunArguments {
   uint64_t firstSample = 0;
 };
 
-/// The ops that only serve alternatives which no `dlc.choose` takes.
-llvm::DenseSet<mlir::Operation *> opsNotChosen(mlir::Block &body);
+using Sizes = llvm::DenseMap<DimAttr, int64_t>;
 
-/// Receives each op in order, with the bytes of its result, but for constants
-/// and those that are not chosen.
+/// The ops that only serve alternatives which no `dlc.choose` takes. A choice
+/// that depends on a dimension outside `sizes` may take any.
+llvm::DenseSet<mlir::Operation *> opsNotChosen(mlir::Block &body,
+                                               const Sizes &sizes = Sizes());
+
+/// Receives each op of `@main` itself in order, with the bytes of its result,
+/// but for constants, those that are not chosen and those that steer the run.
 using Observer =
     llvm::function_ref<void(mlir::Operation *, llvm::ArrayRef<char>)>;
 
-/// Runs `@main` of `graph`, in which `substituteDims` has fixed all extents.
+/// The error of a run that a measure, a loop or a requirement ends.
+class Refused : public llvm::ErrorInfo<Refused> {
+public:
+  static inline char ID = 0;
+
+  explicit Refused(std::string text, DimAttr bound = {}, int64_t needed = 0)
+      : text(std::move(text)), bound(bound), needed(needed) {}
+  void log(llvm::raw_ostream &out) const override { out << text; }
+  std::error_code convertToErrorCode() const override {
+    return llvm::inconvertibleErrorCode();
+  }
+
+  std::string text;
+  /// Null unless one of `dlc.bounds` was passed. With a size of `needed` for
+  /// it, the run gets further.
+  DimAttr bound;
+  int64_t needed;
+};
+
+using OutputShapes = std::vector<llvm::SmallVector<int64_t>>;
+
+/// Runs `@main` of `graph`. `sizes` has those of its `inputDims` that
+/// `substituteDims` has not fixed, and the bounds must be among them.
+///
 /// There is one buffer for each argument and result: dense, row-major and
-/// aligned for its element type. Fails if the graph is not pinned or memory
-/// runs out. The caller's floating-point mode does not matter.
-llvm::Error interpret(mlir::ModuleOp graph, llvm::ArrayRef<const void *> inputs,
-                      llvm::ArrayRef<void *> outputs,
-                      const RunArguments &arguments = {},
-                      Observer observer = {});
+/// aligned for its element type. A result's has room for its `Capacities`. It
+/// also fails if the graph is not pinned or memory runs out. The caller's
+/// floating-point mode does not matter.
+llvm::Expected<OutputShapes>
+interpret(mlir::ModuleOp graph, llvm::ArrayRef<const void *> inputs,
+          llvm::ArrayRef<void *> outputs, const RunArguments &arguments = {},
+          Observer observer = {}, const Sizes &sizes = Sizes());
 
 /// Computes the result of one pinned op from the bytes of its operands.
 void evaluate(mlir::Operation *op, llvm::ArrayRef<const char *> operands,

@@ -1,6 +1,7 @@
 #include "CPU/Slices.h"
 #include "Common/Regions.h"
 #include "dlc/Codegen/Passes.h"
+#include "dlc/Dialect/Program.h"
 #include "llvm/ADT/MapVector.h"
 
 namespace dlc {
@@ -135,7 +136,7 @@ private:
   }
 
   bool isReadyBefore(Operation *op, Operation *first) const {
-    return !isa<ForSlicesOp>(op) &&
+    return !isa<ForSlicesOp>(op) && !isProgramOp(op) &&
            llvm::all_of(op->getOperands(), [&](Value operand) {
              Operation *producer = operand.getDefiningOp();
              return !producer || bystanders.contains(producer) ||

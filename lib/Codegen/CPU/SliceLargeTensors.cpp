@@ -2,6 +2,7 @@
 #include "Common/Layout.h"
 #include "Common/Regions.h"
 #include "dlc/Codegen/Passes.h"
+#include "dlc/Dialect/Program.h"
 
 namespace dlc {
 #define GEN_PASS_DEF_SLICELARGETENSORS
@@ -44,8 +45,8 @@ public:
     Operation *op = seed;
     for (int span = 0; group.openUses > 0; ++span) {
       op = op->getNextNode();
-      if (span == kMaxSpan || isa<ForSlicesOp>(op) || !op->getNextNode() ||
-          !group.take(op))
+      if (span == kMaxSpan || isa<ForSlicesOp>(op) || isProgramOp(op) ||
+          !op->getNextNode() || !group.take(op))
         return std::nullopt;
     }
     for (size_t next = 0; next < group.members.size(); ++next)

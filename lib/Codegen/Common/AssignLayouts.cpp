@@ -185,12 +185,12 @@ struct AssignLayouts : dlc::impl::AssignLayoutsBase<AssignLayouts> {
     std::optional<Target> target = findTarget(targetName, getOperation());
     if (!target)
       return signalPassFailure();
-    for (Operation &op : getOperation().getOps()) {
+    getOperation().walk([&](Operation *op) {
       if (auto nest = dyn_cast<NestOp>(op))
         assign(nest, *target);
       else if (isa<ConcatOp, ChooseOp>(op))
-        followLargestPart(&op);
-    }
+        followLargestPart(op);
+    });
   }
 };
 

@@ -77,8 +77,7 @@ ElementsAttr evaluate(NestOp copy) {
 
 struct FoldCopies : dlc::impl::FoldCopiesBase<FoldCopies> {
   void runOnOperation() override {
-    auto copies =
-        llvm::filter_to_vector(getOperation().getOps<NestOp>(), isFoldable);
+    auto copies = llvm::filter_to_vector(nestsOf(getOperation()), isFoldable);
     SmallVector<ElementsAttr> values(copies.size());
     parallelFor(&getContext(), 0, copies.size(),
                 [&](size_t i) { values[i] = evaluate(copies[i]); });

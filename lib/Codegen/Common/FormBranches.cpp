@@ -1,5 +1,6 @@
 #include "Common/Layout.h"
 #include "dlc/Codegen/Passes.h"
+#include "dlc/Dialect/Program.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace dlc {
@@ -19,6 +20,7 @@ static void sinkProducers(Block &body, Block *outside) {
       Operation *producer = operand.getDefiningOp();
       if (!producer || producer->getBlock() != outside ||
           isa<kernel::SliceOp, ForSlicesOp>(producer) ||
+          isProgramOp(producer) ||
           !llvm::all_of(producer->getUsers(), [&](Operation *user) {
             return body.findAncestorOpInBlock(*user);
           }))

@@ -1,5 +1,6 @@
 #include "Common/Nest.h"
 #include "dlc/Codegen/Passes.h"
+#include "dlc/Dialect/Program.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -112,7 +113,8 @@ private:
         llvm::filter_to_vector(ValueRange(op.getInputs()), [](Value part) {
           return elementCount(part) != 0;
         });
-    auto &[earlier, earlierParts] = lastConcat[{parts.front(), op.getAxis()}];
+    auto &[earlier, earlierParts] =
+        lastConcat[{op->getBlock(), parts.front(), op.getAxis()}];
     SmallVector<Value> inputs = parts;
     if (earlier && earlierParts.size() < parts.size() &&
         ArrayRef(parts).take_front(earlierParts.size()).equals(earlierParts)) {
@@ -187,8 +189,10 @@ private:
 
   OpBuilder builder;
   Value iota;
-  /// By first part and axis: the latest concatenation, and all of its parts.
-  DenseMap<std::pair<Value, uint64_t>, std::pair<Value, SmallVector<Value>>>
+  /// By block, first part and axis: the latest concatenation, and all of its
+  /// parts.
+  DenseMap<std::tuple<Block *, Value, uint64_t>,
+           std::pair<Value, SmallVector<Value>>>
       lastConcat;
 };
 
@@ -199,19 +203,22 @@ struct FormNests : dlc::impl::FormNestsBase<FormNests> {
       function.emitError("a graph is a function of one block");
       return signalPassFailure();
     }
-    SmallVector<Operation *> ops(
-        llvm::make_pointer_range(function.front().without_terminator()));
+    SmallVector<Operation *> ops;
+    for (Block *block : tensorBlocks(function))
+      llvm::append_range(ops,
+                         llvm::make_pointer_range(block->without_terminator()));
     if (auto *stray = llvm::find_if_not(ops, isPinned); stray != ops.end()) {
       (*stray)->emitOpError("is not pinned; run --dlc-pin first");
       return signalPassFailure();
     }
     NestFormer former(function);
     for (auto [position, op] : llvm::enumerate(ops)) {
-      Operation *formed = former.replace(op);
+      Operation *formed = isProgramOp(op) ? nullptr : former.replace(op);
       if (!formed)
         continue;
-      formed->setAttr(kPinnedOpAttr,
-                      Builder(op).getI64IntegerAttr(int64_t(position)));
+      bool isNested = op->getParentOp() != function;
+      formed->setAttr(kPinnedOpAttr, Builder(op).getI64IntegerAttr(
+                                         isNested ? -1 : int64_t(position)));
       op->replaceAllUsesWith(formed);
       op->erase();
     }

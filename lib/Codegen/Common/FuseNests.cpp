@@ -1,5 +1,6 @@
 #include "Common/Layout.h"
 #include "dlc/Codegen/Passes.h"
+#include "dlc/Dialect/Program.h"
 #include "mlir/IR/IRMapping.h"
 
 namespace dlc {
@@ -125,7 +126,9 @@ bool isWorthInlining(NestOp producer, NestOp consumer, bool isTerm,
                      Extents extents, Inline level) {
   if (countArithmetic(producer.getBody()) == 0)
     return true;
-  if (level == Inline::Copies || (isTerm && consumer.isContraction()))
+  // A loop would compute again in each iteration what comes from outside.
+  if (level == Inline::Copies || (isTerm && consumer.isContraction()) ||
+      producer->getBlock() != consumer->getBlock())
     return false;
   // A broadcast, a window or a second read would compute elements again.
   if (llvm::count(consumer.getOperands(), producer.getResult()) > 1)
@@ -300,6 +303,8 @@ void fuseIntoProducer(NestOp consumer) {
     return;
   SmallVector<Value> inputs(consumer.getInputs());
   for (Value input : llvm::reverse(inputs)) {
+    if (input.getParentBlock() != consumer->getBlock())
+      continue;
     if (auto producer = input.getDefiningOp<NestOp>();
         producer && fuseEpilogue(producer, consumer))
       return;
@@ -313,24 +318,24 @@ struct FuseNests : dlc::impl::FuseNestsBase<FuseNests> {
   /// Readers come first, so that both arms of a diamond are in one nest by the
   /// time its top is looked at.
   void inlineMaps(Inline level) {
-    Operation *op = getOperation().front().getTerminator()->getPrevNode();
-    while (op) {
-      if (op->use_empty()) {
-        std::exchange(op, op->getPrevNode())->erase();
-        continue;
+    SmallVector<Block *> blocks = tensorBlocks(getOperation());
+    for (Block *block : llvm::reverse(blocks))
+      for (Operation *op = block->getTerminator()->getPrevNode(); op;) {
+        if (op->use_empty() && !isProgramOp(op)) {
+          std::exchange(op, op->getPrevNode())->erase();
+          continue;
+        }
+        if (auto nest = dyn_cast<NestOp>(op))
+          inlineOperands(nest, level);
+        op = op->getPrevNode();
       }
-      if (auto nest = dyn_cast<NestOp>(op))
-        inlineOperands(nest, level);
-      op = op->getPrevNode();
-    }
   }
 
   void runOnOperation() override {
     inlineMaps(Inline::Copies);
     inlineMaps(Inline::SingleUse);
     // An epilogue costs nothing, so it has the first claim on what is left.
-    for (NestOp nest :
-         llvm::make_early_inc_range(getOperation().getOps<NestOp>()))
+    for (NestOp nest : nestsOf(getOperation()))
       fuseIntoProducer(nest);
     inlineMaps(Inline::Cheap);
   }

@@ -1,6 +1,8 @@
 // The dlck dialect and its verifiers.
 #include "Common/Layout.h"
 #include "Common/Regions.h"
+#include "dlc/Dialect/Program.h"
+#include "dlc/Dialect/Sizes.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -87,14 +89,6 @@ static bool isSliceOf(Type part, Type whole, size_t axis, ForSlicesOp loop) {
   return part == withShape(whole, shape);
 }
 
-static FailureOr<ValueRange> yieldedBy(Operation *op, Region &region) {
-  Block &body = region.front();
-  if (body.empty() || !isa<YieldOp>(body.back()) ||
-      body.back().getNumOperands() != op->getNumResults())
-    return op->emitOpError("must yield a value for each result");
-  return ValueRange(body.back().getOperands());
-}
-
 LogicalResult ForSlicesOp::verify() {
   if (getStep().lowest() < 1 || !surely::atLeast(getSize(), getStep()))
     return emitOpError("needs a positive step, and a size that leaves no gap");
@@ -119,19 +113,6 @@ LogicalResult kernel::SliceOp::verify() {
   return success();
 }
 
-LogicalResult SwitchOp::verify() {
-  if (getWhich().lowest() < 0 || getWhich().highest() >= getNumRegions())
-    return emitOpError("needs a case for each value of ") << getWhich();
-  for (Region &region : getCases()) {
-    FailureOr<ValueRange> yielded = yieldedBy(*this, region);
-    if (failed(yielded))
-      return failure();
-    if (!llvm::equal(yielded->getTypes(), getResultTypes()))
-      return emitOpError("has a case that yields other types than its own");
-  }
-  return success();
-}
-
 LogicalResult DefineOp::verify() {
   if (getValue().highest() > getDim().getHighest())
     return emitOpError("gives its dimension a value outside its range");
@@ -151,16 +132,19 @@ LogicalResult ViewOp::verify() {
 
 /// Whether `dim` has a value where `op` runs.
 static bool isGiven(DimAttr dim, Operation *op) {
+  if (inputDims(op->getParentOfType<func::FuncOp>()).contains(dim))
+    return true;
   for (ForSlicesOp loop : loopsAround(op))
     if (dim == loop.getStart() || dim == loop.getLengthAttr())
       return true;
-  auto function = op->getParentOfType<func::FuncOp>();
-  return llvm::any_of(function.getArgumentTypes(),
-                      [&](Type buffer) {
-                        return llvm::is_contained(shapeOf(buffer), Extent(dim));
-                      }) ||
-         llvm::any_of(function.getOps<DefineOp>(),
-                      [&](DefineOp define) { return define.getDim() == dim; });
+  while (!isa<func::FuncOp>(op)) {
+    op = op->getPrevNode() ? op->getPrevNode() : op->getParentOp();
+    if (auto define = dyn_cast<DefineOp>(op);
+        define ? define.getDim() == dim
+               : llvm::is_contained(dimsGivenBy(op), dim))
+      return true;
+  }
+  return false;
 }
 
 LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
@@ -170,10 +154,22 @@ LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
     return emitOpError("names no kernel");
   // Once its code is generated, a kernel takes addresses.
   auto function = *kernel.getOps<FunctionOpInterface>().begin();
+  // Where sizes vary, the kernel has names of its own for them.
+  auto isAlike = [&](Type own, Type given) {
+    auto a = dyn_cast<MemRefType>(own), b = cast<MemRefType>(given);
+    return a == b ||
+           (a && !getSizes().empty() && a.getShape() == b.getShape() &&
+            a.getElementType() == b.getElementType());
+  };
   if (!kernel->hasAttr(kTasksAttr) &&
-      !llvm::equal(function.getArgumentTypes(), getArgs().getTypes()))
+      !llvm::equal(function.getArgumentTypes(), getArgs().getTypes(), isAlike))
     return emitOpError("has other buffers than its kernel takes");
-  for (DimAttr dim : sizesOf(kernel))
+  if (getSizes().size() != sizesOf(kernel).size())
+    return emitOpError("has other sizes than its kernel takes");
+  llvm::SetVector<DimAttr> dims;
+  for (Extent size : getSizes())
+    size.collectDims(dims);
+  for (DimAttr dim : dims)
     if (!isGiven(dim, *this))
       return emitOpError("runs where ") << dim << " has no size";
   return success();

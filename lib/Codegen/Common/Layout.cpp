@@ -109,9 +109,10 @@ bool kernel::needsRowMajor(Value tensor) {
   return llvm::any_of(tensor.getUses(), [](OpOperand &use) {
     Operation *user = use.getOwner();
     if (isa<YieldOp>(user))
-      return needsRowMajor(
-          user->getParentOp()->getResult(use.getOperandNumber()));
-    return isa<ReshapeOp, ScatterRowsOp, func::ReturnOp>(user) ||
+      return isa<LoopOp>(user->getParentOp()) ||
+             needsRowMajor(
+                 user->getParentOp()->getResult(use.getOperandNumber()));
+    return isa<ReshapeOp, ScatterRowsOp, LoopOp, func::ReturnOp>(user) ||
            (isa<SliceOp, ChooseOp>(user) && needsRowMajor(user->getResult(0)));
   });
 }

@@ -161,6 +161,15 @@ SmallVector<ModuleOp> kernel::kernelsOf(ModuleOp module) {
   return llvm::to_vector(module.getOps<ModuleOp>());
 }
 
+SmallVector<NestOp> kernel::nestsOf(Operation *function) {
+  SmallVector<NestOp> nests;
+  function->walk<WalkOrder::PreOrder>([&](NestOp op) {
+    nests.push_back(op);
+    return WalkResult::skip();
+  });
+  return nests;
+}
+
 SmallVector<DimAttr> kernel::sizesOf(ModuleOp kernel) {
   auto sizes = kernel->getAttrOfType<ArrayAttr>(kSizesAttr);
   return sizes ? llvm::to_vector(sizes.getAsRange<DimAttr>())

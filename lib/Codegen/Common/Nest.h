@@ -84,6 +84,9 @@ llvm::SmallVector<mlir::ModuleOp> kernelsOf(mlir::ModuleOp module);
 /// The dimensions whose sizes `kernel` takes.
 llvm::SmallVector<DimAttr> sizesOf(mlir::ModuleOp kernel);
 
+/// In the order in which they stand, those in regions included.
+llvm::SmallVector<NestOp> nestsOf(mlir::Operation *function);
+
 /// The value that `combiner` starts from.
 mlir::TypedAttr identityOf(Combiner combiner, mlir::Type scalar,
                            bool isUnsigned);

@@ -1,7 +1,9 @@
 #include "Common/Nest.h"
+#include "Common/Regions.h"
 #include "dlc/Codegen/Passes.h"
 #include "dlc/Dialect/Sizes.h"
 #include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/SetOperations.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/BLAKE3.h"
@@ -75,6 +77,27 @@ func::FuncOp outline(Operation *op, ArrayRef<Value> arguments) {
   return function;
 }
 
+/// Names by their order the dimensions of `kernel` that are not those of the
+/// inputs of `main`. Returns what each of its dimensions stands for.
+Shape renameInnerDims(func::FuncOp kernel, func::FuncOp main) {
+  llvm::SetVector<DimAttr> own = dimsOf(kernel), given = inputDims(main);
+  DenseMap<DimAttr, Extent> renamed, original;
+  for (auto [number, dim] : llvm::enumerate(own)) {
+    DimAttr name = given.contains(dim)
+                       ? dim
+                       : newDim(main, "s" + Twine(number), dim.getLowest(),
+                                dim.getHighest());
+    renamed[dim] = name;
+    original[name] = dim;
+  }
+  if (!llvm::set_is_subset(own, given)) {
+    substituteDims(kernel, [&](DimAttr dim) { return renamed.at(dim); });
+    own = dimsOf(kernel);
+  }
+  return llvm::map_to_vector(own,
+                             [&](DimAttr dim) { return original.at(dim); });
+}
+
 struct OutlineKernels : dlc::impl::OutlineKernelsBase<OutlineKernels> {
   /// The kernel that does what `function` does, which it takes or discards.
   ModuleOp intern(func::FuncOp function, Operation *op) {
@@ -90,7 +113,10 @@ struct OutlineKernels : dlc::impl::OutlineKernelsBase<OutlineKernels> {
     kernel = ModuleOp::create(
         builder, op->getLoc(),
         StringRef((familyOf(op) + "_" + Twine(kernels.size() - 1)).str()));
-    kernel->setAttr(kFlopsAttr, ExtentAttr::get(&getContext(), flopsOf(op)));
+    kernel->setAttr(
+        kFlopsAttr,
+        ExtentAttr::get(&getContext(),
+                        flopsOf(function.front().back().getPrevNode())));
     if (auto sizes = dimsOf(function); !sizes.empty())
       kernel->setAttr(kSizesAttr, builder.getArrayAttr(
                                       llvm::to_vector_of<Attribute>(sizes)));
@@ -106,10 +132,13 @@ struct OutlineKernels : dlc::impl::OutlineKernelsBase<OutlineKernels> {
     for (Value operand : op->getOperands())
       if (isa<MemRefType>(operand.getType()))
         arguments.insert(operand);
-    ModuleOp kernel = intern(outline(op, arguments.getArrayRef()), op);
+    func::FuncOp function = outline(op, arguments.getArrayRef());
+    Shape sizes =
+        renameInnerDims(function, op->getParentOfType<func::FuncOp>());
+    ModuleOp kernel = intern(function, op);
     OpBuilder builder(op);
     LaunchOp::create(builder, op->getLoc(), kernel.getSymNameAttr(),
-                     arguments.getArrayRef())
+                     arguments.getArrayRef(), extentsAttr(&getContext(), sizes))
         ->setDiscardableAttrs(op->getDiscardableAttrDictionary());
     op->erase();
   }

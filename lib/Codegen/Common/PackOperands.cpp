@@ -2,6 +2,8 @@
 #include "Common/Operands.h"
 #include "Common/Vectors.h"
 #include "dlc/Codegen/Passes.h"
+#include "dlc/Dialect/Sizes.h"
+#include "llvm/ADT/SetOperations.h"
 
 namespace dlc {
 #define GEN_PASS_DEF_PACKOPERANDS
@@ -32,9 +34,24 @@ int64_t panelWidth(const Target &target, VectorLanes lanes, int64_t columns) {
   return vectors * lanes.least;
 }
 
-/// The copies made so far, by source, index map and type. The steps of a
-/// recurrent layer all read the same weights.
-using Copies = DenseMap<std::tuple<Value, Attribute, Type>, Value>;
+/// The copies made so far, by block, source, index map and type.
+using Copies = DenseMap<std::tuple<Block *, Value, Attribute, Type>, Value>;
+
+/// Moves `copy` out of the loops that would only repeat it.
+void hoist(NestOp copy) {
+  Value source = copy.getInputs().front();
+  llvm::SetVector<DimAttr> outer =
+      inputDims(copy->getParentOfType<func::FuncOp>());
+  for (Extent extent : shapeOf(source))
+    extent.collectDims(outer);
+  // An extent that may be negative needs the requirements of its block.
+  if (!llvm::set_is_subset(dimsOf(copy), outer) ||
+      llvm::any_of(copy.getLoops(), [](Extent n) { return n.lowest() < 0; }))
+    return;
+  while (isa<LoopOp>(copy->getParentOp()) &&
+         source.getParentBlock() != copy->getBlock())
+    copy->moveBefore(copy->getParentOp());
+}
 
 class Packer {
 public:
@@ -67,11 +84,12 @@ private:
   }
 
   Value copy(Value source, const LinearMap &map, Extents shape) {
-    Value &known = copies[{source, map.toAttr(op.getContext()),
+    Value &known = copies[{op->getBlock(), source, map.toAttr(op.getContext()),
                            withShape(source.getType(), shape)}];
     if (!known) {
       NestOp copy = createCopy(builder, op.getLoc(), source, map, shape);
       copy.setVectorLoop(shape.size() - 1);
+      hoist(copy);
       known = copy.getResult();
     }
     return known;
@@ -190,7 +208,7 @@ struct PackOperands : dlc::impl::PackOperandsBase<PackOperands> {
     if (!target)
       return signalPassFailure();
     Copies copies;
-    for (NestOp op : getOperation().getOps<NestOp>())
+    for (NestOp op : nestsOf(getOperation()))
       if (op.getVectorLoop())
         Packer(op, *target, copies).run();
   }

@@ -1,6 +1,7 @@
 #include "Common/Placement.h"
 
 #include "Common/Layout.h"
+#include "dlc/Dialect/Program.h"
 
 using namespace mlir;
 using namespace dlc;
@@ -13,8 +14,13 @@ static Value beforeReshapes(Value tensor) {
 }
 
 bool kernel::isComputed(Value tensor) {
-  return isa_and_present<NestOp, ConcatOp, ScatterRowsOp, ForSlicesOp,
-                         SwitchOp>(tensor.getDefiningOp());
+  return isa_and_present<NestOp, ConcatOp, ScatterRowsOp, ForSlicesOp, SwitchOp,
+                         LoopOp>(tensor.getDefiningOp());
+}
+
+static bool isCarried(Value tensor) {
+  auto loop = tensor.getDefiningOp<LoopOp>();
+  return loop && loop.isCarried(cast<OpResult>(tensor).getResultNumber());
 }
 
 SmallVector<Operation *> kernel::opsInOrder(func::FuncOp function) {
@@ -22,7 +28,7 @@ SmallVector<Operation *> kernel::opsInOrder(func::FuncOp function) {
   auto add = [&](auto &self, Operation *parent) -> void {
     for (Region &region : parent->getRegions())
       for (Operation &op : region.getOps()) {
-        if (isa<ForSlicesOp, SwitchOp>(op))
+        if (isa<ForSlicesOp, SwitchOp, LoopOp>(op))
           self(self, &op);
         ops.push_back(&op);
       }
@@ -31,9 +37,9 @@ SmallVector<Operation *> kernel::opsInOrder(func::FuncOp function) {
   return ops;
 }
 
-/// The place of the part of `whole` that `loop` is at.
-static Place sliceOf(Place whole, Value part, size_t axis, ForSlicesOp loop) {
-  whole.byteOffset += whole.strides[axis] * loop.getStart() *
+/// The place of the part of `whole` that begins at `start`.
+static Place sliceOf(Place whole, Value part, size_t axis, Extent start) {
+  whole.byteOffset += whole.strides[axis] * start *
                       elementBytes(shapedType(part).getElementType());
   return whole;
 }
@@ -50,29 +56,75 @@ static Value resultFor(OpOperand &use) {
   return use.getOwner()->getParentOp()->getResult(use.getOperandNumber());
 }
 
+/// Whether nothing but its one user reads `tensor`, or a part that lies in it.
+static bool mayBeOverwritten(Value tensor) {
+  auto concat = tensor.getDefiningOp<ConcatOp>();
+  return tensor.hasOneUse() &&
+         (!concat || llvm::all_of(concat.getInputs(), [](Value part) {
+           return !isComputed(part) || mayBeOverwritten(part);
+         }));
+}
+
+/// The first op of its block that may write to the place of `tensor`.
+Operation *Placement::firstWriter(Value tensor) {
+  Operation *first = tensor.getDefiningOp();
+  if (Operation *known = firstWriters.lookup(tensor))
+    return known;
+  ValueRange parts = first->getOperands();
+  if (!isa<ConcatOp>(first))
+    parts = parts.take_front(isa<ScatterRowsOp>(first));
+  for (Value part : parts)
+    if (isComputed(part) && part.getParentBlock() == first->getBlock())
+      if (Operation *other = firstWriter(part); other->isBeforeInBlock(first))
+        first = other;
+  return firstWriters[tensor] = first;
+}
+
+/// A place follows from the extents of `wholes`, which may be measured too
+/// late.
+bool Placement::isPlacedInTime(Value tensor, TypeRange wholes) {
+  if (givers.empty())
+    return true;
+  llvm::SetVector<DimAttr> dims;
+  for (Type whole : wholes)
+    for (Extent extent : shapeOf(whole))
+      extent.collectDims(dims);
+  return llvm::all_of(dims, [&](DimAttr dim) {
+    Operation *giver = givers.lookup({tensor.getParentBlock(), dim});
+    return !giver || giver->isBeforeInBlock(firstWriter(tensor));
+  });
+}
+
+/// Whether `tensor` can be computed where `use` wants it.
+bool Placement::isFree(OpOperand &use, Value tensor) {
+  Operation *user = use.getOwner();
+  if (!isComputed(tensor) || isCarried(tensor) ||
+      tensor.getParentBlock() != user->getBlock())
+    return false;
+  if (isa<func::ReturnOp>(user))
+    return isPlacedInTime(tensor, use.get().getType());
+  if (isa<ScatterRowsOp, LoopOp>(user))
+    return isa<NestOp, ConcatOp>(tensor.getDefiningOp()) &&
+           mayBeOverwritten(tensor);
+  if (isa<YieldOp>(user) && isCarried(resultFor(use)))
+    return true;
+  // The other places may have gaps, which a scatter or a reshape would read.
+  if (tensor.getDefiningOp<ScatterRowsOp>())
+    return false;
+  if (isa<YieldOp>(user))
+    return haveSameLayout(tensor, resultFor(use)) && !isReshaped(tensor) &&
+           isPlacedInTime(tensor, tensor.getType());
+  return !needsRowMajor(tensor) && haveSameLayout(tensor, user->getResult(0)) &&
+         isPlacedInTime(tensor, user->getOperandTypes());
+}
+
 /// Makes the tensor of `use` one that nothing else has placed, by a copy with
 /// `layout` if need be.
 void Placement::claim(OpOperand &use, ArrayRef<int64_t> layout) {
   Operation *user = use.getOwner();
-  Value tensor = use.get();
-  bool isFree = false;
-  if (isa<func::ReturnOp>(user)) {
-    tensor = beforeReshapes(tensor);
-    isFree = isComputed(tensor);
-  } else if (isa<YieldOp>(user)) {
-    // The result's buffer may have gaps, which a reshape would read.
-    isFree = isComputed(tensor) && !tensor.getDefiningOp<ScatterRowsOp>() &&
-             tensor.getParentBlock() == user->getBlock() &&
-             haveSameLayout(tensor, resultFor(use)) && !isReshaped(tensor);
-  } else if (isComputed(tensor) && !tensor.getDefiningOp<ScatterRowsOp>()) {
-    // A scatter overwrites its base, and a part of a concatenation has gaps.
-    isFree = isa<ScatterRowsOp>(user)
-                 ? tensor.hasOneUse() &&
-                       isa<NestOp, ConcatOp>(tensor.getDefiningOp())
-                 : !needsRowMajor(tensor) &&
-                       haveSameLayout(tensor, user->getResult(0));
-  }
-  if (isFree && claimed.insert(tensor).second)
+  Value tensor =
+      isa<func::ReturnOp>(user) ? beforeReshapes(use.get()) : use.get();
+  if (isFree(use, tensor) && claimed.insert(tensor).second)
     return;
   OpBuilder builder(user);
   NestOp copy = createRelayout(builder, user->getLoc(), use.get(), layout);
@@ -83,12 +135,13 @@ void Placement::claim(OpOperand &use, ArrayRef<int64_t> layout) {
 void Placement::claimOperands(Operation *op) {
   for (OpOperand &use : op->getOpOperands()) {
     ShapedType type = shapedType(use.get());
+    if (elementCount(use.get()) == 0 && !isa<ConcatOp>(op))
+      continue;
     if (isa<ConcatOp, YieldOp>(op))
       claim(use,
             layoutOf(isa<YieldOp>(op) ? resultFor(use) : op->getResult(0)));
-    else if (elementCount(use.get()) != 0 &&
-             (isa<func::ReturnOp>(op) ||
-              (isa<ScatterRowsOp>(op) && use.getOperandNumber() == 0)))
+    else if (isa<func::ReturnOp, LoopOp>(op) ||
+             (isa<ScatterRowsOp>(op) && use.getOperandNumber() == 0))
       claim(use, llvm::to_vector_of<int64_t, 8>(llvm::seq(type.getRank())));
   }
 }
@@ -103,14 +156,48 @@ void Placement::placeParts(ConcatOp concat) {
   }
 }
 
+Extent Placement::halfBytes(OpResult carried) {
+  Value next = cast<LoopOp>(carried.getOwner())
+                   .getBody()
+                   ->back()
+                   .getOperand(carried.getResultNumber());
+  return roundUp(max(capacities.of(tensorBytes(carried.getType())),
+                     capacities.of(tensorBytes(next.getType()))),
+                 kBufferAlignment);
+}
+
+Extent Placement::bytesOf(Value owner) {
+  return isCarried(owner) ? 2 * halfBytes(cast<OpResult>(owner))
+                          : capacities.of(storageBytes(owner));
+}
+
+void Placement::placeCarried(LoopOp loop) {
+  for (auto [first, argument, result] :
+       llvm::zip(loop.getInitial(), loop.getBody()->getArguments(),
+                 loop.getResults())) {
+    places[result].byteOffset =
+        halfBytes(result) * floorMod(loop.getIndex(), 2);
+    places[argument] = Place(of(result));
+    if (elementCount(first) != 0)
+      places[first] = {result, 0, stridesOf(first)};
+  }
+}
+
 void Placement::placeYielded(YieldOp yield) {
-  auto loop = dyn_cast<ForSlicesOp>(yield->getParentOp());
   for (OpOperand &use : yield->getOpOperands()) {
-    Place whole = of(resultFor(use));
-    places[use.get()] =
-        loop ? sliceOf(whole, use.get(), loop.getAxes()[use.getOperandNumber()],
-                       loop)
-             : whole;
+    Value part = use.get(), result = resultFor(use);
+    if (elementCount(part) == 0)
+      continue;
+    Place place = of(result);
+    if (auto slices = dyn_cast<ForSlicesOp>(yield->getParentOp()))
+      place = sliceOf(place, part, slices.getAxes()[use.getOperandNumber()],
+                      slices.getStart());
+    else if (isCarried(result))
+      place = {result, halfBytes(cast<OpResult>(result)) - place.byteOffset,
+               stridesOf(part)};
+    else if (auto loop = dyn_cast<LoopOp>(yield->getParentOp()))
+      place = sliceOf(place, part, 0, loop.getIndex());
+    places[part] = place;
   }
 }
 
@@ -119,7 +206,8 @@ void Placement::followInput(Operation *view) {
   Value result = view->getResult(0);
   Place place = of(view->getOperand(0));
   if (auto slice = dyn_cast<SliceOp>(view))
-    place = sliceOf(place, result, slice.getAxis(), slice.getParentOp());
+    place =
+        sliceOf(place, result, slice.getAxis(), slice.getParentOp().getStart());
   else
     place.strides = stridesOf(result);
   places[result] = place;
@@ -157,7 +245,10 @@ void Placement::reuseDyingInput(NestOp op) {
   }
 }
 
-Placement::Placement(func::FuncOp function) {
+Placement::Placement(func::FuncOp function) : capacities(function) {
+  for (Operation *op : opsInOrder(function))
+    for (DimAttr dim : dimsGivenBy(op))
+      givers[{op->getBlock(), dim}] = op;
   Block &block = function.front();
   // Outputs come first: a copy into the caller's buffer is never avoidable
   // later, while a part of a concatenation can go either way.
@@ -182,6 +273,8 @@ Placement::Placement(func::FuncOp function) {
       places[scatter.getBase()] = Place(of(scatter));
     else if (auto yield = dyn_cast<YieldOp>(op))
       placeYielded(yield);
+    else if (auto loop = dyn_cast<LoopOp>(op))
+      placeCarried(loop);
   }
 
   for (Operation *op : ops) {

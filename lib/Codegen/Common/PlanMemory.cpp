@@ -3,6 +3,7 @@
 #include "Common/Placement.h"
 #include "Common/Regions.h"
 #include "dlc/Codegen/Passes.h"
+#include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -37,6 +38,15 @@ bool mayFollowShapes(Operation *constant) {
                                         constant->getResult(0));
            return isa<SliceOp>(user) && mayFollowShapes(user);
          });
+}
+
+/// The loops of either kind around `op`, the innermost first.
+SmallVector<Operation *> repeating(Operation *op) {
+  SmallVector<Operation *> loops;
+  while ((op = op->getParentOp()))
+    if (isa<ForSlicesOp, LoopOp>(op))
+      loops.push_back(op);
+  return loops;
 }
 
 /// Rewrites a function of tensors as one of buffers, in a new block.
@@ -74,7 +84,7 @@ private:
     // By loop, its first and last step.
     DenseMap<Operation *, std::pair<int64_t, int64_t>> loops;
     for (auto [step, op] : llvm::enumerate(ops))
-      for (ForSlicesOp loop : loopsAround(op))
+      for (Operation *loop : repeating(op))
         loops.try_emplace(loop, step, step).first->second.second =
             int64_t(step);
 
@@ -83,23 +93,24 @@ private:
       Value owner = placement.of(tensor).owner;
       if (!isComputed(owner) || placement.outputOf(owner))
         return;
-      // What belongs outside a loop lives through all its slices.
+      // What belongs outside a loop lives through all its iterations.
       Operation *producer = owner.getDefiningOp();
       std::pair span(step, step);
-      for (ForSlicesOp loop : llvm::reverse(loopsAround(user)))
+      for (Operation *loop : repeating(user))
         if (!loop->isProperAncestor(producer))
           span = loops.at(loop);
       if (!lifetimes.contains(owner))
-        lifetimes[owner] = {storageBytes(owner), span.first, span.second,
-                            oneIfRun(producer)};
+        lifetimes[owner] = {placement.bytesOf(owner), span.first, span.second,
+                            placement.capacities.of(oneIfRun(producer))};
       lifetimes[owner].last = std::max(lifetimes[owner].last, span.second);
     };
     for (auto [step, op] : llvm::enumerate(ops)) {
-      if (!isa<NestOp, ScatterRowsOp>(op))
+      if (!isa<NestOp, ScatterRowsOp, MeasureOp>(op))
         continue;
       for (Value operand : op->getOperands())
         use(operand, op, int64_t(step));
-      use(op->getResult(0), op, int64_t(step));
+      for (Value result : op->getResults())
+        use(result, op, int64_t(step));
     }
 
     auto allocations = llvm::to_vector(lifetimes.values());
@@ -153,8 +164,11 @@ private:
   void bufferize(Block &block) {
     for (Operation &op : block)
       llvm::TypeSwitch<Operation *>(&op)
-          .Case<NestOp, ScatterRowsOp>([&](auto typed) { bufferize(typed); })
-          .Case<ForSlicesOp, SwitchOp>([&](auto) { bufferizeRegions(&op); });
+          .Case<NestOp, ScatterRowsOp, MeasureOp>(
+              [&](auto typed) { bufferize(typed); })
+          .Case([&](RequireOp) { builder.clone(op); })
+          .Case<ForSlicesOp, SwitchOp, LoopOp>(
+              [&](auto) { bufferizeRegions(&op); });
   }
 
   void bufferizeRegions(Operation *op) {
@@ -174,6 +188,13 @@ private:
       bufferize(from.front());
       YieldOp::create(builder, op->getLoc(), ValueRange());
     }
+  }
+
+  void bufferize(MeasureOp op) {
+    IRMapping count;
+    if (op.getCount())
+      count.map(Value(op.getCount()), viewOf(op.getCount()));
+    builder.clone(*op, count);
   }
 
   void bufferize(NestOp op) {

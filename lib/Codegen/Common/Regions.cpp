@@ -65,6 +65,12 @@ Extent Definitions::name(StringRef stem, Extent value) {
     return value;
   if (DimAttr known = names.lookup(value))
     return known;
+  llvm::SetVector<DimAttr> dims, given = inputDims(function);
+  value.collectDims(dims);
+  if (!llvm::all_of(dims, [&](DimAttr dim) {
+        return given.contains(dim) || typicalValues.contains(dim);
+      }))
+    return value;
   DimAttr dim = newDim(function, stem + Twine(names.size()),
                        std::max<int64_t>(value.lowest(), 0),
                        std::max<int64_t>(value.highest(), 0));

@@ -25,7 +25,7 @@ class Definitions {
 public:
   Definitions(mlir::func::FuncOp function, mlir::Block &block);
 
-  /// `value` is not negative, and depends on no loop.
+  /// `value` is not negative. One that only a run can tell stays as it is.
   Extent name(llvm::StringRef stem, Extent value);
   /// The same as `extent.typical()` would be without the names.
   int64_t typical(Extent extent) const;

@@ -134,7 +134,7 @@ void splitParts(NestOp op) {
 
 struct SplitSums : dlc::impl::SplitSumsBase<SplitSums> {
   void runOnOperation() override {
-    for (NestOp op : llvm::to_vector(getOperation().getOps<NestOp>()))
+    for (NestOp op : nestsOf(getOperation()))
       if (op.isReduction() && !op.getPerLane() && !op.getPartBlocks())
         splitParts(splitLanes(op));
   }

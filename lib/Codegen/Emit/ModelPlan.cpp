@@ -100,15 +100,22 @@ public:
     main.walk([&](LaunchOp op) {
       auto module = symbols.lookup<ModuleOp>(op.getKernel());
       LaunchPlan launch{op, addKernel(module)};
-      for (DimAttr dim : kernel::sizesOf(module))
-        launch.arguments.push_back({ENTRY_NOTHING, dim});
+      DenseMap<DimAttr, Extent> sizes;
+      for (auto [dim, size] :
+           llvm::zip_equal(kernel::sizesOf(module), op.getSizes())) {
+        launch.arguments.push_back({ENTRY_NOTHING, size});
+        sizes[dim] = size;
+      }
       for (Value argument : op.getArgs())
         launch.arguments.push_back(locate(argument.getDefiningOp<ViewOp>()));
       const KernelPlan &kernel = plan.kernels[launch.kernel];
+      auto sizeOf = [&](DimAttr dim) { return sizes.at(dim); };
+      launch.tasks = kernel.tasks.substitute(sizeOf);
+      launch.flops = kernel.flops.substitute(sizeOf);
       variant.threadBytes = std::max(
           variant.threadBytes, roundUp(kernel.scratchBytes, kBufferAlignment));
       if (plan.options.target.isGpu())
-        requirements.atLeast(kMaxBlocks, kernel.tasks, op.getLoc(),
+        requirements.atLeast(kMaxBlocks, launch.tasks, op.getLoc(),
                              "would need more than 2^31 blocks of GPU threads");
       variant.launches.push_back(std::move(launch));
     });
@@ -261,8 +268,8 @@ static BasicLaunch<Extent> describe(const LaunchPlan &launch,
       .shape = allFull(shapeOf(launch.result())),
       .strides = allFull(stridesOf(launch.result())),
       .kernel = kernel.name,
-      .flops = kernel.flops * oneIfRun(op),
-      .tasks = full(kernel.tasks) * oneIfRun(op)};
+      .flops = launch.flops * oneIfRun(op),
+      .tasks = full(launch.tasks) * oneIfRun(op)};
   if (op->hasAttr(kPinnedOpAttr))
     described.op = integerAttr(op, kPinnedOpAttr);
 

@@ -35,6 +35,8 @@ struct LaunchPlan {
   size_t kernel = 0;
   /// The sizes, and then the buffers.
   llvm::SmallVector<ArgumentPlan> arguments;
+  /// Those of the kernel, at the sizes that this launch gives it.
+  Extent tasks, flops;
 
   mlir::Value result() const { return kernel::LaunchOp(op).getArgs().back(); }
 };

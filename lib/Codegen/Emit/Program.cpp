@@ -147,7 +147,7 @@ private:
       arguments.push_back({argument.space, lower(argument.offset)});
     }
     program.arguments.push_back(std::move(arguments));
-    entry_value tasks = lower(model.kernels[launch.kernel].tasks);
+    entry_value tasks = lower(launch.tasks);
     body.push_back({ENTRY_LAUNCH, number, tasks, {}});
   }
 

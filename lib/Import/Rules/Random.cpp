@@ -28,7 +28,8 @@ static Tensor draw(Node &node, Distribution distribution, Extents shape,
     refuse("random numbers are floats, not {0}", element);
   Type drawn = element.isF64() ? element : graph.getF32Type();
   return graph.make<RandomOp>(graph.checkedType(shape, drawn), distribution,
-                              number, salt, perSample && !shape.empty());
+                              number, salt, perSample && !shape.empty(),
+                              mlir::Attribute());
 }
 
 static Tensor importRandom(Node &node) {

@@ -1,5 +1,6 @@
 #include "BatchStatistics.h"
 
+#include "dlc/Dialect/Program.h"
 #include "dlc/Dialect/Sizes.h"
 #include "dlc/Transforms/Passes.h"
 
@@ -136,8 +137,8 @@ namespace {
 struct ExpandBatchStatistics
     : dlc::impl::ExpandBatchStatisticsPassBase<ExpandBatchStatistics> {
   void runOnOperation() override {
-    for (Block &block : getOperation())
-      if (failed(expandBatchStatistics(block, {})))
+    for (Block *block : tensorBlocks(getOperation()))
+      if (failed(expandBatchStatistics(*block, {})))
         signalPassFailure();
   }
 };

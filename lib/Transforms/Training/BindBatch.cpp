@@ -4,6 +4,7 @@
 
 #include "../FoldConstants.h"
 
+#include "dlc/Dialect/Program.h"
 #include "dlc/Transforms/Passes.h"
 #include "llvm/ADT/TypeSwitch.h"
 

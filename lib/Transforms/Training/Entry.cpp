@@ -1,6 +1,7 @@
 #include "Entry.h"
 
 #include "../Lowering.h"
+#include "dlc/Dialect/Program.h"
 
 using namespace mlir;
 using namespace dlc;
@@ -102,7 +103,6 @@ void dlc::updateSizeInputs(func::FuncOp main) {
                tensorOf({dim, 0}, builder.getF32Type()));
   Operation *graph = main->getParentOp();
   if (!used.empty() || graph->hasAttr(DlcDialect::kVersionAttr))
-    graph->setAttr(
-        DlcDialect::kVersionAttr,
-        builder.getI64IntegerAttr(used.empty() ? 1 : DlcDialect::kVersion));
+    graph->setAttr(DlcDialect::kVersionAttr,
+                   builder.getI64IntegerAttr(versionNeeded(main)));
 }
