@@ -210,10 +210,12 @@ void Requirements::storeIn(Block &block, size_t first) const {
     RequireOp::create(builder, builder.getUnknownLoc(), each.getValue(),
                       each.getMessage().getValue());
   }
+  if (listed.empty())
+    return;
+  llvm::append_range(listed, llvm::reverse(list().take_front(first)));
   std::ranges::reverse(listed);
-  if (!listed.empty())
-    function->setAttr(DlcDialect::kRequiresAttr,
-                      ArrayAttr::get(function.getContext(), listed));
+  function->setAttr(DlcDialect::kRequiresAttr,
+                    ArrayAttr::get(function.getContext(), listed));
 }
 
 RequirementAttr dlc::settleRequirements(func::FuncOp function) {

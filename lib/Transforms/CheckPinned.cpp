@@ -3,6 +3,7 @@
 #include "dlc/Dialect/Sizes.h"
 #include "dlc/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/Support/Error.h"
 
 namespace dlc {
 #define GEN_PASS_DEF_CHECKPINNEDPASS

@@ -11,8 +11,7 @@ using namespace dlc;
 
 /// What holds outside a region holds inside, but not the other way round.
 static void state(Block &block, Requirements requirements) {
-  size_t outer =
-      isa<func::FuncOp>(block.getParentOp()) ? 0 : requirements.list().size();
+  size_t outer = requirements.list().size();
   for (RequireOp op : block.getOps<RequireOp>())
     requirements.assume(op);
   for (Operation &op : block) {

@@ -92,7 +92,7 @@ module @k {
 
 func.func @no_size(%x: memref<4xf32>) {
   // expected-error@+1 {{has no size}}
-  dlck.launch @k(%x) : memref<4xf32>
+  dlck.launch @k(%x) sizes [#dlc.dim<"n", 1, 4>] : memref<4xf32>
   return
 }
 module @k attributes {dlck.sizes = [#dlc.dim<"n", 1, 4>]} {

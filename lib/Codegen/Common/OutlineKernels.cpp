@@ -137,8 +137,8 @@ struct OutlineKernels : dlc::impl::OutlineKernelsBase<OutlineKernels> {
         renameInnerDims(function, op->getParentOfType<func::FuncOp>());
     ModuleOp kernel = intern(function, op);
     OpBuilder builder(op);
-    LaunchOp::create(builder, op->getLoc(), kernel.getSymNameAttr(),
-                     arguments.getArrayRef(), extentsAttr(&getContext(), sizes))
+    LaunchOp::create(builder, op->getLoc(), kernel.getSymName().value_or(""),
+                     arguments.getArrayRef(), sizes)
         ->setDiscardableAttrs(op->getDiscardableAttrDictionary());
     op->erase();
   }

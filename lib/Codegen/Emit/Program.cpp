@@ -24,7 +24,7 @@ namespace {
 class Assembler {
 public:
   Assembler(const ModelPlan &model, const VariantPlan &variant)
-      : model(model), variant(variant) {
+      : variant(variant) {
     for (Extent size : variant.sizes) {
       entry_value word = newWord(/*isInner=*/false);
       if (!size.isFixed())
@@ -162,7 +162,6 @@ private:
           });
   }
 
-  const ModelPlan &model;
   const VariantPlan &variant;
   std::optional<DeviceArena> arena;
   /// Its instructions are those of the setup, until the body joins them.

@@ -20,8 +20,9 @@ static LogicalResult require(Operation *op, Extent value, Extent least,
     return emitError(op->getLoc(), "batch-norm ") << reason;
   if (auto function = op->getParentOfType<func::FuncOp>()) {
     Requirements requirements(function);
+    size_t listed = requirements.list().size();
     requirements.atLeast(value, least, op->getLoc(), reason);
-    requirements.storeIn(function);
+    requirements.storeIn(*op->getBlock(), listed);
   }
   return success();
 }
