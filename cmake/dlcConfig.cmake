@@ -27,16 +27,16 @@ endif()
 
 # dlc_add_model(<target> MODEL <file> [NAME <prefix>] [TARGET <dlc target>]
 #               [SHAPES <name>=1x3x224x224...] [DIMS <name>=1..64 <name>=1,8...]
-#               [OPTIONS <flag>...] [DEPENDS <file>...])
+#               [BOUNDS <name>=1000... 1000] [OPTIONS <flag>...] [DEPENDS <file>...])
 #
 # Makes <target> a static library that holds the model and offers the header
 # <prefix>.h, where the prefix is <target> by default. If <target> exists, the
 # model is added to it, and the prefix is the file's stem by default.
 function(dlc_add_model target)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "MODEL;NAME;TARGET" "SHAPES;DIMS;OPTIONS;DEPENDS")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "MODEL;NAME;TARGET" "SHAPES;DIMS;BOUNDS;OPTIONS;DEPENDS")
   if(NOT ARG_MODEL OR ARG_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "dlc_add_model(${target}) needs MODEL <file>, and takes "
-                        "NAME, TARGET, SHAPES, DIMS, OPTIONS and DEPENDS")
+                        "NAME, TARGET, SHAPES, DIMS, BOUNDS, OPTIONS and DEPENDS")
   endif()
   get_filename_component(model "${ARG_MODEL}" ABSOLUTE)
   if(TARGET ${target})
@@ -63,12 +63,13 @@ function(dlc_add_model target)
 
   list(TRANSFORM ARG_SHAPES PREPEND --shape=)
   list(TRANSFORM ARG_DIMS PREPEND --dim=)
+  list(TRANSFORM ARG_BOUNDS PREPEND --bound=)
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/${target}.dlc")
   file(MAKE_DIRECTORY "${folder}")
   add_custom_command(
     OUTPUT "${folder}/${name}.o" "${folder}/${name}.h"
     COMMAND dlc::compile "${model}" --emit=obj -o "${folder}/${name}.o" --name=${name}
-            --target=${machine} ${ARG_SHAPES} ${ARG_DIMS} ${ARG_OPTIONS}
+            --target=${machine} ${ARG_SHAPES} ${ARG_DIMS} ${ARG_BOUNDS} ${ARG_OPTIONS}
     DEPENDS "${model}" ${ARG_DEPENDS} dlc::compile
     COMMENT "Compiling the model ${ARG_MODEL} for ${machine}"
     VERBATIM)

@@ -1,9 +1,10 @@
 // dlc._runtime: the calling interface, for Python. It holds no compiler.
-#include "dlc/Execution/Executable.h"
+#include "dlc/Execution/BoundSearch.h"
 #include "dlc/Runtime/runtime.h"
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
@@ -27,6 +28,7 @@ void raiseIfFailed(const Status &status) {
     nb::object error =
         nb::module_::import_("dlc._errors")
             .attr(status.code == DLC_UNSUPPORTED_SHAPE ? "SizesRefused"
+                  : status.code == DLC_BOUND_PASSED    ? "BoundPassed"
                                                        : "Error");
     PyErr_SetObject(error.ptr(), text.ptr());
   }
@@ -93,18 +95,24 @@ private:
   std::vector<void *> addresses;
 };
 
-void runInterruptibly(Executable &executable, Call call) {
+/// With the GIL released as `state`.
+Status runInterruptibly(Executable &executable, Call call,
+                        PyThreadState *state) {
+  call.isInterrupted = [state] {
+    // Only the main thread handles signals.
+    if (gettid() != getpid())
+      return false;
+    PyEval_RestoreThread(state);
+    bool raised = PyErr_CheckSignals();
+    PyEval_SaveThread();
+    return raised;
+  };
+  return executable.run(call);
+}
+
+void runInterruptibly(Executable &executable, const Call &call) {
   withoutGil([&](PyThreadState *state) {
-    call.isInterrupted = [state] {
-      // Only the main thread handles signals.
-      if (gettid() != getpid())
-        return false;
-      PyEval_RestoreThread(state);
-      bool raised = PyErr_CheckSignals();
-      PyEval_SaveThread();
-      return raised;
-    };
-    return executable.run(call);
+    return runInterruptibly(executable, call, state);
   });
 }
 
@@ -123,25 +131,85 @@ Sized atSizes(Executable &executable, const std::vector<int64_t> &dims) {
   return sized;
 }
 
+Bounds nameBounds(const ModelDescription &model,
+                  std::span<const int64_t> dims) {
+  Bounds bounds;
+  for (size_t dim = model.firstBound(); dim < dims.size(); ++dim)
+    bounds[model.dimNames[dim]] = dims[dim];
+  return bounds;
+}
+
+Bounds boundsOf(const Sized &sized) {
+  return nameBounds(sized.executable.describe(), sized.variant.dims);
+}
+
+Bounds firstBounds(const Sized &sized, const Bounds &fixed,
+                   const Bounds &remembered) {
+  const ModelDescription &model = sized.executable.describe();
+  return nameBounds(model,
+                    withBounds(model, sized.variant.dims, fixed, remembered));
+}
+
 void prepare(const Sized &sized) {
   withoutGil(
       [&](PyThreadState *) { return sized.executable.prepare(sized.variant); });
 }
 
-void run(const Sized &sized, const nb::list &inputs, const nb::list &outputs,
-         uint64_t seed, uint64_t step, uint64_t firstSample) {
-  const VariantDescription &variant = sized.variant;
+void addAll(Views &views, const VariantDescription &variant,
+            const nb::list &inputs, const nb::list &outputs) {
   if (inputs.size() != variant.inputs.size() ||
       outputs.size() != variant.outputs.size())
     throw nb::value_error("the number of arrays differs from the model's");
-  Views views(inputs.size() + outputs.size());
   for (size_t i = 0; i < inputs.size(); ++i)
     views.add(inputs[i], PyBUF_SIMPLE, variant.inputs[i]);
   for (size_t i = 0; i < outputs.size(); ++i)
     views.add(outputs[i], PyBUF_WRITABLE, variant.outputs[i]);
-  runInterruptibly(sized.executable,
-                   {&variant, views.buffers(), seed, step, firstSample});
 }
+
+void run(const Sized &sized, const nb::list &inputs, const nb::list &outputs,
+         uint64_t seed, uint64_t step, uint64_t firstSample) {
+  Views views(inputs.size() + outputs.size());
+  addAll(views, sized.variant, inputs, outputs);
+  runInterruptibly(sized.executable,
+                   {&sized.variant, views.buffers(), seed, step, firstSample});
+}
+
+/// One call of a model whose sizes depend on data. It may take several runs.
+struct MeasuredCall {
+  MeasuredCall(const Sized &first, const Bounds &fixed,
+               const Bounds &remembered)
+      : sized(first),
+        search(first.executable, first.variant.dims, fixed, remembered) {
+    withoutGil([&](PyThreadState *) { return search.start(sized.variant); });
+  }
+
+  /// The outputs' real shapes, or None if `sized` has grown for another run.
+  nb::object run(const nb::list &inputs, const nb::list &outputs, uint64_t seed,
+                 uint64_t step) {
+    Views views(inputs.size() + outputs.size());
+    addAll(views, sized.variant, inputs, outputs);
+    Call call{&sized.variant, views.buffers(), seed, step};
+    call.outcome = &outcome;
+    withoutGil([&](PyThreadState *state) {
+      return search.retry(runInterruptibly(sized.executable, call, state),
+                          outcome, sized.variant);
+    });
+    return outcome.bound < 0 ? nb::cast(outcome.shapes) : nb::none();
+  }
+
+  Sized sized;
+  BoundSearch search;
+  Outcome outcome;
+};
+
+/// Counts a model's runs. The GIL guards it.
+struct Steps {
+  uint64_t take() { return next++; }
+  /// Unless another run has taken a later one meanwhile.
+  void giveBack(uint64_t step) { next -= next == step + 1; }
+
+  uint64_t next = 0;
+};
 
 /// A call on arrays that need no conversion. In Python, checking for that and
 /// making the outputs would take as long as a small model runs.
@@ -164,8 +232,14 @@ struct DirectCall {
       views.add(output, PyBUF_WRITABLE, variant.outputs[i]);
       outputs.append(output);
     }
-    runInterruptibly(sized.executable, {&variant, views.buffers(), seed,
-                                        nb::cast<uint64_t>(nextStep())});
+    uint64_t step = steps.take();
+    try {
+      runInterruptibly(sized.executable,
+                       {&variant, views.buffers(), seed, step});
+    } catch (...) {
+      steps.giveBack(step);
+      throw;
+    }
     return outputs.size() == 1 ? nb::object(outputs[0]) : nb::tuple(outputs);
   }
 
@@ -186,7 +260,7 @@ struct DirectCall {
   /// A dtype for each input, and a shape and a dtype for each output.
   nb::tuple inputTypes, outputTypes;
   uint64_t seed;
-  nb::callable nextStep;
+  Steps &steps;
   nb::object ndarray = nb::module_::import_("numpy").attr("ndarray");
   nb::object empty = nb::module_::import_("numpy").attr("empty");
   nb::object dtypeName = nb::steal(PyUnicode_InternFromString("dtype"));
@@ -294,9 +368,22 @@ template <auto Field> auto describeSizedField(const Sized &sized) {
 nb::list describeDims(const Executable &executable) {
   nb::list described;
   const ModelDescription &model = executable.describe();
-  for (const dlc_range &range : model.variants.front().ranges)
+  for (const dlc_range &range :
+       std::span(model.variants.front().ranges).first(model.firstBound()))
     described.append(nb::make_tuple(model.dimNames[described.size()],
                                     range.input, range.axis));
+  return described;
+}
+
+/// The lowest and the highest size of each, in the model's order.
+nb::dict describeBounds(const Executable &executable) {
+  nb::dict described;
+  const ModelDescription &model = executable.describe();
+  for (size_t dim = model.firstBound(); dim < model.dimNames.size(); ++dim) {
+    const dlc_range &range = model.variants.front().ranges[dim];
+    described[nb::cast(model.dimNames[dim])] =
+        nb::make_tuple(range.lowest, range.highest);
+  }
   return described;
 }
 
@@ -307,25 +394,44 @@ NB_MODULE(_runtime, module) {
   nb::set_leak_warnings(false);
   module.attr("VERSION") = DLC_VERSION;
   module.attr("MAX_THREADS") = static_cast<int>(DLC_MAX_THREADS);
+  module.attr("WIDE_BOUND") = kWideBound;
+  module.attr("WIDEST_BOUND") = kWidestBound;
 
   nb::class_<Executable>(module, "Executable")
       .def("inputs", describeField<&VariantDescription::inputs>)
       .def("outputs", describeField<&VariantDescription::outputs>)
       .def("dims", describeDims)
+      .def("bounds", describeBounds)
+      .def("measures",
+           [](Executable &self) { return self.describe().measures; })
       .def("at", atSizes, nb::keep_alive<0, 1>());
 
   nb::class_<Sized>(module, "Sized")
       .def("inputs", describeSizedField<&VariantDescription::inputs>)
       .def("outputs", describeSizedField<&VariantDescription::outputs>)
       .def("memory", describeSizedField<&VariantDescription::memory>)
+      .def("bounds", boundsOf)
+      .def("first_bounds", firstBounds)
       .def("prepare", prepare)
       .def("run", run)
       .def("enqueue", enqueue);
 
-  nb::class_<DirectCall>(module, "DirectCall")
-      .def(nb::init<const Sized &, nb::tuple, nb::tuple, uint64_t,
-                    nb::callable>(),
+  nb::class_<MeasuredCall>(module, "MeasuredCall")
+      .def(nb::init<const Sized &, const Bounds &, const Bounds &>(),
            nb::keep_alive<1, 2>())
+      .def_ro("sized", &MeasuredCall::sized)
+      .def_prop_ro("passed",
+                   [](MeasuredCall &self) { return self.outcome.bound; })
+      .def("run", &MeasuredCall::run);
+
+  nb::class_<Steps>(module, "Steps")
+      .def(nb::init<>())
+      .def("take", &Steps::take)
+      .def("give_back", &Steps::giveBack);
+
+  nb::class_<DirectCall>(module, "DirectCall")
+      .def(nb::init<const Sized &, nb::tuple, nb::tuple, uint64_t, Steps &>(),
+           nb::keep_alive<1, 2>(), nb::keep_alive<1, 6>())
       .def("run", &DirectCall::run);
 
   nb::class_<StreamEvent>(module, "StreamEvent")

@@ -71,7 +71,8 @@ foreach(arch x86_64 aarch64)
             $<$<STREQUAL:${arch},aarch64>:-mno-outline-atomics>
             -I${PROJECT_SOURCE_DIR}/include -emit-llvm -c
             ${CMAKE_CURRENT_SOURCE_DIR}/Emit/entry.c -o ${bitcode}
-    DEPENDS Emit/entry.c Emit/entry_cpu.h Emit/entry_sizes.h Emit/entry_tables.h
+    DEPENDS Emit/entry.c Emit/entry_cpu.h Emit/entry_loader.h Emit/entry_sizes.h
+            Emit/entry_tables.h Emit/entry_walk.h
             ${run_header} ${PROJECT_SOURCE_DIR}/include/dlc/Runtime/DeviceCode.h
             ${PROJECT_SOURCE_DIR}/include/dlc/Runtime/format.h
     COMMAND_EXPAND_LISTS VERBATIM)

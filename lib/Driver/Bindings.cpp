@@ -1,5 +1,6 @@
 #include "Bindings.h"
 
+#include "dlc/Dialect/Program.h"
 #include "dlc/Dialect/Sizes.h"
 #include "dlc/Driver/Signature.h"
 #include "dlc/Support/Diagnostics.h"
@@ -14,7 +15,29 @@ namespace {
 
 class DimBinder {
 public:
-  explicit DimBinder(func::FuncOp entry) : dims(inputDims(entry)) {}
+  explicit DimBinder(func::FuncOp entry) : dims(inputDims(entry)) {
+    dims.set_subtract(boundsOf(entry));
+  }
+
+  /// A size for all bounds leaves alone those that the graph keeps lower.
+  Error narrowBound(DimAttr bound,
+                    const std::map<std::string, int64_t> &given) {
+    auto own = given.find(bound.getName().str()), all = given.find("");
+    if (own == given.end() && all == given.end())
+      return Error::success();
+    int64_t highest = own != given.end()
+                          ? own->second
+                          : std::min(all->second, bound.getHighest());
+    if (highest <= bound.getLowest() || highest > bound.getHighest())
+      return userError("the bound '{0}' must be {1}, but was given {2}",
+                       bound.getName().getValue(),
+                       rangeText({bound.getLowest() + 1, bound.getHighest()}),
+                       highest);
+    if (highest < bound.getHighest())
+      sizes[bound] = DimAttr::get(bound.getContext(), bound.getName(),
+                                  bound.getLowest(), highest);
+    return Error::success();
+  }
 
   /// Unless `binds`, it only checks that it could.
   Error narrow(StringRef name, SizeRange range, bool binds = true) {
@@ -79,6 +102,9 @@ Error bindDims(ModuleOp graph, const GraphOptions &options) {
   for (const auto &[name, size] : options.dims)
     if (Error error = binder.narrow(name, {size, size}))
       return error;
+  for (DimAttr bound : boundsOf(entry))
+    if (Error error = binder.narrowBound(bound, options.bounds))
+      return error;
   std::vector<TensorDescription> inputs = describeGraph(graph).inputs;
   for (const auto &[name, shape] : options.shapes) {
     auto input = llvm::find_if(
@@ -97,6 +123,13 @@ Error bindDims(ModuleOp graph, const GraphOptions &options) {
     return userError("{0}", broken.getMessage().getValue());
   FirstError firstError(*graph.getContext());
   return failed(verify(graph)) ? firstError.take("") : Error::success();
+}
+
+Error checkBoundNames(ModuleOp graph, const GraphOptions &options) {
+  std::vector<std::string> names;
+  for (DimAttr bound : boundsOf(graph.lookupSymbol<func::FuncOp>("main")))
+    names.push_back(bound.getName().str());
+  return checkBoundNames(names, options.bounds);
 }
 
 } // namespace dlc

@@ -10,6 +10,9 @@ namespace dlc {
 /// ranges, and fixed extents can only be confirmed.
 llvm::Error bindDims(mlir::ModuleOp graph, const GraphOptions &options);
 
+/// Fails if `options` names a bound that `graph` lacks.
+llvm::Error checkBoundNames(mlir::ModuleOp graph, const GraphOptions &options);
+
 } // namespace dlc
 
 #endif // DLC_DRIVER_BINDINGS_H

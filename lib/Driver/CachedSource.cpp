@@ -2,6 +2,7 @@
 
 #include "CachedKernels.h"
 #include "Servers.h"
+#include "dlc/Dialect/Program.h"
 #include "dlc/Support/Error.h"
 #include "dlc/Support/Files.h"
 #include "mlir/Bytecode/BytecodeWriter.h"
@@ -176,7 +177,11 @@ bool CachedSource::isBoundBy(const GraphOptions &options) const {
 
 Expected<Artifact> CachedSource::compile(GraphOptions options,
                                          StringRef targetName, Storage storage,
-                                         const StageListener &onStage) const {
+                                         const StageListener &onStage,
+                                         bool stopsAtBounds) const {
+  std::string boundsKey = "has bounds " + hash;
+  if (stopsAtBounds && cache.readRecord(boundsKey))
+    return make_error<HasBounds>();
   forgetWhatBindsNothing(described, options);
   Artifact artifact;
   std::optional<Target> target;
@@ -203,6 +208,11 @@ Expected<Artifact> CachedSource::compile(GraphOptions options,
   auto graph = loadPinnedGraph(*context, path, options, onStage);
   if (!graph)
     return graph.takeError();
+  if (stopsAtBounds &&
+      !boundsOf((*graph)->lookupSymbol<mlir::func::FuncOp>("main")).empty()) {
+    consumeError(cache.writeRecord(boundsKey, true));
+    return make_error<HasBounds>();
+  }
   CachedKernels kernels(cache, target ? target->name : "");
   std::optional<CompiledModel> model;
   std::string linked;

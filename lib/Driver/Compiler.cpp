@@ -15,6 +15,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
+#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/SourceMgr.h"
 
 using namespace mlir;
@@ -41,6 +42,8 @@ std::string GraphOptions::cacheKey() const {
   for (const auto &[name, list] : values)
     key += llvm::formatv(" value {0} {1} {2} {3}", name.size(), name,
                          list.size(), list);
+  for (const auto &[name, size] : bounds)
+    key += llvm::formatv(" bound {0} {1} {2}", name.size(), name, size);
   if (!step.settings.empty())
     key += llvm::formatv(" step {0} {1} {2} {3}", step.piece, step.part.size(),
                          step.part, step.settings);
@@ -77,6 +80,15 @@ static Error checkEntry(ModuleOp graph, StringRef path) {
             "tensors of a supported type, with a static shape or #dlc.extents",
             path, type);
     }
+  llvm::StringSet<> names{""};
+  for (Type input : entry.getArgumentTypes())
+    for (Extent extent : shapeOf(input))
+      if (DimAttr dim = extent.asDim())
+        names.insert(dim.getName());
+  for (DimAttr bound : boundsOf(entry))
+    if (!names.insert(bound.getName()).second)
+      return userError("{0}: the bound '{1}' needs a name of its own", path,
+                       bound.getName().getValue());
   return Error::success();
 }
 
@@ -110,14 +122,17 @@ Expected<OwningOpRef<ModuleOp>> loadGraph(MLIRContext &context, StringRef path,
                                           const GraphOptions &options) {
   if (!options.step.settings.empty())
     return loadStep(context, path, options);
-  auto graph = isMlirFile(path) ? loadMlirGraph(context, path)
-                                : importOnnx(context, path,
-                                             {options.shapes, options.dims,
-                                              options.values, options.ranges});
+  auto graph = isMlirFile(path)
+                   ? loadMlirGraph(context, path)
+                   : importOnnx(context, path,
+                                {options.shapes, options.dims, options.values,
+                                 options.ranges, "", options.bounds});
   if (!graph)
     return graph;
   if (Error error =
           isMlirFile(path) ? bindDims(**graph, options) : Error::success())
+    return userError("{0}: {1}", path, toString(std::move(error)));
+  if (Error error = checkBoundNames(**graph, options))
     return userError("{0}: {1}", path, toString(std::move(error)));
   setVersion(**graph);
   return graph;

@@ -2,7 +2,7 @@
 
 #include "dlc/Dialect/Constants.h"
 #include "dlc/Dialect/NetworkOps.h"
-#include "dlc/Dialect/PinnedOps.h"
+#include "dlc/Dialect/Program.h"
 #include "dlc/Dialect/SourceName.h"
 #include "dlc/Support/Diagnostics.h"
 #include "dlc/Support/Error.h"
@@ -38,23 +38,33 @@ static void updateResultTypes(func::FuncOp entry) {
                         entry.front().getTerminator()->getOperandTypes()));
 }
 
-Error widenToFloat64(ModuleOp graph) {
-  auto entry = graph.lookupSymbol<func::FuncOp>("main");
-  for (Operation &op : entry.front()) {
-    if (op.getNumRegions() && (llvm::any_of(op.getOperandTypes(), isFloat32) ||
-                               llvm::any_of(op.getResultTypes(), isFloat32)))
+static Error widenOps(Block &block) {
+  for (Operation &op : block) {
+    if (op.getNumRegions() && !isProgramOp(&op) &&
+        (llvm::any_of(op.getOperandTypes(), isFloat32) ||
+         llvm::any_of(op.getResultTypes(), isFloat32)))
       return userError(
-          "'{0}' is pinned to float32, so the graph has no float64 "
-          "form",
+          "'{0}' is pinned to float32, so the graph has no float64 form",
           sourceName(op.getLoc()));
-    for (Value result : op.getResults()) {
-      if (!isFloat32(result.getType()))
+    SmallVector<Value> values(op.getResults());
+    if (auto loop = dyn_cast<LoopOp>(op))
+      llvm::append_range(values, loop.getBody()->getArguments());
+    for (Value value : values) {
+      if (!isFloat32(value.getType()))
         continue;
       if (auto constant = dyn_cast<ConstantOp>(op))
         widenConstant(constant);
-      result.setType(widened(result));
+      value.setType(widened(value));
     }
   }
+  return Error::success();
+}
+
+Error widenToFloat64(ModuleOp graph) {
+  auto entry = graph.lookupSymbol<func::FuncOp>("main");
+  for (Block *block : tensorBlocks(entry))
+    if (Error error = widenOps(*block))
+      return error;
   auto builder = OpBuilder::atBlockBegin(&entry.front());
   for (Value argument : entry.getArguments()) {
     if (!isFloat32(argument.getType()))
@@ -76,7 +86,7 @@ Error exposeNodes(ModuleOp graph, const GraphOptions &options) {
   llvm::MapVector<StringAttr, Value> values;
   for (Operation &op : entry.front().without_terminator())
     if (std::string name = sourceName(op.getLoc());
-        name != kUnnamed && !isa<ConstantOp>(op))
+        name != kUnnamed && !isa<ConstantOp>(op) && op.getNumResults() != 0)
       values[StringAttr::get(graph.getContext(), name)] = op.getResult(0);
   for (const std::string &name : options.exposedNodes)
     if (!values.contains(StringAttr::get(graph.getContext(), name)))

@@ -1,7 +1,8 @@
 #include "dlc/Driver/ReferenceExecutable.h"
 
 #include "dlc/Codegen/Manifest.h"
-#include "dlc/Dialect/PinnedOps.h"
+#include "dlc/Dialect/Capacities.h"
+#include "dlc/Dialect/Program.h"
 #include "dlc/Dialect/Sizes.h"
 #include "dlc/Dialect/SourceName.h"
 #include "dlc/Driver/CachedSource.h"
@@ -14,13 +15,16 @@ using namespace mlir;
 namespace dlc {
 namespace {
 
-Block &bodyOf(ModuleOp graph) {
-  return graph.lookupSymbol<func::FuncOp>("main").front();
+/// Whether the interpreter tells its observer of this op of `@main`.
+bool isLaunch(Operation &op) {
+  return !isa<ConstantOp, func::ReturnOp>(op) && !isProgramOp(&op);
 }
 
-BasicLaunch<Extent> describeLaunch(Operation &op, int64_t position) {
+BasicLaunch<Extent> describeLaunch(Operation &op, int64_t position,
+                                   Capacities &capacities) {
   Type type = op.getResult(0).getType();
-  Shape shape = shapeOf(type);
+  Shape shape = capacities.of(shapeOf(type));
+  bool isExact = shape == shapeOf(type);
   std::vector<Extent> strides;
   for (size_t axis = 0; axis < shape.size(); ++axis)
     strides.push_back(product(shape.drop_front(axis + 1)));
@@ -31,29 +35,31 @@ BasicLaunch<Extent> describeLaunch(Operation &op, int64_t position) {
           op.getName().getStringRef().str(),
           0,
           1,
-          position};
+          isExact ? position : -1,
+          1,
+          {},
+          isExact};
 }
 
-/// Of a graph whose extents are fixed.
-VariantDescription describeWithMemory(ModuleOp graph) {
-  VariantDescription variant = describeGraph(graph);
-  runtime::MemoryNeed &memory = variant.memory;
-  for (const TensorDescription &input : variant.inputs)
-    memory.inputs += input.bytes();
-  for (const TensorDescription &output : variant.outputs)
-    memory.outputs += output.bytes();
-  DenseSet<Operation *> skipped = reference::opsNotChosen(bodyOf(graph));
-  for (Operation &op : bodyOf(graph).without_terminator()) {
+/// The interpreter has no plan, but it needs at least its largest result.
+void countMemory(Block &block, const reference::Sizes &sizes,
+                 function_ref<int64_t(Extent)> capacityOf,
+                 runtime::MemoryNeed &memory) {
+  DenseSet<Operation *> skipped = reference::opsNotChosen(block, sizes);
+  for (Operation &op : block) {
     if (skipped.contains(&op))
       continue;
-    uint64_t bytes = tensorBytes(op.getResult(0).getType()).fixed();
-    // The interpreter has no plan, but it needs at least its largest result.
-    if (isa<ConstantOp>(op))
-      memory.weights += bytes;
-    else
-      memory.workspace = std::max(memory.workspace, bytes);
+    for (Type type : op.getResultTypes()) {
+      uint64_t bytes = capacityOf(tensorBytes(type));
+      if (isa<ConstantOp>(op))
+        memory.weights += bytes;
+      else
+        memory.workspace = std::max(memory.workspace, bytes);
+    }
+    if (isProgramOp(&op))
+      for (Region &region : op.getRegions())
+        countMemory(region.front(), sizes, capacityOf, memory);
   }
-  return variant;
 }
 
 class ReferenceExecutable : public Executable {
@@ -62,21 +68,30 @@ public:
     if (llvm::Error error = loadMlirGraph(*context, path).moveInto(graph))
       return {DLC_BAD_FILE, toString(std::move(error))};
     limits = runtime::MemoryLimits::read(settings.memoryLimit);
-    dims = inputDims(graph->lookupSymbol<func::FuncOp>("main")).takeVector();
+    main = graph->lookupSymbol<func::FuncOp>("main");
+    dims = inputDims(main).takeVector();
+    bounds = boundsOf(main);
+    capacities.emplace(main);
     std::vector<std::string> dimNames;
     for (DimAttr dim : dims)
       dimNames.push_back(dim.getName().str());
     std::vector<BasicLaunch<Extent>> launches;
-    for (auto [position, op] :
-         llvm::enumerate(bodyOf(*graph).without_terminator()))
-      if (!isa<ConstantOp>(op))
-        launches.push_back(describeLaunch(op, int64_t(position)));
-    description = {
-        kReferenceTarget.str(),
-        writeManifest(VariantLaunches{launches}, dimNames),
-        1,
-        dimNames,
-        {dims.empty() ? describeWithMemory(*graph) : describeGraph(*graph)}};
+    for (auto [position, op] : llvm::enumerate(main.front()))
+      if (isLaunch(op)) {
+        launchNumbers[&op] = std::ssize(launches);
+        launches.push_back(describeLaunch(op, int64_t(position), *capacities));
+      }
+    bool measures =
+        !bounds.empty() || llvm::any_of(main.getResultTypes(), [&](Type type) {
+          return capacities->of(shapeOf(type)) != shapeOf(type);
+        });
+    description = {kReferenceTarget.str(),
+                   writeManifest(VariantLaunches{launches}, dimNames),
+                   1,
+                   dimNames,
+                   {dims.empty() ? describeAt({}) : describeGraph(*graph)},
+                   bounds.size(),
+                   measures};
     return {};
   }
 
@@ -89,8 +104,7 @@ public:
       return {DLC_UNSUPPORTED_SHAPE,
               "cannot run at " + llvm::join(named, ", ") + ": " + refusal};
     }
-    sized = describeWithMemory(*fixedAt(sizes));
-    sized.dims.assign(sizes.begin(), sizes.end());
+    sized = describeAt(sizes);
     return {};
   }
 
@@ -101,27 +115,57 @@ public:
   }
 
   Status run(const Call &call) override {
-    OwningOpRef<ModuleOp> fixed = fixedAt(call.variant->dims);
-    DenseMap<Operation *, int64_t> launches;
-    for (Operation &op : bodyOf(*fixed))
-      if (!isa<ConstantOp>(op))
-        launches.try_emplace(&op, launches.size());
     size_t inputCount = call.variant->inputs.size();
     SmallVector<const void *> inputs(call.buffers, call.buffers + inputCount);
     auto shapes = reference::interpret(
-        *fixed, inputs,
+        *graph, inputs,
         {call.buffers + inputCount, call.variant->outputs.size()},
         {call.seed, call.step, call.firstSample},
         [&](Operation *op, ArrayRef<char> result) {
           if (call.observe)
-            call.observe(launches.at(op), result.data());
+            call.observe(launchNumbers.at(op), result.data());
+        },
+        byDim(call.variant->dims));
+    Status status;
+    Outcome outcome;
+    for (size_t i = 0; shapes && i < shapes->size(); ++i)
+      outcome.shapes.emplace_back((*shapes)[i].begin(), (*shapes)[i].end());
+    llvm::handleAllErrors(
+        shapes.takeError(),
+        [&](const reference::Refused &refused) {
+          status = explain(refused, *call.variant, outcome);
+        },
+        [&](const llvm::ErrorInfoBase &other) {
+          status = {DLC_OUT_OF_MEMORY, other.message()};
         });
-    if (!shapes)
-      return {DLC_OUT_OF_MEMORY, toString(shapes.takeError())};
-    return {};
+    if (call.outcome)
+      *call.outcome = std::move(outcome);
+    return status;
   }
 
 private:
+  /// In the words of the runtime library.
+  Status explain(const reference::Refused &refused,
+                 const VariantDescription &sized, Outcome &outcome) const {
+    if (!refused.bound)
+      return {DLC_UNSUPPORTED_SHAPE, refused.text};
+    outcome.bound = llvm::find(bounds, refused.bound) - bounds.begin();
+    outcome.needed = refused.needed;
+    size_t dim = description.firstBound() + outcome.bound;
+    return {
+        DLC_BOUND_PASSED,
+        llvm::formatv("{0}; the bound '{1}' is {2}, but must be {3} or more",
+                      refused.text, description.dimNames[dim], sized.dims[dim],
+                      refused.needed)};
+  }
+
+  reference::Sizes byDim(std::span<const int64_t> sizes) const {
+    reference::Sizes known;
+    for (auto [dim, size] : llvm::zip_equal(dims, sizes))
+      known[dim] = size;
+    return known;
+  }
+
   auto sizeIn(std::span<const int64_t> sizes) const {
     return [this, sizes](DimAttr dim) -> Extent {
       return sizes[llvm::find(dims, dim) - dims.begin()];
@@ -135,24 +179,40 @@ private:
         return llvm::formatv("the dimension '{0}' must be {1}",
                              dim.getName().getValue(),
                              rangeText({dim.getLowest(), dim.getHighest()}));
-    Requirements requirements(graph->lookupSymbol<func::FuncOp>("main"));
+    Requirements requirements(main);
     for (RequirementAttr requirement : requirements.list())
       if (requirement.getValue().substitute(sizeIn(sizes)).fixed() < 0)
         return requirement.getMessage().str();
     return "";
   }
 
-  /// A copy, which shares the constants' bytes.
-  OwningOpRef<ModuleOp> fixedAt(std::span<const int64_t> sizes) {
-    OwningOpRef<ModuleOp> fixed = graph->clone();
-    if (!dims.empty())
-      substituteDims(*fixed, sizeIn(sizes));
-    return fixed;
+  VariantDescription describeAt(std::span<const int64_t> sizes) {
+    auto capacityOf = [&](Extent extent) {
+      return capacities->of(extent).substitute(sizeIn(sizes)).fixed();
+    };
+    VariantDescription sized = describeGraph(*graph);
+    sized.dims.assign(sizes.begin(), sizes.end());
+    sized.ranges.clear();
+    auto resize = [&](std::vector<TensorDescription> &tensors, TypeRange types,
+                      uint64_t &bytes) {
+      for (auto [tensor, type] : llvm::zip_equal(tensors, types)) {
+        llvm::transform(shapeOf(type), tensor.shape.begin(), capacityOf);
+        bytes += tensor.bytes();
+      }
+    };
+    resize(sized.inputs, main.getArgumentTypes(), sized.memory.inputs);
+    resize(sized.outputs, main.getResultTypes(), sized.memory.outputs);
+    countMemory(main.front(), byDim(sizes), capacityOf, sized.memory);
+    return sized;
   }
 
   std::unique_ptr<MLIRContext> context = createContext();
   OwningOpRef<ModuleOp> graph;
-  SmallVector<DimAttr, 0> dims;
+  func::FuncOp main;
+  /// The bounds are the last of `dims`.
+  SmallVector<DimAttr> dims, bounds;
+  std::optional<Capacities> capacities;
+  DenseMap<Operation *, int64_t> launchNumbers;
   runtime::MemoryLimits limits;
 };
 

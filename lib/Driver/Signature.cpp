@@ -1,10 +1,13 @@
 #include "dlc/Driver/Signature.h"
 
+#include "dlc/Dialect/Capacities.h"
+#include "dlc/Dialect/Program.h"
 #include "dlc/Dialect/Sizes.h"
 #include "dlc/Dialect/SourceName.h"
 #include "dlc/Driver/Compiler.h"
 #include "dlc/Support/Error.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Path.h"
 
 using namespace mlir;
@@ -43,10 +46,11 @@ VariantDescription describeGraph(ModuleOp graph) {
     variant.inputs.push_back(describeTensor(
         tensorName(entry.getArgAttr(i, DlcDialect::kNameAttr), "input", i),
         type));
+  Capacities capacities(entry);
   for (auto [i, type] : llvm::enumerate(entry.getResultTypes()))
     variant.outputs.push_back(describeTensor(
         tensorName(entry.getResultAttr(i, DlcDialect::kNameAttr), "output", i),
-        type));
+        withShape(type, capacities.of(shapeOf(type)))));
   llvm::SetVector<DimAttr> seen;
   for (auto [input, type] : llvm::enumerate(entry.getArgumentTypes()))
     for (auto [axis, extent] : llvm::enumerate(shapeOf(type)))
@@ -55,7 +59,21 @@ VariantDescription describeGraph(ModuleOp graph) {
         variant.ranges.push_back(
             {dim.getLowest(), dim.getHighest(), int64_t(input), int64_t(axis)});
       }
+  for (DimAttr bound : boundsOf(entry)) {
+    variant.dims.push_back(bound.getHighest());
+    variant.ranges.push_back({bound.getLowest(), bound.getHighest(), -1, -1});
+  }
   return variant;
+}
+
+llvm::Error checkBoundNames(ArrayRef<std::string> names,
+                            const std::map<std::string, int64_t> &given) {
+  for (const std::string &name : llvm::make_first_range(given))
+    if (!name.empty() && !llvm::is_contained(names, name))
+      return userError("the model has no bound '{0}'; it has {1}", name,
+                       names.empty() ? "none"
+                                     : "'" + llvm::join(names, "', '") + "'");
+  return llvm::Error::success();
 }
 
 std::string rangeText(SizeRange range) {

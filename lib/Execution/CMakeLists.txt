@@ -1,4 +1,5 @@
 add_library(DlcExecution STATIC
+  BoundSearch.cpp
   Channel.cpp
   Child.cpp
   InProcess.cpp

@@ -11,7 +11,8 @@
 //   Request (run), dims,
 //   observed bytes, inputs  ->
 //                           <-  for each observed launch, its number and bytes
-//                           <-  kEndOfLaunches, Status, each output if good
+//                           <-  kEndOfLaunches, Status, Outcome, and if
+//                               that is good each output in its real shape
 #ifndef DLC_EXECUTION_CHANNEL_H
 #define DLC_EXECUTION_CHANNEL_H
 
@@ -94,7 +95,11 @@ private:
   }
   void transfer(Direction direction, ModelDescription &model) {
     transferAll(direction, model.target, model.manifest, model.threads,
-                model.dimNames, model.variants);
+                model.dimNames, model.variants, model.boundCount,
+                model.measures);
+  }
+  void transfer(Direction direction, Outcome &outcome) {
+    transferAll(direction, outcome.shapes, outcome.bound, outcome.needed);
   }
 
   int socket;

@@ -141,9 +141,11 @@ private:
         call.observe(launch, result.data());
     }
     auto status = channel.receive<Status>();
-    if (!status.failed())
-      for (const TensorDescription &output : variant.outputs)
-        channel.receiveBytes(*buffer++, output.bytes());
+    auto outcome = channel.receive<Outcome>();
+    for (size_t i = 0; !status.failed() && i < outcome.shapes.size(); ++i)
+      channel.receiveBytes(*buffer++, outcome.bytes(variant, i));
+    if (call.outcome)
+      *call.outcome = std::move(outcome);
     return status;
   }
 

@@ -20,14 +20,15 @@ struct Watcher {
 
   static int afterLaunch(void *self, int64_t launch, const void *result) {
     auto &[call, isGpu, lastAsked] = *static_cast<Watcher *>(self);
-    // A GPU has no loops.
-    std::vector<char> copy(isGpu ? call.bytesToObserve(launch, 0) : 0);
+    // What a GPU launches more than once has no bytes to observe.
+    std::vector<char> copy(isGpu && launch >= 0 ? call.bytesToObserve(launch, 0)
+                                                : 0);
     if (!copy.empty()) {
       if (!runtime::readResult(copy.data(), result, copy.size()))
         return true;
       result = copy.data();
     }
-    if (call.observe)
+    if (call.observe && launch >= 0)
       call.observe(launch, result);
     if (!call.isInterrupted ||
         coarseMilliseconds() - lastAsked < kInterruptMilliseconds)
@@ -46,6 +47,10 @@ public:
                    info.manifest,
                    session->settings.threads,
                    {info.dim_names, info.dim_names + info.dim_count}};
+    if (const dlc_flow_model_info *flow = dlc_flow_of(&info)) {
+      description.boundCount = flow->bound_count;
+      description.measures = flow->measures != 0;
+    }
     for (uint64_t number = 0; number < info.variant_count; ++number) {
       VariantDescription &described = description.variants.emplace_back(
           describeVariant(runtime::wholeVariant(info, number)));
@@ -74,9 +79,8 @@ public:
   }
 
   Status run(const Call &call) override {
-    // Asking between launches would cost a GPU its graph.
     Watcher watcher{call, info.device_code != nullptr};
-    bool isWatched = call.observe || (call.isInterrupted && !watcher.isGpu);
+    bool isWatched = call.observe || call.isInterrupted;
     return start(call, isWatched ? &watcher : nullptr, dlc_model_run);
   }
 
@@ -94,16 +98,36 @@ private:
       for (const TensorDescription &tensor : *group)
         buffers.push_back({call.buffers[buffers.size()], tensor.type,
                            tensor.shape.size(), tensor.shape.data()});
-    return session->withContext([&](dlc_context *context) {
+    std::vector<int64_t *> shapes;
+    if (call.outcome) {
+      call.outcome->shapes.clear();
+      for (const TensorDescription &output : call.variant->outputs)
+        shapes.push_back(
+            call.outcome->shapes.emplace_back(output.shape).data());
+    }
+    dlc_outcome outcome{sizeof outcome, shapes.data(), nullptr, -1};
+    Status status = session->withContext([&](dlc_context *context) {
+      if (dlc_status failure = dlc_context_set_bounds(
+              context, call.variant->dims.data() + description.firstBound(),
+              description.boundCount))
+        return failure;
+      // Asking between launches would cost a GPU its graph.
+      runtime::observeOnlyIterations(*context, !call.observe);
       dlc_run_options &options = *dlc_context_run_options(context);
       options.seed = call.seed;
       options.step = call.step;
       options.first_sample = call.firstSample;
       options.observer = watcher ? Watcher::afterLaunch : nullptr;
       options.observer_self = watcher;
+      options.outcome = call.outcome ? &outcome : nullptr;
       return function(model.get(), context, buffers.data(),
                       buffers.data() + info.input_count, more...);
     });
+    if (call.outcome) {
+      call.outcome->bound = outcome.bound;
+      call.outcome->needed = outcome.needed;
+    }
+    return status;
   }
 
   VariantDescription describeVariant(const dlc_sized_variant &sized) const {

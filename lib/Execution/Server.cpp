@@ -2,6 +2,8 @@
 #include "Channel.h"
 
 #include <csignal>
+#include <poll.h>
+#include <pthread.h>
 #include <unistd.h>
 #include <unordered_map>
 
@@ -25,6 +27,8 @@ static void serveRun(Channel &channel, Executable &executable,
   Call call{&variant, buffers.data(), request.seed, request.step,
             request.firstSample};
   call.observedBytes = observedBytes;
+  Outcome outcome;
+  call.outcome = &outcome;
   std::unordered_map<int64_t, size_t> timesRun;
   if (request.kind == Request::ObservedRun)
     call.observe = [&](int64_t launch, const void *result) {
@@ -36,9 +40,18 @@ static void serveRun(Channel &channel, Executable &executable,
   Status status = executable.run(call);
   channel.send(kEndOfLaunches);
   channel.send(status);
-  if (!status.failed())
-    for (auto &output : all.last(variant.outputs.size()))
-      channel.sendBytes(output.data(), output.size());
+  channel.send(outcome);
+  for (size_t i = 0; !status.failed() && i < variant.outputs.size(); ++i)
+    channel.sendBytes(buffers[variant.inputs.size() + i],
+                      outcome.bytes(variant, i));
+}
+
+/// An endless loop must not outlive a parent that was killed.
+static void *exitWithParent(void *) {
+  pollfd parent{STDIN_FILENO, POLLRDHUP};
+  while (poll(&parent, 1, -1) <= 0)
+    ;
+  _exit(0);
 }
 
 int serveExecutable(
@@ -57,6 +70,9 @@ int serveExecutable(
   if (status.failed())
     return 1;
   channel.send(executable->describe());
+  if (pthread_t watcher;
+      pthread_create(&watcher, nullptr, exitWithParent, nullptr) == 0)
+    pthread_detach(watcher);
   for (;;) {
     auto request = channel.receive<Request>();
     auto dims = channel.receive<std::vector<int64_t>>();

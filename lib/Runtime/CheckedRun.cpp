@@ -66,7 +66,7 @@ dlc_status runChecked(const Run &run, dlc_context &context, Message &error) {
   options.pool = &shuffled;
   if (dlc_status status = info.run(&variant, &options, run.model->weights,
                                    addresses[count], addresses.data()))
-    return error.fail(status, "%s", dlc_status_text(status));
+    return run.explain(status, error);
 
   for (uint64_t i = info.input_count; i <= count; ++i)
     if (!copies[i].isMarginIntact())

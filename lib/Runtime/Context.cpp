@@ -1,6 +1,7 @@
 #include "Context.h"
 
 #include "Pool.h"
+#include "dlc/Runtime/DeviceCode.h"
 
 #include <algorithm>
 
@@ -42,6 +43,24 @@ void dlc_context_destroy(dlc_context *context) { destroy(context); }
 
 dlc_run_options *dlc_context_run_options(dlc_context *context) {
   return context ? &context->runOptions : nullptr;
+}
+
+dlc_status dlc_context_set_bounds(dlc_context *context, const int64_t *bounds,
+                                  uint64_t count) {
+  if (!context)
+    return DLC_BAD_ARGUMENT;
+  if (!bounds && count)
+    return context->error.fail(DLC_BAD_ARGUMENT, "an argument is null");
+  context->boundCount = 0;
+  if (!context->bounds.reserve(count))
+    return context->error.fail(DLC_OUT_OF_MEMORY, "not enough memory");
+  std::copy_n(bounds, count, context->bounds.data());
+  context->boundCount = count;
+  return DLC_OK;
+}
+
+void dlc::runtime::observeOnlyIterations(dlc_context &context, bool isSet) {
+  context.gpu.observesOnlyIterations = isSet;
 }
 
 const char *dlc_context_error(const dlc_context *context) {

@@ -16,6 +16,8 @@ struct dlc_context {
   dlc_run_options runOptions{};
   const dlc_thread_pool *pool = nullptr;
   dlc_thread_pool *ownPool = nullptr;
+  dlc::runtime::Array<int64_t> bounds;
+  uint64_t boundCount = 0;
   bool checked = false;
   /// Makes each shuffled order differ from the one before.
   uint64_t shuffles = 0;

@@ -49,14 +49,15 @@ void appendType(Message &text, const Tensor &tensor) {
 /// of the sizes says most, and else the first misfit of the one that came
 /// closest.
 dlc_status findVariant(const dlc_model &model, const Buffers &buffers,
-                       Sizes &sizes, Message &error) {
-  if (sizes.latest(model) &&
+                       const int64_t *bounds, Sizes &sizes, Message &error) {
+  if (sizes.hasBounds(model, bounds) &&
       buffers.countFitting(sizes->variant) == buffers.size())
     return DLC_OK;
   dlc_status refusal = DLC_OK;
   uint64_t closest = 0, misfit = 0;
   for (uint64_t v = 0; v < buffers.model.variant_count; ++v) {
-    if (dlc_status status = sizes.readOff(model, v, buffers.inputs, error)) {
+    if (dlc_status status =
+            sizes.readOff(model, v, buffers.inputs, bounds, error)) {
       refusal = status;
       continue;
     }
@@ -69,8 +70,9 @@ dlc_status findVariant(const dlc_model &model, const Buffers &buffers,
     }
   }
   if (dlc_status status =
-          refusal ? refusal
-                  : sizes.readOff(model, closest, buffers.inputs, error))
+          refusal
+              ? refusal
+              : sizes.readOff(model, closest, buffers.inputs, bounds, error))
     return status;
   const dlc_tensor_info &expected = sizes->variant.tensors[misfit];
   error.fail(DLC_BAD_ARGUMENT, "%s '%s' is ", buffers.role(misfit),
@@ -142,7 +144,19 @@ dlc_status Run::bind(const dlc_model *given, dlc_context &context,
       (!outputs && model->info->output_count))
     return error.fail(DLC_BAD_ARGUMENT, "an argument is null");
   Buffers all{*model->info, inputs, outputs};
-  if (dlc_status status = findVariant(*model, all, sizes, error))
+  uint64_t count = boundCount(*model->info);
+  if (count && context.boundCount && count != context.boundCount)
+    return error.fail(DLC_BAD_ARGUMENT,
+                      "the context has %" PRIu64
+                      " bounds, but the model takes %" PRIu64,
+                      context.boundCount, count);
+  if (dlc_outcome *outcome = context.runOptions.outcome) {
+    if (outcome->size < sizeof *outcome)
+      return error.fail(DLC_BAD_ARGUMENT, "the outcome's size is not set");
+    *outcome = {outcome->size, outcome->shapes, nullptr, -1, 0};
+  }
+  const int64_t *bounds = context.boundCount ? context.bounds.data() : nullptr;
+  if (dlc_status status = findVariant(*model, all, bounds, sizes, error))
     return status;
   if (dlc_status status = checkAddresses(all, sizes->variant.tensors, error))
     return status;
@@ -153,7 +167,32 @@ dlc_status Run::bind(const dlc_model *given, dlc_context &context,
   options = context.runOptions;
   // The workspace is sized for this pool and no other.
   options.pool = context.pool;
+  if (!options.outcome)
+    options.outcome = &ownOutcome;
+  ownOutcome.refusal = nullptr;
+  // An older model's own code may not know of outcomes.
+  for (uint64_t i = 0; !dlc_flow_of(model->info) && options.outcome->shapes &&
+                       i < model->info->output_count;
+       ++i)
+    if (int64_t *shape = options.outcome->shapes[i])
+      std::copy_n(outputs[i].shape, outputs[i].rank, shape);
   return DLC_OK;
+}
+
+dlc_status Run::explain(dlc_status status, Message &error) const {
+  const dlc_outcome &outcome = *options.outcome;
+  if (status == DLC_OK)
+    return status;
+  error.fail(status, "%s",
+             outcome.refusal ? outcome.refusal : dlc_status_text(status));
+  if (status == DLC_BOUND_PASSED) {
+    const dlc_model_info &info = *model->info;
+    uint64_t dim = info.dim_count - boundCount(info) + outcome.bound;
+    error.append("; the bound '%s' is %" PRId64 ", but must be %" PRId64
+                 " or more",
+                 info.dim_names[dim], sizes->variant.dims[dim], outcome.needed);
+  }
+  return status;
 }
 
 dlc_status Run::execute(dlc_context &context, Message &error) const {
@@ -163,10 +202,9 @@ dlc_status Run::execute(dlc_context &context, Message &error) const {
     return context.gpu.runAndWait(*this, error);
   if (context.checked)
     return runChecked(*this, context, error);
-  dlc_status status =
-      model->info->run(&sizes->variant, &options, model->weights,
-                       context.workspace.data(), buffers.data());
-  return status ? error.fail(status, "%s", dlc_status_text(status)) : DLC_OK;
+  return explain(model->info->run(&sizes->variant, &options, model->weights,
+                                  context.workspace.data(), buffers.data()),
+                 error);
 }
 
 dlc_status dlc_model_prepare(const dlc_model *model, dlc_context *context,

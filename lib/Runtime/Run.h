@@ -10,6 +10,8 @@ struct Run {
   const dlc_model *model = nullptr;
   Sizes sizes;
   dlc_run_options options{};
+  /// Stands in if the caller gives none.
+  dlc_outcome ownOutcome{sizeof ownOutcome};
   /// The inputs, then the outputs.
   Array<void *> buffers;
 
@@ -19,6 +21,9 @@ struct Run {
 
   /// Returns when every output is written. No other run may be using `context`.
   dlc_status execute(dlc_context &context, Message &error) const;
+
+  /// Words what the model's own code has returned, and passes it on.
+  dlc_status explain(dlc_status status, Message &error) const;
 };
 
 dlc_status prepare(const dlc_model &model, const dlc_sized_variant &sized,

@@ -75,8 +75,25 @@ dlc_status Sizes::setTo(const dlc_model &model, const int64_t *dims,
                  : DLC_OK;
 }
 
+/// A variant lists the highest size of each dimension.
+static const int64_t *orHighest(const int64_t *bounds,
+                                const dlc_model_info &info, uint64_t number) {
+  return bounds
+             ? bounds
+             : info.variants[number].dims + info.dim_count - boundCount(info);
+}
+
+bool Sizes::hasBounds(const dlc_model &model, const int64_t *bounds) const {
+  if (!latest(model))
+    return false;
+  const int64_t *end = sized->variant.dims + model.info->dim_count;
+  return std::equal(end - boundCount(*model.info), end,
+                    orHighest(bounds, *model.info, sized->number));
+}
+
 dlc_status Sizes::readOff(const dlc_model &model, uint64_t number,
-                          const dlc_buffer *inputs, Message &error) {
+                          const dlc_buffer *inputs, const int64_t *bounds,
+                          Message &error) {
   const dlc_model_info &info = *model.info;
   const dlc_ranged_model_info *ranged = dlc_ranges_of(&info);
   if (!ranged) {
@@ -86,8 +103,13 @@ dlc_status Sizes::readOff(const dlc_model &model, uint64_t number,
   if (dlc_status status = reserve(info, error))
     return status;
   const dlc_range *ranges = ranged->ranges + number * info.dim_count;
-  auto isGiven = [&](uint64_t dim) { return ranges[dim].input >= 0; };
-  for (uint64_t dim = 0; dim < info.dim_count; ++dim) {
+  uint64_t firstBound = info.dim_count - boundCount(info);
+  auto isGiven = [&](uint64_t dim) {
+    return dim >= firstBound || ranges[dim].input >= 0;
+  };
+  std::copy_n(orHighest(bounds, info, number), boundCount(info),
+              wanted.data() + firstBound);
+  for (uint64_t dim = 0; dim < firstBound; ++dim) {
     auto [lowest, highest, input, axis] = ranges[dim];
     if (!isGiven(dim)) {
       wanted[dim] = lowest;

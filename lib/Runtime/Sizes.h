@@ -19,10 +19,15 @@ public:
   /// `dims` has a size for each of the model's dimensions.
   dlc_status setTo(const dlc_model &model, const int64_t *dims, Message &error);
 
-  /// The sizes that `inputs` have if they are for variant `number`. The others
-  /// are the variant's own, so the inputs may still not fit.
+  /// The sizes that `inputs` have if they are for variant `number`, and then
+  /// `bounds`, or the highest for null. The others are the variant's own, so
+  /// the inputs may still not fit.
   dlc_status readOff(const dlc_model &model, uint64_t number,
-                     const dlc_buffer *inputs, Message &error);
+                     const dlc_buffer *inputs, const int64_t *bounds,
+                     Message &error);
+
+  /// Whether the latest answer is for `model` with such `bounds`.
+  bool hasBounds(const dlc_model &model, const int64_t *bounds) const;
 
 private:
   dlc_status reserve(const dlc_model_info &info, Message &error);

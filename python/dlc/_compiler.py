@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from . import _runtime
-from ._errors import Error, NeedsFixedSizes
+from ._errors import Error, HasBounds, NeedsFixedSizes
 
 TOOLS = Path(__file__).parent / "bin"
 
@@ -106,6 +106,8 @@ class Compilation:
             message: str = answer["error"]
             if path is not source:
                 message = message.replace(f"{path.parent}/", "")
+            if "has_bounds" in answer:
+                raise HasBounds(message)
             if "needs_fixed_sizes" not in answer:
                 raise Error(message)
             need = NeedsFixedSizes(message)

@@ -17,6 +17,16 @@ class SizesRefused(Error):
     """A program over ranges cannot run at these sizes."""
 
 
+class BoundPassed(Error):
+    """The data needs more than a bound that is fixed, or than the code was compiled for."""
+
+    name = ""
+
+
+class HasBounds(Error):
+    """The compiler was told to stop if the model has bounds."""
+
+
 class NeedsFixedSizes(Error):
     """A node cannot follow the ranges of `dims`."""
 

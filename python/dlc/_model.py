@@ -1,7 +1,6 @@
 """A model, compiled for the input shapes that it meets."""
 
 import functools
-import itertools
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,11 +10,12 @@ import numpy as np
 
 from . import _runtime
 from ._arrays import Array, as_input, borrow, dtype_named, is_on_gpu
+from ._bounds import Bounds, check_bound_names, read_bounds
 from ._compiler import Compilation, InMemory, Source, hold
-from ._errors import Error, whole_number
+from ._errors import BoundPassed, Error, SizesRefused, whole_number
 from ._events import Event, ThreadEvent
 from ._program import Program, Sized, open_session
-from ._shapes import ShapePolicy, fork_count, read_dims
+from ._shapes import ShapePolicy, Shapes, fork_count, read_dims
 
 _MAX_DECIDING_ELEMENTS = 64
 #: How both CUDA and DLPack name the legacy default stream.
@@ -61,6 +61,7 @@ class Model:
         memory_limit: int | None = None,
         device: int | None = None,
         dims: Mapping[str, int | tuple[int, int]] | None = None,
+        bounds: int | Mapping[str, int] | None = None,
     ) -> None:
         if conv_algorithm not in ("auto", "direct"):
             raise Error(f"conv_algorithm is {conv_algorithm!r}, but must be 'auto' or 'direct'")
@@ -73,11 +74,12 @@ class Model:
         session = open_session(threads, memory_limit, self._device)
         held = hold(source)
         flags = [f"--target={target}", f"--conv-algorithm={conv_algorithm}"]
-        self._steps = itertools.count()
+        self._bounds = Bounds(read_bounds(bounds))
+        self._steps = _runtime.Steps()
         # One for each process: a fork leaves the parent's thread behind.
         self._workers: dict[int, ThreadPoolExecutor] = {}
 
-        first = Compilation(held, flags)
+        first = Compilation(held, [*flags, f"--bound={self._bounds.highest}"])
         self._dtypes = {each["name"]: dtype_named(each["dtype"]) for each in first.inputs}
         self._required = {
             each["name"]: each["shape"] for each in first.inputs if not each["has_default"]
@@ -89,8 +91,14 @@ class Model:
 
         axes = {each["name"]: each["axes"] for each in first.inputs}
         given = first.ranges | read_dims({} if dims is None else dims, axes)
-        compile_program = functools.partial(_compile_program, session, held, first.digest, flags)
-        self._programs = ShapePolicy(axes, compile_program, Program.at, given)
+        compile_program = functools.partial(_compile_program, session, held, first.digest)
+
+        def open_policy(highest: int) -> ShapePolicy[Program, Sized]:
+            compile_shapes = functools.partial(compile_program, [*flags, f"--bound={highest}"])
+            return ShapePolicy(axes, compile_shapes, Program.at, given)
+
+        self._open_policy = open_policy
+        self._programs = open_policy(self._bounds.highest)
         if first.is_compiled:
             program = Program(session, first)
             self._programs.adopt(tuple((name, shape) for name, shape, _ in program.inputs), program)
@@ -107,18 +115,28 @@ class Model:
     def output_names(self) -> tuple[str, ...]:
         return self._output_names
 
+    @property
+    def bounds(self) -> dict[str, int]:
+        """The size of each bound in the latest run. Empty until the model is compiled."""
+        return dict(self._bounds.latest)
+
     def run(self, feeds: Mapping[str, Any], step: int | None = None) -> dict[str, Array]:
         """Returns the outputs by name.
 
         Each run takes the next step, so random ops draw afresh. Giving `step` replays that
-        step, and leaves the count as it is.
+        step, and leaves the count as it is. So does a run that fails.
         """
         return dict(zip(self._output_names, self._run(feeds, step), strict=True))
 
     def __call__(self, *inputs: Any, step: int | None = None) -> Any:
         """Takes the inputs in order, and returns the output, or a tuple if there are several."""
-        if step is None and self._direct and (result := self._direct.run(inputs)) is not None:
-            return result
+        if step is None and self._direct:
+            try:
+                if (result := self._direct.run(inputs)) is not None:
+                    return result
+            except SizesRefused:
+                # The longer way may find other code for these shapes.
+                pass
         if len(inputs) != len(self._required):
             raise Error(f"the model takes {self._listed_inputs()}, but got {len(inputs)} inputs")
         outputs = self._run(dict(zip(self._required, inputs, strict=True)), step)
@@ -139,10 +157,11 @@ class Model:
         """
         on_gpu = isinstance(feeds, Mapping) and any(map(is_on_gpu, feeds.values()))
         if stream is None and out is None and not on_gpu:
-            variant, arrays, taken = self._bind(feeds, step, as_input)
+            variant, shapes, arrays = self._bind(feeds, as_input)
+            taken = self._take_step(step)
 
             def run() -> dict[str, Array]:
-                outputs = variant.run(arrays, self._seed, taken)
+                outputs = self._execute(variant, shapes, arrays, taken, step is None)
                 return dict(zip(self._output_names, outputs, strict=True))
 
             worker = self._workers.get(fork_count()) or self._workers.setdefault(
@@ -162,16 +181,34 @@ class Model:
                 return borrow(f"input '{name}'", value, dtype, self._device, handle)
             return as_input(name, value, dtype)
 
-        variant, arrays, step = self._bind(feeds, step, convert)
-        return variant.enqueue(arrays, out or {}, self._seed, step, self._device, handle)
+        variant, shapes, arrays = self._bind(feeds, convert)
+        taken = self._take_step(step)
+        try:
+            return variant.enqueue(arrays, out or {}, self._seed, taken, self._device, handle)
+        except BaseException:
+            if step is None:
+                self._steps.give_back(taken)
+            raise
 
-    def memory_report(self, shapes: Mapping[str, Sequence[int]] | None = None) -> dict[str, int]:
+    def memory_report(
+        self,
+        shapes: Mapping[str, Sequence[int]] | None = None,
+        bounds: int | Mapping[str, int] | None = None,
+    ) -> dict[str, int]:
         """The bytes that one run needs, as `dlc-compile --memory-report=json` gives them.
 
-        `shapes` names the shapes of the inputs; by default they are those of the latest run.
+        `shapes` names the shapes of the inputs, and `bounds` gives sizes to bounds. By default
+        both are those of the latest run.
         """
+        chosen = read_bounds(bounds)
+        variant = self._variant_for(shapes)
+        self._meet_bounds(variant)
+        check_bound_names(chosen, self._bounds.latest)
+        return variant.memory(variant.first_bounds(self._bounds.overridden_by(chosen)))
+
+    def _variant_for(self, shapes: Mapping[str, Sequence[int]] | None) -> Sized:
         if shapes is None and self._latest is not None:
-            return self._latest.memory()
+            return self._latest
         given = {name: shape for name, shape in self._required.items() if shape is not None}
         given.update(shapes or {})
         self._check_names(given, "has a symbolic shape, so memory_report needs it in `shapes`")
@@ -180,20 +217,59 @@ class Model:
             for name in self._dtypes
             if name in given
         )
-        return self._programs.find(key, is_question=True).memory()
+        return self._programs.find(key, is_question=True)
 
     def _run(self, feeds: Mapping[str, Any], step: int | None) -> list[Array]:
-        variant, arrays, step = self._bind(feeds, step, as_input)
-        return variant.run(arrays, self._seed, step)
+        variant, shapes, arrays = self._bind(feeds, as_input)
+        return self._execute(variant, shapes, arrays, self._take_step(step), step is None)
+
+    def _take_step(self, step: int | None) -> int:
+        return self._steps.take() if step is None else whole_number("step", step)
+
+    def _execute(
+        self, variant: Sized, shapes: Shapes, arrays: dict[str, Array], step: int, is_counted: bool
+    ) -> list[Array]:
+        try:
+            while True:
+                try:
+                    return variant.run(arrays, self._seed, step, self._bounds)
+                except (BoundPassed, SizesRefused) as refusal:
+                    if (other := self._find_better(variant, shapes, refusal)) is None:
+                        raise
+                self._make_latest(variant := other)
+        except BaseException:
+            if is_counted:
+                self._steps.give_back(step)
+            raise
+
+    def _find_better(self, variant: Sized, shapes: Shapes, refusal: Error) -> Sized | None:
+        """Other code, which may get past what `variant` refused half way."""
+        if not isinstance(refusal, BoundPassed):
+            return self._programs.find_fixed(shapes) if variant.has_ranges else None
+        _, highest = variant.bounds[refusal.name]
+        if self._bounds.is_fixed(refusal.name) or highest != _runtime.WIDE_BOUND:
+            return None
+        if self._bounds.highest == highest:
+            self._bounds.highest = _runtime.WIDEST_BOUND
+            self._programs = self._open_policy(_runtime.WIDEST_BOUND)
+        wider = self._programs.find(shapes)
+        return wider if wider.bounds != variant.bounds else None
+
+    def _meet_bounds(self, variant: Sized) -> None:
+        bounds = self._bounds
+        check_bound_names(bounds.fixed, bounds.latest | variant.bounds)
+        if not variant.bounds.keys() <= bounds.latest.keys():
+            bounds.latest = bounds.latest | variant.first_bounds(bounds)
 
     def _make_latest(self, variant: Sized) -> None:
+        self._meet_bounds(variant)
         variant.prepare()
         takes_the_required = [name for name, _, _ in variant.inputs] == list(self._required)
         self._latest, self._direct = (
             variant,
             (
-                variant.direct_call(self._seed, self._steps.__next__)
-                if takes_the_required and not self._deciders
+                variant.direct_call(self._seed, self._steps)
+                if takes_the_required and not self._deciders and not variant.measures
                 else None
             ),
         )
@@ -201,9 +277,8 @@ class Model:
     def _bind(
         self,
         feeds: Mapping[str, Any],
-        step: int | None,
         convert: Callable[[str, Any, np.dtype[Any]], Any],
-    ) -> tuple[Sized, dict[str, Any], int]:
+    ) -> tuple[Sized, Shapes, dict[str, Any]]:
         if type(feeds) is not dict and not isinstance(feeds, Mapping):
             raise Error(f"the feeds must be a dict by input name, not {type(feeds).__name__}")
         if feeds.keys() != self._required.keys():
@@ -216,10 +291,10 @@ class Model:
                 shapes.append((name, array.shape))
                 if name in self._deciders:
                     shapes.append((name, _elements_as_text(name, array)))
-        if (variant := self._programs.find(tuple(shapes))) is not self._latest:
+        key = tuple(shapes)
+        if (variant := self._programs.find(key)) is not self._latest:
             self._make_latest(variant)
-        step = next(self._steps) if step is None else whole_number("step", step)
-        return variant, arrays, step
+        return variant, key, arrays
 
     def _listed_inputs(self) -> str:
         return ", ".join(f"'{name}'" for name in self._required) or "no input"
@@ -243,12 +318,16 @@ def compile(
     memory_limit: int | None = None,
     device: int | None = None,
     dims: Mapping[str, int | tuple[int, int]] | None = None,
+    bounds: int | Mapping[str, int] | None = None,
 ) -> Model:
     """Compiles an .onnx or .mlir file, or an `onnx.ModelProto`.
 
     A model with symbolic dimensions is checked now, and compiled for the shapes of its first
     run. At the next new shape it is compiled for all. `dims` gives dimensions a size, or a
     `(lowest, highest)`: the model is then compiled now, and refuses other sizes.
+
+    A size that depends on data, and that the graph does not limit, has a bound, which runs grow
+    as they need. `bounds` fixes all of them or those it names; a run that passes one then fails.
 
     `threads` defaults to the CPUs that the process may use. `seed` keys the random ops.
     `conv_algorithm="direct"` turns Winograd off. A run that needs more than `memory_limit`
@@ -263,4 +342,5 @@ def compile(
         memory_limit=memory_limit,
         device=device,
         dims=dims,
+        bounds=bounds,
     )

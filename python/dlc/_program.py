@@ -1,14 +1,15 @@
 """A graph that is compiled at one set of shapes or over ranges, and ready to run."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from . import _runtime
 from ._arrays import Array, address_of, borrow, dtype_named
+from ._bounds import Bounds
 from ._compiler import Compilation, InMemory
-from ._errors import Error, SizesRefused, whole_number
+from ._errors import BoundPassed, Error, SizesRefused, whole_number
 from ._events import Event, StreamEvent
 
 #: A name, a shape and a type.
@@ -37,15 +38,28 @@ def _described(tensors: list[tuple[str, str, list[int]]]) -> list[Tensor]:
 
 
 class Sized:
-    """A program at one set of shapes."""
+    """A program at one set of shapes. Each run chooses its own bounds, if there are any."""
 
-    def __init__(self, sized: _runtime.Sized) -> None:
-        self._sized = sized
+    def __init__(self, executable: _runtime.Executable, sizes: list[int]) -> None:
+        self._executable, self._sizes = executable, sizes
+        #: The lowest and the highest size of each.
+        self.bounds = executable.bounds()
+        #: Whether it has bounds, or only a run tells the outputs' shapes.
+        self.measures = executable.measures()
+        self.has_ranges = bool(sizes)
+        self._sized = sized = executable.at(sizes + [low for low, _ in self.bounds.values()])
         self._is_prepared = False
         self.inputs, self.outputs = _described(sized.inputs()), _described(sized.outputs())
 
-    def memory(self) -> dict[str, int]:
-        return self._sized.memory()
+    def first_bounds(self, bounds: Bounds) -> dict[str, int]:
+        """The sizes with which a run begins, if memory allows."""
+        return self._sized.first_bounds(bounds.fixed, bounds.latest)
+
+    def memory(self, bounds: Mapping[str, int] | None = None) -> dict[str, int]:
+        """`bounds` has a size for each of the program's."""
+        if not bounds:
+            return self._sized.memory()
+        return self._executable.at(self._sizes + [bounds[name] for name in self.bounds]).memory()
 
     def prepare(self) -> None:
         """Refuses shapes that need too much memory, before their outputs are allocated."""
@@ -53,9 +67,35 @@ class Sized:
             self._sized.prepare()
             self._is_prepared = True
 
-    def run(self, feeds: Mapping[str, Array], seed: int, step: int) -> list[Array]:
+    def run(
+        self, feeds: Mapping[str, Array], seed: int, step: int, bounds: Bounds | None = None
+    ) -> list[Array]:
+        inputs = [feeds[name] for name, _, _ in self.inputs]
+        if self.measures:
+            return self._run_and_measure(inputs, seed, step, bounds or Bounds())
         outputs = [np.empty(shape, dtype) for _, shape, dtype in self.outputs]
-        self._sized.run([feeds[name] for name, _, _ in self.inputs], outputs, seed, step, 0)
+        self._sized.run(inputs, outputs, seed, step, 0)
+        return outputs
+
+    def _run_and_measure(
+        self, inputs: list[Array], seed: int, step: int, bounds: Bounds
+    ) -> list[Array]:
+        call = _runtime.MeasuredCall(self._sized, bounds.fixed, bounds.latest)
+        while True:
+            outputs = [
+                np.empty(shape, dtype) for _, shape, dtype in _described(call.sized.outputs())
+            ]
+            try:
+                if (shapes := call.run(inputs, outputs, seed, step)) is not None:
+                    break
+            except BoundPassed as passed:
+                passed.name = list(self.bounds)[call.passed]
+                raise
+            del outputs
+        bounds.latest = bounds.latest | call.sized.bounds()
+        for output, shape in zip(outputs, shapes, strict=True):
+            # It keeps the front and frees the rest, where a copy would need both at once.
+            output.resize(shape, refcheck=False)
         return outputs
 
     def run_into(
@@ -75,10 +115,10 @@ class Sized:
             first_sample,
         )
 
-    def direct_call(self, seed: int, next_step: Callable[[], int]) -> _runtime.DirectCall:
+    def direct_call(self, seed: int, steps: _runtime.Steps) -> _runtime.DirectCall:
         inputs = tuple(dtype for _, _, dtype in self.inputs)
         outputs = tuple((shape, dtype) for _, shape, dtype in self.outputs)
-        return _runtime.DirectCall(self._sized, inputs, outputs, seed, next_step)
+        return _runtime.DirectCall(self._sized, inputs, outputs, seed, steps)
 
     def enqueue(
         self,
@@ -89,6 +129,11 @@ class Sized:
         device: int,
         stream: int,
     ) -> Event:
+        if self.measures:
+            raise Error(
+                "the model has sizes that depend on data, so it takes no `stream`, "
+                "`out` or GPU tensor: feed arrays to `run` or `submit`"
+            )
         buffers = [feeds[name] for name, _, _ in self.inputs]
         outputs = {}
         for name, shape, dtype in self.outputs:
@@ -115,7 +160,7 @@ class Program:
         #: For each dimension with a range, an input and an axis that have its size.
         self.dims = {name: (self.inputs[i][0], axis) for name, i, axis in executable.dims()}
         self._sized: dict[tuple[tuple[int, ...], ...], Sized] = {}
-        self._only = None if self.dims else Sized(executable.at([]))
+        self._only = None if self.dims else Sized(executable, [])
         if self._only:
             self._only.prepare()
 
@@ -133,7 +178,7 @@ class Program:
         for name, bound, _ in self.inputs:
             if len(shapes[name]) != len(bound):
                 raise SizesRefused(f"input '{name}' must have {len(bound)} axes")
-        sized = Sized(self._executable.at([shapes[i][axis] for i, axis in self.dims.values()]))
+        sized = Sized(self._executable, [shapes[i][axis] for i, axis in self.dims.values()])
         for name, shape, _ in sized.inputs:
             if shapes[name] != shape:
                 raise SizesRefused(
@@ -146,7 +191,7 @@ class Program:
 
     def at_sizes(self, sizes: Mapping[str, int]) -> Sized:
         """Takes the sizes by the name of a dimension. May raise `SizesRefused`."""
-        return self._only or Sized(self._executable.at([sizes[name] for name in self.dims]))
+        return self._only or Sized(self._executable, [sizes[name] for name in self.dims])
 
     def run(self, feeds: Mapping[str, Array], seed: int, step: int) -> list[Array]:
         return self._prepared_for(feeds).run(feeds, seed, step)

@@ -1,7 +1,8 @@
 """When to compile for one shape, and when over ranges.
 
 The first shape gets code of its own, so a program with one shape loses no speed. The next gets
-code for wide ranges of every dimension, which then serves nearly all.
+code for wide ranges of every dimension, which then serves nearly all. A model with bounds gets
+that at once, since most of its kernels take their sizes at run time anyway.
 """
 
 import contextlib
@@ -11,7 +12,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
-from ._errors import Error, NeedsFixedSizes, SizesRefused, whole_number
+from ._errors import Error, HasBounds, NeedsFixedSizes, SizesRefused, whole_number
 from ._program import REMEMBERED_SHAPES
 
 #: Each fed input's name and shape, in the model's order. One that decides shapes is there
@@ -87,9 +88,9 @@ def _widened(ends: tuple[int, int], size: int) -> tuple[int, int]:
 class ShapePolicy(Generic[Compiled, Sized]):
     """What has been compiled of one model. Any number of threads may use it at once.
 
-    `compile` takes the compiler's flags for shapes and ranges, and may raise `NeedsFixedSizes`.
-    `at` takes its result and the inputs' shapes, and may raise `SizesRefused`. Sizes outside
-    `given` are refused.
+    `compile` takes the compiler's flags for shapes and ranges, and may raise `NeedsFixedSizes` or
+    `HasBounds`. `at` takes its result and the inputs' shapes, and may raise `SizesRefused`. Sizes
+    outside `given` are refused.
     """
 
     def __init__(
@@ -110,6 +111,7 @@ class ShapePolicy(Generic[Compiled, Sized]):
         self._wide: dict[str, tuple[int, int]] = {}
         self._cannot_range: set[str] = set()
         self._ran_what_ranges_refuse = False
+        self._has_bounds = False
 
     def find(self, shapes: Shapes, is_question: bool = False) -> Sized:
         """A question about a second shape does not yet show that the runs will vary."""
@@ -121,6 +123,14 @@ class ShapePolicy(Generic[Compiled, Sized]):
             if len(self._found) >= REMEMBERED_SHAPES:
                 self._found.clear()
             self._found[shapes] = sized
+            return sized
+
+    def find_fixed(self, shapes: Shapes) -> Sized:
+        """The same with code for this shape alone, which later runs then get too."""
+        with self._locks.setdefault(_forks, threading.Lock()):
+            if shapes not in self._fixed:
+                self._fixed[shapes] = self._compile(_flags(shapes, {}))
+            self._found[shapes] = sized = self._sized(self._fixed[shapes], shapes)
             return sized
 
     def adopt(self, shapes: Shapes, compiled: Compiled) -> None:
@@ -156,7 +166,9 @@ class ShapePolicy(Generic[Compiled, Sized]):
             return self._sized(self._fixed[shapes], shapes)
         sizes = self._sizes_in(shapes)
         failure: Error | None = None
-        while not is_alone and (ranges := self._covering(shapes, sizes) or self._ranges_for(sizes)):
+        while (self._has_bounds or not is_alone) and (
+            ranges := self._covering(shapes, sizes) or self._ranges_for(sizes, self._has_bounds)
+        ):
             try:
                 return self._over_ranges(ranges, shapes, sizes)
             except NeedsFixedSizes as need:
@@ -165,7 +177,13 @@ class ShapePolicy(Generic[Compiled, Sized]):
                 # Code for this shape alone may run. If not, its error is the clearer one.
                 failure = error
                 break
-        self._fixed[shapes] = compiled = self._compile(_flags(shapes, {}))
+        is_first = bool(sizes) and not (self._has_bounds or self._fixed or self._ranged or failure)
+        try:
+            compiled = self._compile(_flags(shapes, {}) + ["--unless-bounded"] * is_first)
+        except HasBounds:
+            self._has_bounds = True
+            return self._find_or_compile(shapes, is_alone)
+        self._fixed[shapes] = compiled
         self._first_sizes = sizes | self._first_sizes
         if isinstance(failure, SizesRefused):
             self._ran_what_ranges_refuse = True

@@ -91,6 +91,21 @@ void ModelFlags::addTo(Flags &flags) {
               dimLists.emplace_back(binding->first, *ranges);
               return Error::success();
             });
+  flags.add("--bound [NAME=]N",
+            "the most that a size which depends on data\n"
+            "may be; without a name, for all the others",
+            [this](StringRef text) -> Error {
+              auto [name, size] = text.contains('=')
+                                      ? text.rsplit('=')
+                                      : std::pair(StringRef(), text);
+              auto [place, isNew] = graph.bounds.try_emplace(name.str());
+              if (!isNew)
+                return userError("that bound has its size already");
+              if (size.getAsInteger(10, place->second) || place->second < 1 ||
+                  place->second > kMaxElements)
+                return userError("expected a size from 1 to {0}", kMaxElements);
+              return Error::success();
+            });
   flags.add("--at NAME=8",
             "the size within a range for which memory is\n"
             "counted, or random inputs are drawn",
@@ -198,9 +213,9 @@ Expected<CachedSource> openSource(StringRef path) {
 
 Expected<Artifact> compileSource(const CachedSource &source,
                                  const GraphOptions &options, StringRef target,
-                                 Storage storage) {
-  Expected<Artifact> artifact =
-      source.compile(options, target, storage, Progress().listener());
+                                 Storage storage, bool stopsAtBounds) {
+  Expected<Artifact> artifact = source.compile(
+      options, target, storage, Progress().listener(), stopsAtBounds);
   if (artifact && !artifact->cacheFailure.empty())
     errs() << "dlc: warning: the compiled model is not cached: "
            << artifact->cacheFailure << '\n';

@@ -47,7 +47,8 @@ llvm::Expected<CachedSource> openSource(llvm::StringRef path);
 /// `source.compile`, with progress and warnings on standard error.
 llvm::Expected<Artifact> compileSource(const CachedSource &source,
                                        const GraphOptions &options,
-                                       llvm::StringRef target, Storage storage);
+                                       llvm::StringRef target, Storage storage,
+                                       bool stopsAtBounds = false);
 
 } // namespace dlc
 

@@ -20,7 +20,7 @@ constexpr size_t kMaxVariants = 256;
 struct Options : ModelFlags {
   std::string output, emit, prefix, report;
   bool separateWeights = false, clearsCache = false, servesPackage = false;
-  bool listsOps = false, keepsPrivate = false;
+  bool listsOps = false, keepsPrivate = false, stopsAtBounds = false;
 
   bool isLinkable() const { return emit == "so" || emit == "obj"; }
   /// Nothing can lie beside a pipe or a device.
@@ -82,6 +82,7 @@ void addFlags(Flags &flags, Options &options) {
             options.listsOps);
   flags.add("--for-package", "", options.servesPackage);
   flags.add("--private-files", "", options.keepsPrivate);
+  flags.add("--unless-bounded", "", options.stopsAtBounds);
   flags.add("--step=SETTINGS", "", options.graph.step.settings);
   flags.add("--step-part=PART", "", options.graph.step.part);
   flags.add("--step-piece=N", "", options.graph.step.piece, 1, INT32_MAX);
@@ -115,7 +116,8 @@ Expected<json::Object> compileForPackage(StringRef path, Options &options) {
   }
   auto artifact =
       compileSource(*source, options.graph, options.target,
-                    options.keepsPrivate ? Storage::Private : Storage::Shared);
+                    options.keepsPrivate ? Storage::Private : Storage::Shared,
+                    options.stopsAtBounds);
   if (!artifact)
     return artifact.takeError();
   // A path need not be UTF-8, which JSON must be.
@@ -136,6 +138,10 @@ Error answerPackage(StringRef path, Options &options) {
       [&](const NeedsFixedSizes &need) {
         fields["error"] = json::fixUTF8(need.text);
         fields["needs_fixed_sizes"] = need.dims;
+      },
+      [&](const HasBounds &stop) {
+        fields["error"] = stop.message();
+        fields["has_bounds"] = true;
       },
       [&](const ErrorInfoBase &other) {
         fields["error"] = json::fixUTF8(other.message());

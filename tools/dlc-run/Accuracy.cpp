@@ -85,6 +85,7 @@ Error compareOutputs(const Job &job, JobOptions options, StringRef otherModel) {
   options.graph.shapes.clear();
   options.graph.dims.clear();
   options.graph.ranges.clear();
+  options.graph.bounds.clear();
   options.chosenSizes.clear();
   Expected<Job> other = openAndRun(options);
   if (!other)

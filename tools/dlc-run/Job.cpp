@@ -83,14 +83,17 @@ Expected<GraphOptions> bindFeedValues(const Signature &signature,
   return graph;
 }
 
-/// What the inputs and the flags say, and else the highest of `variant`.
+/// What the inputs and the flags say, and else the highest of `variant`. The
+/// bounds are at their lowest, until a search chooses them.
 std::vector<int64_t> sizesFor(const ModelDescription &model,
                               const VariantDescription &variant,
                               const JobOptions &options) {
   std::vector<int64_t> sizes = variant.dims;
   for (auto [name, range, size] : zip(model.dimNames, variant.ranges, sizes)) {
-    if (range.input < 0)
+    if (range.input < 0) {
+      size = range.lowest;
       continue;
+    }
     auto given = options.graph.shapes.find(variant.inputs[range.input].name);
     if (auto chosen = options.chosenSizes.find(name);
         chosen != options.chosenSizes.end())
@@ -174,6 +177,7 @@ Expected<Job> Job::open(JobOptions options) {
   job.model = options.model;
   job.seed = options.seed;
   job.step = options.step;
+  job.given = options;
   if (Error error = bindFeedShapes(options))
     return error;
   if (Error error = options.isSharedObject() ? job.loadSharedObject(options)
@@ -234,6 +238,13 @@ Error Job::loadSource(JobOptions options) {
   for (const auto &[name, range] : source->signature().ranges)
     if (!graph->dims.contains(name))
       graph->ranges.try_emplace(name, range);
+  // The code serves any size of a bound, so that the cache has one entry.
+  int64_t largest = 0;
+  for (int64_t size : make_second_range(options.graph.bounds))
+    largest = std::max(largest, size);
+  graph->bounds = {{"", options.widensBounds || largest > kWideBound
+                            ? kWidestBound
+                            : kWideBound}};
   Status status;
   for (Storage storage : {Storage::Shared, Storage::Private}) {
     auto artifact = compileSource(*source, *graph, options.target, storage);
@@ -265,7 +276,13 @@ Status Job::load(const ModelLocation &location, const JobOptions &options) {
 }
 
 Error Job::allocate(const JobOptions &options) {
-  if (Status status = executable->prepare(variant); status.failed())
+  if (Error error = checkBoundNames(
+          ArrayRef(description().dimNames).take_back(description().boundCount),
+          options.graph.bounds))
+    return userError("{0}: {1}", model, toString(std::move(error)));
+  search = std::make_unique<BoundSearch>(*executable, variant.dims,
+                                         options.graph.bounds);
+  if (Status status = search->start(variant); status.failed())
     return userError("{0}: {1}", model, status.message);
   for (const TensorDescription &input : variant.inputs) {
     if (const HostTensor *feed = findNamed(options.feeds, input.name))
@@ -273,12 +290,17 @@ Error Job::allocate(const JobOptions &options) {
     else
       inputs.emplace_back(input).fillRandomly(seed);
   }
-  for (const TensorDescription &output : variant.outputs)
-    outputs.emplace_back(output);
+  allocateOutputs();
   return Error::success();
 }
 
-Error Job::run(Call call) {
+void Job::allocateOutputs() {
+  outputs.clear();
+  for (const TensorDescription &output : variant.outputs)
+    outputs.emplace_back(output);
+}
+
+Status Job::attempt(Call call, Outcome &outcome) {
   SmallVector<void *> buffers;
   for (const HostTensor &tensor : concat<const HostTensor>(inputs, outputs))
     buffers.push_back(tensor.data());
@@ -286,12 +308,54 @@ Error Job::run(Call call) {
   call.buffers = buffers.data();
   call.seed = seed;
   call.step = step;
-  if (Status status = executable->run(call); status.failed())
+  call.outcome = description().measures ? &outcome : nullptr;
+  Status status = executable->run(call);
+  if (!status.failed())
+    for (auto [output, shape] : zip(outputs, outcome.shapes))
+      output.shape = shape;
+  return status;
+}
+
+Error Job::run(const Call &call) {
+  Outcome outcome;
+  if (Status status = attempt(call, outcome); status.failed())
     return userError("{0}: {1}", model, status.message);
   return Error::success();
 }
 
-Error Job::run() { return run(Call{}); }
+bool Job::canWiden(const Outcome &outcome) const {
+  const std::string &name =
+      description().dimNames[description().firstBound() + outcome.bound];
+  return outcome.needed > kWideBound && !given.widensBounds &&
+         !given.isSharedObject() && !given.graph.bounds.contains("") &&
+         !given.graph.bounds.contains(name);
+}
+
+Error Job::run() {
+  while (search) {
+    Outcome outcome;
+    Status status = attempt({}, outcome);
+    if (!status.failed()) {
+      search.reset();
+      return Error::success();
+    }
+    status = search->retry(std::move(status), outcome, variant);
+    if (status.code == DLC_BOUND_PASSED && canWiden(outcome)) {
+      given.widensBounds = true;
+      if (Error error = open(given).moveInto(*this))
+        return error;
+    } else if (status.failed()) {
+      return userError("{0}: {1}", model, status.message);
+    } else {
+      allocateOutputs();
+    }
+  }
+  return run(Call{});
+}
+
+Error Job::settleBounds() {
+  return search && description().boundCount != 0 ? run() : Error::success();
+}
 
 Error Job::runAndListen(const LaunchListener &afterLaunch) {
   return run(
@@ -299,6 +363,8 @@ Error Job::runAndListen(const LaunchListener &afterLaunch) {
 }
 
 Error Job::runAndObserve(const ValueListener &onValue) {
+  if (Error error = settleBounds())
+    return error;
   Expected<std::vector<Launch>> all = launches();
   if (!all)
     return all.takeError();

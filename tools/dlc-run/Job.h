@@ -5,6 +5,7 @@
 #include "HostTensor.h"
 #include "Tool.h"
 #include "dlc/Codegen/Manifest.h"
+#include "dlc/Execution/BoundSearch.h"
 
 namespace dlc {
 
@@ -18,6 +19,8 @@ struct JobOptions : ModelFlags {
   std::string model;
   std::vector<HostTensor> feeds;
   bool randomInputs = false, checked = false;
+  /// Whether a bound has passed what code is usually compiled for.
+  bool widensBounds = false;
   uint64_t seed = 0, step = 0, device = 0;
 
   bool isSharedObject() const;
@@ -32,6 +35,8 @@ public:
   static llvm::Expected<std::vector<std::string>>
   inputNames(const JobOptions &options);
 
+  /// The first run grows the bounds as the data needs, and gives the outputs
+  /// their real shapes.
   llvm::Error run();
 
   using LaunchListener = std::function<void(size_t launch)>;
@@ -54,13 +59,21 @@ private:
   llvm::Error loadSource(JobOptions options);
   Status load(const ModelLocation &location, const JobOptions &options);
   llvm::Error allocate(const JobOptions &options);
-  llvm::Error run(Call call);
+  void allocateOutputs();
+  Status attempt(Call call, Outcome &outcome);
+  llvm::Error run(const Call &call);
+  llvm::Error settleBounds();
+  /// Whether code for a wider range of that bound would help.
+  bool canWiden(const Outcome &outcome) const;
 
   std::string model;
+  JobOptions given;
   std::unique_ptr<Executable> executable;
   bool isInProcess = true;
   /// At the sizes of the inputs.
   VariantDescription variant;
+  /// Set until a run has shown that the bounds suffice.
+  std::unique_ptr<BoundSearch> search;
 };
 
 } // namespace dlc

@@ -77,6 +77,9 @@ void printProfile(ArrayRef<Launch> launches, ArrayRef<Timeline> runs,
     totalSeconds += seconds.emplace_back(median(samples));
     totalFlops += static_cast<double>(launch.flops);
   }
+  // No speed is shown where only the data knows how much was done.
+  if (!all_of(launches, [](const Launch &each) { return each.isExact; }))
+    totalFlops = 0;
   auto printRow = [&](auto... cells) {
     outs() << formatv("{0,10} {1,6} {2,8} {3,7} {4,6}  {5,-16} {6}\n",
                       cells...);
@@ -94,7 +97,7 @@ void printProfile(ArrayRef<Launch> launches, ArrayRef<Timeline> runs,
   printRow("ms", "share", "GFLOP/s", "of peak", "tasks", "kernel", "node");
   for (auto [launch, time] : zip_equal(launches, seconds))
     if (launch.tasks != 0)
-      printTime(time, static_cast<double>(launch.flops),
+      printTime(time, launch.isExact ? static_cast<double>(launch.flops) : 0,
                 std::to_string(launch.tasks), launch.kernel, launch.name);
   printTime(totalSeconds, totalFlops, "", "total", "");
 }

@@ -32,6 +32,9 @@ template <typename Number> struct BasicLaunch {
   Number slices = 1;
   /// The outermost loop first. Empty unless it completes an op.
   std::vector<BasicSlicing<Number>> slicing;
+  /// If not, the numbers above depend on data. They are then the most that the
+  /// bounds allow, for one iteration of any loop that has a condition.
+  bool isExact = true;
 };
 
 using Slicing = BasicSlicing<int64_t>;

@@ -24,6 +24,18 @@ struct Artifact {
 /// has opened them. Whoever meets that asks again, for files of its own.
 enum class Storage : uint8_t { Shared, Private };
 
+/// The error of a compile that was told to stop if the model has bounds.
+class HasBounds : public llvm::ErrorInfo<HasBounds> {
+public:
+  static inline char ID = 0;
+  void log(llvm::raw_ostream &out) const override {
+    out << "the model has bounds";
+  }
+  std::error_code convertToErrorCode() const override {
+    return llvm::inconvertibleErrorCode();
+  }
+};
+
 class CachedSource {
 public:
   static llvm::Expected<CachedSource> open(const Cache &cache,
@@ -38,7 +50,8 @@ public:
 
   llvm::Expected<Artifact> compile(GraphOptions options, llvm::StringRef target,
                                    Storage storage,
-                                   const StageListener &onStage) const;
+                                   const StageListener &onStage,
+                                   bool stopsAtBounds = false) const;
 
 private:
   Cache cache;

@@ -43,6 +43,8 @@ struct GraphOptions {
   bool widenToFloat64 = false;
   /// The dimensions that stay symbolic. Their sizes in `shapes` bind nothing.
   std::map<std::string, SizeRange> ranges;
+  /// The highest size of each bound. The key "" stands for all the others.
+  std::map<std::string, int64_t> bounds;
   StepOptions step;
 
   /// Differs for options that differ. Every field must be in it.

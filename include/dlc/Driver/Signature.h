@@ -43,8 +43,13 @@ bool fromJSON(const llvm::json::Value &value, Signature &signature,
 /// varies is given by its bound.
 TensorDescription describeTensor(std::string name, mlir::Type type);
 
-/// The inputs and outputs of `@main`, and the ranges of its `inputDims`.
+/// The inputs of `@main`, the capacities of its outputs, and the ranges of its
+/// `inputDims`.
 VariantDescription describeGraph(mlir::ModuleOp graph);
+
+/// Fails if `given` names a bound that is not among `names`.
+llvm::Error checkBoundNames(llvm::ArrayRef<std::string> names,
+                            const std::map<std::string, int64_t> &given);
 
 /// "8" or "1..64"
 std::string rangeText(SizeRange range);

@@ -39,6 +39,7 @@ struct TensorDescription {
 /// The model at one set of sizes, or over ranges.
 struct VariantDescription {
   std::vector<int64_t> dims;
+  /// An output whose shape depends on data has its capacity here.
   std::vector<TensorDescription> inputs, outputs;
   runtime::MemoryNeed memory;
   /// Its position in the manifest.
@@ -53,6 +54,22 @@ struct ModelDescription {
   int threads = 1;
   std::vector<std::string> dimNames;
   std::vector<VariantDescription> variants;
+  /// As in dlc_flow_model_info.
+  uint64_t boundCount = 0;
+  bool measures = false;
+
+  size_t firstBound() const { return dimNames.size() - boundCount; }
+};
+
+/// As dlc_outcome.
+struct Outcome {
+  std::vector<std::vector<int64_t>> shapes;
+  int64_t bound = -1, needed = 0;
+
+  /// Of output number `i`, after a run that succeeded.
+  uint64_t bytes(const VariantDescription &sized, size_t i) const {
+    return TensorDescription{{}, sized.outputs[i].type, shapes[i]}.bytes();
+  }
 };
 
 /// As in dlc_context_options.
@@ -77,6 +94,8 @@ struct Call {
   std::span<const std::vector<uint64_t>> observedBytes;
   /// Asked about ten times a second. True ends the run with DLC_CANCELLED.
   std::function<bool()> isInterrupted;
+  /// May be null.
+  Outcome *outcome = nullptr;
 
   uint64_t bytesToObserve(size_t launch, size_t n) const {
     return launch < observedBytes.size() && n < observedBytes[launch].size()

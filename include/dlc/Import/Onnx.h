@@ -72,8 +72,12 @@ struct OnnxBindings {
   /// that need only lie in its range.
   std::map<std::string, SizeRange> ranges;
   /// The one of `ranges` that counts a training step's samples. A Squeeze
-  /// without axes keeps its axis, even for one sample.
+  /// without axes keeps its axis, even for one sample. Loops are unrolled,
+  /// and no size may depend on data.
   std::string batch;
+  /// The highest bound that a run may give a size which depends on data, by the
+  /// name of its node. The one for the empty name serves all the others.
+  std::map<std::string, int64_t> bounds;
 };
 
 /// Fails, naming them all, if the model has ops that dlc does not support.

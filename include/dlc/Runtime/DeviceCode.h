@@ -15,6 +15,8 @@ struct dlc_device_code {
 };
 
 #ifdef __cplusplus
+struct dlc_context;
+
 namespace dlc::runtime {
 #endif
 
@@ -39,8 +41,24 @@ struct DeviceProgram {
   const uint64_t *tensorOffsets;
   /* Of the seed, the step and the first sample; -1 if no kernel reads them. */
   int64_t runArgumentsOffset;
+  /* None in version 3, where the model's `drive` gives them one by one. */
   uint64_t launchCount;
   const struct DeviceLaunch *launches;
+};
+
+/* What `drive` calls. Any status but DLC_OK ends it, and is its result. */
+struct DeviceDriver {
+  void *self;
+  /* `launch` is number `number` of the manifest, and lives for this call. */
+  dlc_status (*launch)(void *self, uint64_t number,
+                       const struct DeviceLaunch *launch);
+  /* Of what the launches so far leave at `place`. */
+  dlc_status (*read)(void *self, const struct DeviceArgument *place,
+                     int64_t *value);
+  /* Ends each iteration of a loop. */
+  dlc_status (*repeat)(void *self, int hasLaunched);
+  /* Unless it is null, it gets the real size of each output. */
+  uint64_t *outputBytes;
 };
 
 #ifdef __cplusplus
@@ -53,6 +71,10 @@ inline const DeviceProgram &deviceProgram(const dlc_variant_info &variant) {
 
 /// For an observer of a GPU run, whose `result` is on the device.
 bool readResult(void *copy, const void *result, uint64_t bytes);
+
+/// If set, a GPU run calls its observer only at the end of an iteration, with
+/// launch -1. That can stop a loop, and waits for no kernel.
+void observeOnlyIterations(dlc_context &context, bool isSet);
 
 } // namespace dlc::runtime
 #endif

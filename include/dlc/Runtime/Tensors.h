@@ -79,6 +79,11 @@ inline MemoryNeed memoryNeed(const dlc_model_info &model,
   return need;
 }
 
+inline uint64_t boundCount(const dlc_model_info &model) {
+  const dlc_flow_model_info *flow = dlc_flow_of(&model);
+  return flow ? flow->bound_count : 0;
+}
+
 /// A variant as the model lists it. Where it has ranges, its figures are bounds
 /// and it has no program.
 inline dlc_sized_variant wholeVariant(const dlc_model_info &model,

@@ -20,6 +20,9 @@ enum {
   DLC_FORMAT_VERSION = 1,
   /* Of a model that takes ranges of sizes: see dlc_ranged_model_info. */
   DLC_RANGES_VERSION = 2,
+  /* Of one with loops, or with sizes that depend on data: see
+   * dlc_flow_model_info. */
+  DLC_FLOW_VERSION = 3,
   /* The weights follow the header of their file at this offset. */
   DLC_WEIGHTS_OFFSET = 4096
 };
@@ -109,14 +112,15 @@ typedef struct dlc_range {
   int64_t lowest;
   int64_t highest;
   /* An axis of an input whose extent is the size, or -1 for both if there is
-   * only one size. */
+   * only one size or the dimension is a bound. */
   int64_t input;
   int64_t axis;
 } dlc_range;
 
 /* The model at one set of sizes within its ranges. */
 typedef struct dlc_sized_variant {
-  /* Exact, and what the model's `run` takes. */
+  /* Exact, and what the model's `run` takes. An output whose shape depends on
+   * data has its capacity here. */
   dlc_variant_info variant;
   /* The position in `variants`, and in the manifest, of the one that it is of.
    */
@@ -141,7 +145,28 @@ typedef struct dlc_ranged_model_info {
                                        const char **refusal);
 } dlc_ranged_model_info;
 
-/* Null if all the model's sizes are fixed. */
+/* What the dlc_model_info of version 3 is the start of. */
+typedef struct dlc_flow_model_info {
+  dlc_ranged_model_info ranged;
+  /* So many of `dim_names`, at their end, are bounds: no input shows them, and
+   * the caller chooses their sizes. */
+  uint64_t bound_count;
+  /* Nonzero if it has bounds, or only a run tells the outputs' shapes. */
+  uint64_t measures;
+  /* Null for a CPU. For a GPU it stands in for `run`, and `driver` is private
+   * to the runtime library. */
+  dlc_status (*drive)(const int64_t *dims, const void *driver,
+                      dlc_outcome *outcome);
+} dlc_flow_model_info;
+
+/* Null for a model of version 1 or 2. */
+static inline const dlc_flow_model_info *
+dlc_flow_of(const dlc_model_info *model) {
+  return model->version >= DLC_FLOW_VERSION ? (const dlc_flow_model_info *)model
+                                            : NULL;
+}
+
+/* Null for a model of version 1, all of whose sizes are fixed. */
 static inline const dlc_ranged_model_info *
 dlc_ranges_of(const dlc_model_info *model) {
   return model->version >= DLC_RANGES_VERSION

@@ -21,7 +21,8 @@ typedef enum dlc_status {
   DLC_OUT_OF_MEMORY = 7,
   DLC_CANCELLED = 8,
   DLC_DEVICE_ERROR = 9,
-  DLC_SYSTEM_ERROR = 10
+  DLC_SYSTEM_ERROR = 10,
+  DLC_BOUND_PASSED = 11
 } dlc_status;
 
 static inline const char *dlc_status_text(dlc_status status) {
@@ -48,6 +49,8 @@ static inline const char *dlc_status_text(dlc_status status) {
     return "the device or its driver failed";
   case DLC_SYSTEM_ERROR:
     return "the operating system refused a request";
+  case DLC_BOUND_PASSED:
+    return "a size that depends on the data passed its bound";
   }
   return "unknown status";
 }
@@ -70,8 +73,27 @@ typedef struct dlc_thread_pool {
 
 /* Called on the running thread after each kernel launch, with the address of
  * what it wrote. A launch that takes a large batch in slices is reported once
- * for each. A nonzero answer ends the run with DLC_CANCELLED. */
+ * for each, and one in a loop once for each iteration. An iteration that
+ * launches nothing is reported as launch -1 with a null result, so that any
+ * loop can be stopped. A nonzero answer ends the run with DLC_CANCELLED. */
 typedef int (*dlc_observer)(void *self, int64_t launch, const void *result);
+
+/* What only a run can tell. Zero the struct, then set `size` to its sizeof and
+ * perhaps `shapes`. The run sets the other fields. */
+typedef struct dlc_outcome {
+  size_t size;
+  /* Null, or for each output either null or room for its extents. A run that
+   * succeeds stores the real shapes there. An output lies densely, in that
+   * shape, at the front of its buffer. */
+  int64_t *const *shapes;
+  /* After DLC_UNSUPPORTED_SHAPE or DLC_BOUND_PASSED, a text that names the
+   * dimension or the node, and lives as long as the model. Otherwise null. */
+  const char *refusal;
+  /* After DLC_BOUND_PASSED, the bound's position among the model's bounds, and
+   * the least size with which the run gets further. Otherwise -1 and 0. */
+  int64_t bound;
+  int64_t needed;
+} dlc_outcome;
 
 /* Zero the struct, then set `size` to its sizeof and the fields you need. */
 typedef struct dlc_run_options {
@@ -85,6 +107,8 @@ typedef struct dlc_run_options {
   uint64_t first_sample;
   dlc_observer observer;
   void *observer_self;
+  /* May be null. Runs that overlap need one each. */
+  dlc_outcome *outcome;
 } dlc_run_options;
 
 #ifdef __cplusplus

@@ -55,10 +55,16 @@ dlc_status dlc_context_create(const dlc_context_options *options,
 void dlc_context_destroy(dlc_context *context);
 
 /* The options of the context's runs, for the caller to set the seed, step,
- * first sample and observer in. They keep their values from run to run. On a
- * GPU, an observer gets a device address, and the kernels are launched one by
- * one. */
+ * first sample, observer and outcome in. They keep their values from run to
+ * run. On a GPU, an observer gets a device address, and the kernels are
+ * launched one by one. */
 dlc_run_options *dlc_context_run_options(dlc_context *context);
+
+/* Copies a size for each bound of a model, in the order of its `dim_names`, for
+ * the context's later runs. With none, as at first, each bound is at its
+ * highest. A model without bounds ignores them. */
+dlc_status dlc_context_set_bounds(dlc_context *context, const int64_t *bounds,
+                                  uint64_t count);
 
 /* Why the last call with `context` failed. Valid until the next one. */
 const char *dlc_context_error(const dlc_context *context);
@@ -155,7 +161,12 @@ dlc_status dlc_model_prepare_shaped(const dlc_model *model,
  * Returns DLC_BAD_ARGUMENT, with outputs untouched, if a shape or element type
  * differs from the model's; dlc_context_error(context) then names the tensor.
  * So it does with DLC_UNSUPPORTED_SHAPE for a size outside its range, or sizes
- * that a node cannot take. */
+ * that a node cannot take.
+ *
+ * Where an output's shape depends on data, its buffer has the shape that
+ * dlc_model_describe_shaped announces for the context's bounds, and the run
+ * options' outcome gets the real one. Such a run may end half way, with
+ * DLC_BOUND_PASSED or DLC_UNSUPPORTED_SHAPE, and its outputs are then unset. */
 dlc_status dlc_model_run(const dlc_model *model, dlc_context *context,
                          const dlc_buffer *inputs, const dlc_buffer *outputs);
 
@@ -165,10 +176,10 @@ typedef struct dlc_event dlc_event;
 /* Starts what dlc_model_run does, with the context's run options as they are
  * now, and returns at once. The runs of a context take place in order.
  *
- * The buffers' data is borrowed until `event` is done, and their shapes for
- * this call only. Buffers that do not fit fail this call, which then gives no
- * event. Any later failure is the event's. The process waits at exit for these
- * runs. */
+ * The buffers' data and any outcome are borrowed until `event` is done, and the
+ * buffers' shapes for this call only. Buffers that do not fit fail this call,
+ * which then gives no event. Any later failure is the event's. The process
+ * waits at exit for these runs. */
 dlc_status dlc_model_submit(const dlc_model *model, dlc_context *context,
                             const dlc_buffer *inputs, const dlc_buffer *outputs,
                             dlc_event **event);
@@ -176,7 +187,7 @@ dlc_status dlc_model_submit(const dlc_model *model, dlc_context *context,
 /* The same for a GPU model, on the caller's CUstream or cudaStream_t: the run
  * follows what the stream has now, and precedes what it gets later. Null is the
  * legacy default stream. With pageable host memory, CUDA makes this call wait.
- */
+ * So does each size or condition that the model reads from the device. */
 dlc_status dlc_model_enqueue(const dlc_model *model, dlc_context *context,
                              const dlc_buffer *inputs,
                              const dlc_buffer *outputs, void *stream,

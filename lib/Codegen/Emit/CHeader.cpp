@@ -91,7 +91,12 @@ private:
       lowest = std::min(lowest, variant.sizes[dim].lowest());
       highest = std::max(highest, variant.sizes[dim].highest());
     }
-    out << "/* A dimension */\n";
+    size_t firstBound = plan.options.dimNames.size() - plan.bounds.size();
+    out << (dim < firstBound ? "/* A dimension */\n" : "/* A bound */\n");
+    if (dim >= firstBound) {
+      definerFor(name)("NAME", stringLiteral(plan.options.dimNames[dim]));
+      definerFor(name)("BOUND", dim - firstBound);
+    }
     definerFor(name)("LOWEST", lowest);
     definerFor(name)("HIGHEST", highest);
     out << "\n";
@@ -101,14 +106,16 @@ private:
     bool isInput = index < plan.inputCount;
     std::string name = identifiers.make(tensor.name);
     auto define = definerFor(name);
-    out << formatv("/* {0} of {1} */\n", isInput ? "An input" : "An output",
-                   tensor.type.getElementType());
+    out << formatv("/* {0} of {1}{2} */\n", isInput ? "An input" : "An output",
+                   tensor.type.getElementType(),
+                   tensor.capacity == shapeOf(tensor.type)
+                       ? ""
+                       : ", with room for the shape that the outcome tells");
     define("NAME", stringLiteral(tensor.name));
     define("RANK", tensor.type.getRank());
-    Shape shape = shapeOf(tensor.type);
-    for (auto [axis, size] : enumerate(shape))
+    for (auto [axis, size] : enumerate(tensor.capacity))
       define("DIM_" + Twine(axis), size.highest());
-    define("ELEMENTS", product(shape).highest());
+    define("ELEMENTS", product(tensor.capacity).highest());
     define("INDEX", index);
     out << "\n";
     buffers += formatv(",\n    {0}{1} *{2}_{3}", isInput ? "const " : "",
@@ -144,6 +151,11 @@ dlc_status {0}_run(const dlc_run_options *options, void *workspace{2});
 )",
                    plan.options.prefix, plan.options.target.requirement,
                    buffers);
+    if (plan.measures())
+      out << "/* Some sizes of this model depend on its data. A run tells the "
+             "real shapes in\n * the `outcome` of its options, and returns "
+             "DLC_BOUND_PASSED if it needs a\n * larger bound. The function "
+             "above uses the highest. */\n\n";
     if (plan.options.separateWeights)
       out << formatv(
           R"(/* Maps the model's .weights file, read-only and for the life of the process.
@@ -157,9 +169,9 @@ dlc_status {0}_map_weights(const char *path);
   }
 
   /// By the names of the parameters, since a user's name could end the comment.
-  void printShape(mlir::Type tensor) {
+  void printShape(Extents shape) {
     out << " [";
-    interleaveComma(shapeOf(tensor), out, [&](Extent extent) {
+    interleaveComma(shape, out, [&](Extent extent) {
       printExtent(out, extent, [&](DimAttr dim) {
         out << dimIdentifiers.at(dim.getName().getValue());
       });
@@ -177,7 +189,7 @@ dlc_status {0}_map_weights(const char *path);
       out << " *   (" << join(map_range(variant.sizes, rangeText), ", ")
           << "):";
       for (const TensorPlan &tensor : variant.tensors)
-        printShape(tensor.type);
+        printShape(tensor.capacity);
       out << "\n";
     }
     out << formatv(

@@ -75,10 +75,10 @@ struct CompiledModel::State {
       footprint.stackBytes = std::max(footprint.stackBytes, kernel.stackBytes);
     }
     footprint.codeBytes += draft.loadedBytes;
-    footprint.stackBytes +=
-        draft.stackBytes + llvm::max_element(programs, [](auto &a, auto &b) {
-                             return a.stackBytes() < b.stackBytes();
-                           })->stackBytes();
+    int64_t arrayBytes = 0;
+    for (const Program &program : programs)
+      arrayBytes = std::max(arrayBytes, program.stackBytes(isGpu()));
+    footprint.stackBytes += draft.stackBytes + arrayBytes;
     objects.push_back(compileEntry());
   }
 

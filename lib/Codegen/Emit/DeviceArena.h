@@ -17,11 +17,14 @@ struct DeviceArena {
     };
     take(max(variant.sharedBytes, kernel::kBufferAlignment));
     for (const TensorPlan &tensor : variant.tensors)
-      tensors.push_back(take(tensorBytes(tensor.type)));
+      tensors.push_back(take(tensor.bytes()));
+    auto meet = [&](const ArgumentPlan &argument) {
+      if (argument.space == ENTRY_RUN_ARGUMENTS && runArguments == -1)
+        runArguments = take(3 * sizeof(uint64_t));
+    };
     for (const LaunchPlan &launch : variant.launches)
-      for (const ArgumentPlan &argument : launch.arguments)
-        if (argument.space == ENTRY_RUN_ARGUMENTS && runArguments == -1)
-          runArguments = take(3 * sizeof(uint64_t));
+      llvm::for_each(launch.arguments, meet);
+    llvm::for_each(variant.counts.values(), meet);
   }
 
   /// With the arena for the workspace.

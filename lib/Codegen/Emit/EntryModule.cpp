@@ -156,6 +156,9 @@ private:
     auto requirement = [&](const Program::Requirement &each) {
       return record({value(each.notNegative), text(each.refusal)});
     };
+    auto refusal = [&](const Program::Refusal &each) {
+      return record({text(each.text), word(each.bound)});
+    };
     auto launch = [&](size_t number) {
       const LaunchPlan &each = variant.launches[number];
       return record({kernelOf(each), word(plan.kernels[each.kernel].threads),
@@ -166,7 +169,7 @@ private:
       const Program::Tensor &each = program.tensors[number];
       return record(
           {word(elementBytes(variant.tensors[number].type.getElementType())),
-           plainTable(each.shape), value(each.bytes),
+           plainTable(each.capacity), plainTable(each.shape), value(each.bytes),
            value(each.deviceOffset)});
     };
     return global(record(
@@ -174,7 +177,7 @@ private:
          word(program.instructions.size()), plainTable(program.instructions),
          word(program.requirements.size()),
          table(program.requirements, requirement),
-         word(variant.launches.size()),
+         table(program.refusals, refusal), word(variant.launches.size()),
          table(seq(variant.launches.size()), launch),
          word(program.mostArguments()),
          table(seq(variant.tensors.size()), tensor), value(program.sharedBytes),
@@ -207,13 +210,13 @@ private:
     auto tensorInfo = [&](const TensorPlan &tensor) {
       return record({text(tensor.name),
                      word(spell(tensor.type.getElementType()).number),
-                     word(tensor.type.getRank()), bounds(shapeOf(tensor.type)),
-                     word(tensorBytes(tensor.type).highest())});
+                     word(tensor.type.getRank()), bounds(tensor.capacity),
+                     word(tensor.bytes().highest())});
     };
     return record({bounds(variant.sizes), table(variant.tensors, tensorInfo),
                    word(programs[number].mostSharedBytes),
                    word(variant.threadBytes),
-                   target.isGpu() && !plan.hasRanges()
+                   target.isGpu() && version == DLC_FORMAT_VERSION
                        ? deviceProgram(variant)
                        : entryProgram(variant, programs[number])});
   }
@@ -230,15 +233,21 @@ private:
   }
 
   Constant *rangedInfo(Constant *model, Constant *ranges) {
-    if (!plan.hasRanges())
+    if (version == DLC_FORMAT_VERSION)
       return model;
     int64_t deviceBytes = 0, sizedBytes = 0;
     for (const Program &program : programs) {
       deviceBytes = std::max(deviceBytes, program.mostArenaBytes);
       sizedBytes = std::max(sizedBytes, program.sizedBytes(target.isGpu()));
     }
-    return record({model, ranges, word(deviceBytes), word(sizedBytes),
-                   module.getFunction("entry_at_sizes")});
+    Constant *ranged =
+        record({model, ranges, word(deviceBytes), word(sizedBytes),
+                module.getFunction("entry_at_sizes")});
+    if (version == DLC_RANGES_VERSION)
+      return ranged;
+    return record(
+        {ranged, word(plan.bounds.size()), word(plan.measures()),
+         orNull(target.isGpu() ? module.getFunction("entry_drive") : nullptr)});
   }
 
   Constant *deviceCode(StringRef ptx) {
@@ -266,10 +275,8 @@ private:
     const dlc_weights_header &header = plan.weightsHeader;
     const BuildOptions &options = plan.options;
     return record(
-        {word(DLC_MODEL_MAGIC),
-         word(plan.hasRanges() ? DLC_RANGES_VERSION : DLC_FORMAT_VERSION),
-         text(options.target.name), text(options.target.requirement),
-         word(plan.inputCount),
+        {word(DLC_MODEL_MAGIC), word(version), text(options.target.name),
+         text(options.target.requirement), word(plan.inputCount),
          word(plan.variants.front().tensors.size() - plan.inputCount),
          word(options.dimNames.size()),
          table(options.dimNames, [&](auto &name) { return text(name); }),
@@ -324,6 +331,7 @@ private:
   ArrayRef<Program> programs;
   const dlc::Target &target;
   IRBuilder<> builder;
+  const uint64_t version = plan.version();
 };
 
 } // namespace

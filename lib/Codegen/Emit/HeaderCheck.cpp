@@ -29,7 +29,7 @@ static std::string checkedName(const ModelPlan &plan, StringRef plainName) {
     for (const TensorPlan &tensor : variant.tensors)
       text +=
           formatv(" tensor {0} {1} {2} {3}", tensor.name.size(), tensor.name,
-                  tensor.type.getElementType(), listText(shapeOf(tensor.type)));
+                  tensor.type.getElementType(), listText(tensor.capacity));
   }
   return formatv("{0}_of_header_{1:x-16}", plainName, xxh3_64bits(text));
 }

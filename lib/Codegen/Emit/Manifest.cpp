@@ -44,6 +44,7 @@ static bool fromJSON(const json::Value &value, Launch &launch,
          object.map("type", launch.type) && object.map("shape", launch.shape) &&
          object.map("strides", launch.strides) &&
          object.mapOptional("slices", launch.slices) &&
+         object.mapOptional("exact", launch.isExact) &&
          object.mapOptional("slicing", launch.slicing) &&
          (launch.op < 0 || launch.slices <= 1 || !launch.slicing.empty() ||
           readOneLoop(object, launch));
@@ -128,7 +129,7 @@ private:
                                      {"total", describe(loop.total)}});
     BasicSlicing<Extent> innermost =
         launch.slicing.empty() ? BasicSlicing<Extent>() : launch.slicing.back();
-    return json::Object{{"name", json::isUTF8(launch.name)
+    json::Object object{{"name", json::isUTF8(launch.name)
                                      ? launch.name
                                      : json::fixUTF8(launch.name)},
                         {"kernel", launch.kernel},
@@ -142,6 +143,9 @@ private:
                         {"slicing", std::move(slicing)},
                         {"sample_axis", innermost.axis},
                         {"slice_step", describe(innermost.step)}};
+    if (!launch.isExact)
+      object["exact"] = false;
+    return object;
   }
 
   template <typename T> json::Value describeAll(const std::vector<T> &list) {

@@ -18,10 +18,11 @@ largestBuffers(const VariantPlan &variant, Measure measure) {
   std::vector<MemoryReport::Buffer> buffers;
   for (const LaunchPlan &launch : variant.launches) {
     if (launch.arguments.back().space != ENTRY_WORKSPACE ||
-        measure(kernel::oneIfRun(launch.op)) == 0)
+        measure(variant.capacities.of(kernel::oneIfRun(launch.op))) == 0)
       continue;
     auto full = [&](Extent extent) {
-      return measure(kernel::atFullSlices(extent, launch.op));
+      return measure(
+          variant.capacities.of(kernel::atFullSlices(extent, launch.op)));
     };
     std::string type;
     for (Extent extent : shapeOf(launch.result()))
@@ -50,7 +51,7 @@ static void cover(MemoryReport &report, const ModelPlan &plan,
                   int64_t arenaBytes, Measure measure, Measure measureBuffers) {
   Extent inputs, outputs;
   for (auto [index, tensor] : llvm::enumerate(variant.tensors))
-    (index < plan.inputCount ? inputs : outputs) += tensorBytes(tensor.type);
+    (index < plan.inputCount ? inputs : outputs) += tensor.bytes();
   if (plan.options.target.isGpu())
     report.device =
         std::max<uint64_t>(report.device, report.weights + arenaBytes);
@@ -132,7 +133,10 @@ findVariant(const ModelPlan &plan,
 
 llvm::Expected<MemoryReport>
 emit::reportSizes(const ModelPlan &plan, const Footprint &footprint,
-                  int threads, const std::map<std::string, int64_t> &sizes) {
+                  int threads, const std::map<std::string, int64_t> &given) {
+  std::map<std::string, int64_t> sizes = given;
+  for (DimAttr bound : plan.bounds)
+    sizes.try_emplace(bound.getName().str(), bound.getHighest());
   const VariantPlan *variant = nullptr;
   if (llvm::Error error = findVariant(plan, sizes).moveInto(variant))
     return error;
@@ -145,7 +149,7 @@ emit::reportSizes(const ModelPlan &plan, const Footprint &footprint,
   MemoryReport report = emptyReport(plan, footprint, threads);
   cover(report, plan, *variant, measure(variant->sharedBytes),
         measure(DeviceArena(*variant).bytes), measure, measure);
-  if (plan.hasRanges())
+  if (plan.version() >= DLC_RANGES_VERSION)
     report.weights = measure(variant->weightsBytes);
   return report;
 }

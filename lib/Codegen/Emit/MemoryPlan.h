@@ -11,10 +11,11 @@ MemoryReport reportRanges(const ModelPlan &plan,
                           llvm::ArrayRef<Program> programs,
                           const Footprint &footprint, int threads);
 
-/// Fails, naming the dimension or the node, where a run would.
+/// Fails, naming the dimension or the node, where a run would. A bound that
+/// `given` lacks is at its highest.
 llvm::Expected<MemoryReport>
 reportSizes(const ModelPlan &plan, const Footprint &footprint, int threads,
-            const std::map<std::string, int64_t> &sizes);
+            const std::map<std::string, int64_t> &given);
 
 } // namespace dlc::emit
 

@@ -5,6 +5,7 @@
 #include "GPU/Passes.h"
 #include "dlc/Codegen/Manifest.h"
 #include "dlc/Dialect/Constants.h"
+#include "dlc/Dialect/Program.h"
 #include "dlc/Dialect/Sizes.h"
 #include "dlc/Dialect/SourceName.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -31,12 +32,15 @@ static int64_t integerAttr(Operation *op, StringRef name) {
   return op->getAttrOfType<IntegerAttr>(name).getInt();
 }
 
-/// The workspace, which is the last argument, may have a dimension of its own.
+/// The arguments that follow the inputs may have dimensions of their own.
 static SmallVector<DimAttr> dimsOfInputs(func::FuncOp main) {
-  llvm::SetVector<DimAttr> dims = inputDims(main);
-  for (DefineOp define : main.getOps<DefineOp>())
-    dims.remove(define.getDim());
-  return llvm::to_vector(dims);
+  llvm::SetVector<DimAttr> dims;
+  for (Type input :
+       main.getArgumentTypes().take_front(integerAttr(main, kInputCountAttr)))
+    for (Extent extent : shapeOf(input))
+      if (DimAttr dim = extent.asDim())
+        dims.insert(dim);
+  return dims.takeVector();
 }
 
 static Extent extentAttr(Operation *op, StringRef name) {
@@ -88,13 +92,14 @@ public:
   VariantPlan read(const Variant &graph) {
     SymbolTable symbols(graph.graph);
     auto main = symbols.lookup<func::FuncOp>("main");
-    VariantPlan variant{main, sizesOf(main, graph)};
+    VariantPlan variant{main, Capacities(main), sizesOf(main, graph)};
     plan.inputCount = integerAttr(main, kInputCountAttr);
     for (BlockArgument buffer : main.getArguments().drop_back())
       variant.tensors.push_back({nameOf(main, buffer.getArgNumber()),
-                                 cast<MemRefType>(buffer.getType())});
+                                 cast<MemRefType>(buffer.getType()),
+                                 variant.capacities.of(shapeOf(buffer))});
     variant.sharedBytes = tensorBytes(shapedType(main.getArguments().back()));
-    groupWeights(main);
+    groupWeights(variant);
     Requirements requirements(main);
     weightsRead.clear();
     main.walk([&](LaunchOp op) {
@@ -115,13 +120,18 @@ public:
       variant.threadBytes = std::max(
           variant.threadBytes, roundUp(kernel.scratchBytes, kBufferAlignment));
       if (plan.options.target.isGpu())
-        requirements.atLeast(kMaxBlocks, launch.tasks, op.getLoc(),
+        requirements.atLeast(kMaxBlocks, variant.capacities.of(launch.tasks),
+                             op.getLoc(),
                              "would need more than 2^31 blocks of GPU threads");
       variant.launches.push_back(std::move(launch));
     });
+    main.walk([&](MeasureOp op) {
+      if (Value count = op.getCount())
+        variant.counts[op] = locate(count.getDefiningOp<ViewOp>());
+    });
     llvm::append_range(variant.requirements, requirements.list());
     for (auto [constant, isRead] : weightsRead)
-      variant.weightsBytes += isRead * constant.second;
+      variant.weightsBytes += variant.capacities.of(isRead) * constant.second;
     return variant;
   }
 
@@ -134,10 +144,12 @@ private:
   /// Weights that only some sizes read lie together, after the others. The
   /// system maps a file in pieces of up to 2 MiB, and should map few that a run
   /// skips.
-  void groupWeights(func::FuncOp main) {
+  void groupWeights(const VariantPlan &variant) {
     llvm::MapVector<Extent, SmallVector<WeightsOp>> groups;
     groups[1];
-    main.walk([&](WeightsOp op) { groups[oneIfRun(op)].push_back(op); });
+    variant.main->walk([&](WeightsOp op) {
+      groups[variant.capacities.of(oneIfRun(op))].push_back(op);
+    });
     for (const SmallVector<WeightsOp> &group : groups.values())
       for (WeightsOp op : group)
         if (!op.getPerShape() || plan.options.target.isGpu())
@@ -147,7 +159,9 @@ private:
   Shape sizesOf(func::FuncOp main, const Variant &graph) const {
     Shape sizes(graph.dims);
     sizes.resize(plan.options.dimNames.size());
-    for (DimAttr dim : dimsOfInputs(main))
+    // A variant that needs fewer bounds than others still takes them all.
+    for (DimAttr dim :
+         llvm::concat<DimAttr>(dimsOfInputs(main), plan.bounds, boundsOf(main)))
       sizes[llvm::find(plan.options.dimNames, dim.getName().getValue()) -
             plan.options.dimNames.begin()] = dim;
     return sizes;
@@ -216,11 +230,17 @@ private:
 ModelPlan::ModelPlan(ArrayRef<Variant> graphs, const BuildOptions &options)
     : options(options) {
   std::vector<std::string> &names = this->options.dimNames;
-  for (Variant graph : graphs)
-    for (DimAttr dim :
-         dimsOfInputs(graph.graph.lookupSymbol<func::FuncOp>("main")))
+  for (Variant graph : graphs) {
+    auto main = graph.graph.lookupSymbol<func::FuncOp>("main");
+    for (DimAttr dim : dimsOfInputs(main))
       if (!llvm::is_contained(names, dim.getName().getValue()))
         names.push_back(dim.getName().str());
+    for (DimAttr bound : boundsOf(main))
+      if (boundNumber(bound) < 0)
+        bounds.push_back(bound);
+  }
+  for (DimAttr bound : bounds)
+    names.push_back(bound.getName().str());
 
   PlanReader reader(*this);
   for (const Variant &graph : graphs)
@@ -234,9 +254,32 @@ ModelPlan::ModelPlan(ArrayRef<Variant> graphs, const BuildOptions &options)
   this->options.separateWeights |= weights.size() > kMaxEmbeddedWeights;
 }
 
-bool ModelPlan::hasRanges() const {
-  return llvm::any_of(
-      variants, [](const VariantPlan &each) { return !areFixed(each.sizes); });
+uint64_t ModelPlan::version() const {
+  uint64_t needed = bounds.empty() ? DLC_FORMAT_VERSION : DLC_FLOW_VERSION;
+  for (const VariantPlan &variant : variants) {
+    if (!areFixed(variant.sizes))
+      needed = std::max<uint64_t>(needed, DLC_RANGES_VERSION);
+    variant.main->walk([&](Operation *op) {
+      if (isa<MeasureOp, RequireOp, LoopOp>(op))
+        needed = DLC_FLOW_VERSION;
+    });
+  }
+  return needed;
+}
+
+bool ModelPlan::measures() const {
+  return !bounds.empty() || llvm::any_of(variants, [](const VariantPlan &each) {
+    return llvm::any_of(each.tensors, [](const TensorPlan &tensor) {
+      return tensor.capacity != shapeOf(tensor.type);
+    });
+  });
+}
+
+int64_t ModelPlan::boundNumber(DimAttr bound) const {
+  const auto *found = llvm::find_if(bounds, [&](DimAttr each) {
+    return bound && each.getName() == bound.getName();
+  });
+  return found == bounds.end() ? -1 : found - bounds.begin();
 }
 
 std::string ModelPlan::rangeRefusal(size_t dim) const {
@@ -294,12 +337,41 @@ static BasicLaunch<Extent> describe(const LaunchPlan &launch,
   return described;
 }
 
+/// Leaves only what is known before a run. Such a launch completes no op.
+static void coverData(BasicLaunch<Extent> &launch, Operation *op,
+                      Capacities &capacities) {
+  auto cover = [&](Extent &extent) {
+    launch.isExact &= capacities.isKnownBeforeRun(extent);
+    extent = capacities.of(extent);
+  };
+  for (auto loop = op->getParentOfType<LoopOp>(); loop;
+       loop = loop->getParentOfType<LoopOp>()) {
+    launch.op = -1;
+    if (loop.getCondition() || loop.getTotal().highest() > kMaxElements) {
+      launch.isExact = false;
+      continue;
+    }
+    Extent count = atFullSlices(max(loop.getTotal(), 0), loop);
+    launch.slices *= count;
+    launch.flops *= count;
+  }
+  llvm::for_each(launch.shape, cover);
+  llvm::for_each(launch.strides, cover);
+  for (Extent *extent : {&launch.flops, &launch.tasks, &launch.slices})
+    cover(*extent);
+  if (!launch.isExact)
+    launch.op = -1;
+  if (launch.op < 0)
+    launch.slicing.clear();
+}
+
 std::string ModelPlan::manifest() const {
   std::vector<VariantLaunches> described;
   for (const VariantPlan &variant : variants) {
     auto &[launches, definitions] = described.emplace_back();
     for (const LaunchPlan &launch : variant.launches)
-      launches.push_back(describe(launch, kernels[launch.kernel]));
+      coverData(launches.emplace_back(describe(launch, kernels[launch.kernel])),
+                launch.op, variant.capacities);
     for (DefineOp define : func::FuncOp(variant.main).getOps<DefineOp>())
       definitions[define.getDim()] = define.getValue();
   }

@@ -5,6 +5,7 @@
 #include "Emit/entry_tables.h"
 #include "dlc/Codegen/CompiledModel.h"
 #include "dlc/Codegen/KernelOps.h"
+#include "dlc/Dialect/Capacities.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/StringMap.h"
 
@@ -13,6 +14,12 @@ namespace dlc::emit {
 struct TensorPlan {
   std::string name;
   mlir::MemRefType type;
+  /// What its buffer has room for. That is its shape, unless only a run tells.
+  Shape capacity;
+
+  Extent bytes() const {
+    return product(capacity) * elementBytes(type.getElementType());
+  }
 };
 
 struct KernelPlan {
@@ -43,12 +50,16 @@ struct LaunchPlan {
 
 struct VariantPlan {
   mlir::func::FuncOp main;
+  /// It only remembers its answers.
+  mutable Capacities capacities;
   /// For each of the model's dimensions, its size or the dimension itself.
   Shape sizes;
   llvm::SmallVector<RequirementAttr> requirements;
   /// The inputs, then the outputs.
   std::vector<TensorPlan> tensors;
   std::vector<LaunchPlan> launches;
+  /// Where each `dlc.measure` of a buffer finds its count.
+  llvm::DenseMap<mlir::Operation *, ArgumentPlan> counts{0};
   Extent sharedBytes;
   int64_t threadBytes = 0;
   /// Of the model's weights, without those in cases that do not run.
@@ -61,6 +72,8 @@ struct ModelPlan {
 
   BuildOptions options;
   size_t inputCount = 0;
+  /// The bounds are the last of `options.dimNames`.
+  llvm::SmallVector<DimAttr> bounds;
   std::vector<VariantPlan> variants;
   /// Variants share equal kernels and equal constants.
   std::vector<KernelPlan> kernels;
@@ -70,7 +83,12 @@ struct ModelPlan {
   std::string symbol(llvm::StringRef name) const {
     return options.prefix + "_" + name.str();
   }
-  bool hasRanges() const;
+  /// The oldest of the compiled-model format that can hold it.
+  uint64_t version() const;
+  /// As in dlc_flow_model_info.
+  bool measures() const;
+  /// -1 for null.
+  int64_t boundNumber(DimAttr bound) const;
   /// Says which sizes dimension number `dim` may have.
   std::string rangeRefusal(size_t dim) const;
   /// For `dlc_model_info::manifest`.

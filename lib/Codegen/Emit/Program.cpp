@@ -2,6 +2,7 @@
 
 #include "Emit/DeviceArena.h"
 #include "Emit/ProgramBounds.h"
+#include "dlc/Dialect/Program.h"
 #include "dlc/Runtime/DeviceCode.h"
 #include "dlc/Support/Error.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -24,7 +25,7 @@ namespace {
 class Assembler {
 public:
   Assembler(const ModelPlan &model, const VariantPlan &variant)
-      : variant(variant) {
+      : model(model), variant(variant) {
     for (Extent size : variant.sizes) {
       entry_value word = newWord(/*isInner=*/false);
       if (!size.isFixed())
@@ -43,7 +44,9 @@ public:
       Program::Tensor &lowered = program.tensors.emplace_back();
       for (Extent extent : shapeOf(tensor.type))
         lowered.shape.push_back(lower(extent));
-      lowered.bytes = lower(tensorBytes(tensor.type));
+      for (Extent extent : tensor.capacity)
+        lowered.capacity.push_back(lower(extent));
+      lowered.bytes = lower(tensor.bytes());
       lowered.deviceOffset = lower(arena ? arena->tensors[number] : 0);
     }
     program.sharedBytes = lower(variant.sharedBytes);
@@ -54,7 +57,8 @@ public:
     program.wordCount = isInner.size();
     program.setupCount = program.instructions.size();
     for (entry_instruction instruction : body) {
-      if (instruction.opcode == ENTRY_JUMP_IF_AT_LEAST)
+      if (instruction.opcode == ENTRY_JUMP_IF_AT_LEAST ||
+          instruction.opcode == ENTRY_REPEAT)
         instruction.target += program.setupCount;
       program.instructions.push_back(instruction);
     }
@@ -67,7 +71,8 @@ private:
     return {0, this->isInner.size() - 1};
   }
 
-  /// What depends on a loop is computed where it is needed, and the rest once.
+  /// What depends on a loop or on data is computed where it is needed, and the
+  /// rest once.
   entry_value lower(Extent extent) {
     if (extent.isFixed())
       return {extent.fixed(), 0};
@@ -83,12 +88,34 @@ private:
 
     static_assert(Extent::Node::Max - Extent::Node::Add ==
                   ENTRY_MAX - ENTRY_ADD);
-    bool dependsOnLoop = isInner[a.word] || isInner[b.word];
-    entry_value result = newWord(dependsOnLoop);
-    (dependsOnLoop ? body : program.instructions)
+    bool varies = isInner[a.word] || isInner[b.word];
+    entry_value result = newWord(varies);
+    (varies ? body : program.instructions)
         .push_back({ENTRY_ADD + uint64_t(kind - Extent::Node::Add), result.word,
                     a, b});
-    return (dependsOnLoop ? knownHere : known)[extent] = result;
+    if (!varies)
+      return known[extent] = result;
+    llvm::SetVector<DimAttr> dims;
+    extent.collectDims(dims);
+    for (DimAttr dim : dims)
+      dependents[dim].insert(extent);
+    return knownHere[extent] = result;
+  }
+
+  void forget(DimAttr dim) {
+    for (Extent extent : dependents[dim])
+      knownHere.erase(extent);
+  }
+
+  /// Ways join at the top of a loop and after `parent`. Nothing is known there
+  /// of what it computes, or of what it may have changed.
+  void assembleRegion(Operation *parent, function_ref<void()> assembleInside) {
+    parent->walk([&](Operation *op) {
+      for (DimAttr dim : dimsGivenBy(op))
+        forget(dim);
+    });
+    llvm::SaveAndRestore outside(knownHere);
+    assembleInside();
   }
 
   /// Returns the jump, for `landHere`.
@@ -100,12 +127,80 @@ private:
 
   void landHere(size_t jump) { body[jump].target = body.size(); }
 
-  void set(DimAttr dim, Extent value) {
-    entry_value lowered = lower(value);
+  /// The word of `dim`, for an instruction that changes it.
+  uint64_t change(DimAttr dim) {
+    forget(dim);
     auto [place, isNew] = known.try_emplace(dim);
     if (isNew)
       place->second = newWord(/*isInner=*/true);
-    body.push_back({ENTRY_ADD, place->second.word, lowered, {}});
+    return place->second.word;
+  }
+
+  void set(DimAttr dim, Extent value) {
+    entry_value lowered = lower(value);
+    body.push_back({ENTRY_ADD, change(dim), lowered, {}});
+  }
+
+  /// All at once, since a value may be another of `dims`.
+  void setAll(Extents dims, Extents values) {
+    SmallVector<entry_value> copies;
+    for (Extent value : values) {
+      entry_value lowered = lower(value);
+      body.push_back({ENTRY_ADD,
+                      copies.emplace_back(newWord(/*isInner=*/true)).word,
+                      lowered,
+                      {}});
+    }
+    for (auto [dim, copy] : llvm::zip_equal(dims, copies))
+      body.push_back({ENTRY_ADD, change(dim.asDim()), copy, {}});
+  }
+
+  /// Never folded away: it is what makes the range of a dimension true.
+  void require(entry_value value, entry_value least, std::string refusal,
+               DimAttr bound = {}) {
+    body.push_back({ENTRY_REQUIRE, program.refusals.size(), value, least});
+    program.refusals.push_back({std::move(refusal), model.boundNumber(bound)});
+  }
+
+  void assemble(MeasureOp op) {
+    DimAttr dim = op.getDim();
+    entry_value most = lower(min(op.getAtMost(), dim.getHighest()));
+    if (op.getCount()) {
+      auto [space, offset] = place(variant.counts.at(op));
+      entry_value start = lower(offset);
+      body.push_back({ENTRY_READ, change(dim), {int64_t(space), 0}, start});
+    } else {
+      set(dim, *op.getValue());
+    }
+    require(lower(dim), lower(dim.getLowest()), refusalOf(op));
+    require(most, lower(dim), refusalOf(op), boundOf(op));
+  }
+
+  void assemble(RequireOp op) {
+    require(lower(op.getNotNegative()), lower(0), op.getMessage().str());
+  }
+
+  void assemble(LoopOp loop) {
+    Extent index = loop.getIndex();
+    setAll(loop.getSizes(), loop.getFirsts());
+    set(loop.getIndex(), 0);
+    // What no iteration changes is then computed only once.
+    lower(loop.getTotal());
+    assembleRegion(loop, [&] {
+      size_t top = body.size();
+      SmallVector<size_t> exits{jumpIfAtLeast(index, loop.getTotal())};
+      if (loop.getCondition())
+        exits.push_back(jumpIfAtLeast(0, *loop.getCondition()));
+      if (loop.getRoom())
+        require(lower(*loop.getRoom()), lower(index + 1), refusalOf(loop),
+                boundOf(loop));
+      assemble(*loop.getBody());
+      setAll(loop.getSizes(), loop.getNexts());
+      set(loop.getIndex(), index + 1);
+      body.push_back({ENTRY_REPEAT, top, {}, {}});
+      for (size_t exit : exits)
+        landHere(exit);
+    });
   }
 
   void assemble(ForSlicesOp loop) {
@@ -128,13 +223,16 @@ private:
     for (Region &region : branch.getCases()) {
       size_t ifLater =
           jumpIfAtLeast(branch.getWhich(), region.getRegionNumber() + 1);
-      llvm::SaveAndRestore outside(knownHere);
-      assemble(region.front());
+      assembleRegion(branch, [&] { assemble(region.front()); });
       exits.push_back(jumpIfAtLeast(0, 0));
       landHere(ifLater);
     }
     for (size_t exit : exits)
       landHere(exit);
+  }
+
+  ArgumentPlan place(const ArgumentPlan &argument) const {
+    return arena ? arena->place(argument) : argument;
   }
 
   /// The launches of the plan are in the order of the IR.
@@ -143,7 +241,7 @@ private:
     const LaunchPlan &launch = variant.launches[number];
     std::vector<entry_argument> arguments;
     for (ArgumentPlan argument : launch.arguments) {
-      argument = arena ? arena->place(argument) : argument;
+      argument = place(argument);
       arguments.push_back({argument.space, lower(argument.offset)});
     }
     program.arguments.push_back(std::move(arguments));
@@ -154,7 +252,7 @@ private:
   void assemble(Block &block) {
     for (Operation &op : block)
       llvm::TypeSwitch<Operation *>(&op)
-          .Case<ForSlicesOp, SwitchOp, LaunchOp>(
+          .Case<ForSlicesOp, SwitchOp, LoopOp, MeasureOp, RequireOp, LaunchOp>(
               [&](auto typed) { assemble(typed); })
           .Case([&](DefineOp define) {
             entry_value value = lower(define.getValue());
@@ -162,6 +260,7 @@ private:
           });
   }
 
+  const ModelPlan &model;
   const VariantPlan &variant;
   std::optional<DeviceArena> arena;
   /// Its instructions are those of the setup, until the body joins them.
@@ -170,7 +269,9 @@ private:
   DenseMap<Extent, entry_value> known;
   /// What the body has computed on every way to its present end.
   DenseMap<Extent, entry_value> knownHere;
-  /// For each word, whether a loop changes it.
+  /// For each dimension, all that `knownHere` has ever held of it.
+  DenseMap<DimAttr, DenseSet<Extent>> dependents;
+  /// For each word, whether the body sets it.
   std::vector<bool> isInner = {false};
 };
 
@@ -201,10 +302,12 @@ size_t Program::mostArguments() const {
   return most;
 }
 
-int64_t Program::stackBytes() const {
+int64_t Program::stackBytes(bool isGpu) const {
   constexpr int64_t kStackAlignment = 16;
+  size_t argumentBytes =
+      isGpu ? sizeof(runtime::DeviceArgument) : sizeof(void *);
   return kernel::roundUp(wordCount * sizeof(int64_t), kStackAlignment) +
-         kernel::roundUp(mostArguments() * sizeof(void *), kStackAlignment);
+         kernel::roundUp(mostArguments() * argumentBytes, kStackAlignment);
 }
 
 int64_t Program::sizedBytes(bool isGpu) const {

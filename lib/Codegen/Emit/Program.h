@@ -16,14 +16,19 @@ struct Program {
     entry_value notNegative;
     std::string refusal;
   };
+  struct Refusal {
+    std::string text;
+    int64_t bound = -1;
+  };
   struct Tensor {
-    std::vector<entry_value> shape;
+    std::vector<entry_value> capacity, shape;
     entry_value bytes, deviceOffset;
   };
 
   uint64_t wordCount = 0, setupCount = 0;
   std::vector<entry_instruction> instructions;
   std::vector<Requirement> requirements;
+  std::vector<Refusal> refusals;
   /// Of each launch.
   std::vector<std::vector<entry_argument>> arguments;
   std::vector<Tensor> tensors;
@@ -35,7 +40,7 @@ struct Program {
   /// Of any one launch, and at least 1.
   size_t mostArguments() const;
   /// The arrays that a run keeps on its stack, which LLVM does not count.
-  int64_t stackBytes() const;
+  int64_t stackBytes(bool isGpu) const;
   /// What `at_sizes` takes of its storage.
   int64_t sizedBytes(bool isGpu) const;
 };

@@ -3,7 +3,7 @@
  * architecture with the baseline instruction set, so that it can refuse a CPU
  * without crashing, and EntryModule.cpp supplies the tables. */
 #include "entry_cpu.h"
-#include "entry_sizes.h"
+#include "entry_loader.h"
 
 extern const char entry_shape_constants[];
 
@@ -35,6 +35,11 @@ static dlc_status read_options(const dlc_run_options *given,
   __builtin_memcpy(options, given,
                    given->size < sizeof *options ? given->size
                                                  : sizeof *options);
+  dlc_outcome *outcome = options->outcome;
+  if (outcome && outcome->size < sizeof *outcome)
+    return DLC_BAD_ARGUMENT;
+  if (outcome)
+    *outcome = (dlc_outcome){outcome->size, outcome->shapes, 0, -1, 0};
   const dlc_thread_pool *pool = options->pool;
   return pool && (pool->threads < 1 || !pool->parallel_for) ? DLC_BAD_ARGUMENT
                                                             : DLC_OK;
@@ -61,20 +66,37 @@ static void run_tasks(struct call *call, int64_t tasks,
       run_task(call, task, 0);
 }
 
+static void *address_of(uint64_t space, int64_t offset,
+                        const void *const *spaces, void *const *buffers) {
+  const void *base = space < ENTRY_FIRST_BUFFER
+                         ? spaces[space]
+                         : buffers[space - ENTRY_FIRST_BUFFER];
+  return (void *)((uintptr_t)base + offset);
+}
+
+static dlc_status observe(const dlc_run_options *options, int64_t launch,
+                          const void *result) {
+  return options->observer &&
+                 options->observer(options->observer_self, launch, result)
+             ? DLC_CANCELLED
+             : DLC_OK;
+}
+
 dlc_status entry_run(const dlc_variant_info *variant,
                      const dlc_run_options *given, const void *weights,
                      void *workspace, void *const *buffers) {
   const struct entry_program *program = program_of(variant);
   int64_t words[program->word_count];
   dlc_run_options options = {0};
+  dlc_status fault = read_options(given, &options);
   if (!entry_supported())
     return DLC_UNSUPPORTED_CPU;
-  if (set_up(program, variant->dims, words))
-    return DLC_UNSUPPORTED_SHAPE;
+  const char *refusal = set_up(program, variant->dims, words);
+  if (refusal)
+    return refuse(fault ? 0 : options.outcome, refusal);
   if (!workspace || (uintptr_t)workspace % DLC_WORKSPACE_ALIGNMENT != 0)
     return DLC_BAD_WORKSPACE;
-  if (read_options(given, &options) != DLC_OK ||
-      !are_usable(buffers, program, words))
+  if (fault || !are_usable(buffers, program, words))
     return DLC_BAD_ARGUMENT;
   if (!weights && entry_info.weights_header.bytes != 0)
     return DLC_NO_WEIGHTS;
@@ -89,29 +111,26 @@ dlc_status entry_run(const dlc_variant_info *variant,
                                  value_of(program->shared_bytes, words),
                       .thread_bytes = variant->thread_bytes,
                       .arguments = arguments};
-  for (uint64_t next = program->setup_count; next < program->instruction_count;
-       step(program, &next, words)) {
-    const struct entry_instruction *at = &program->instructions[next];
-    int64_t tasks = at->opcode == ENTRY_LAUNCH ? value_of(at->a, words) : 0;
-    if (tasks == 0)
-      continue;
-    const struct entry_launch *launch = &program->launches[at->target];
-    call.kernel = (kernel_function)launch->kernel;
-    for (uint64_t i = 0; i < launch->argument_count; ++i) {
-      struct entry_argument argument = launch->arguments[i];
-      const void *base = argument.space < ENTRY_FIRST_BUFFER
-                             ? spaces[argument.space]
-                             : buffers[argument.space - ENTRY_FIRST_BUFFER];
-      arguments[i] =
-          (void *)((uintptr_t)base + value_of(argument.offset, words));
+  struct walk walk = start_walk(program, words, options.outcome);
+  for (const struct entry_instruction *at; (at = advance(&walk));) {
+    if (at->opcode == ENTRY_LAUNCH) {
+      const struct entry_launch *launch = &program->launches[at->target];
+      call.kernel = (kernel_function)launch->kernel;
+      for (uint64_t i = 0; i < launch->argument_count; ++i)
+        arguments[i] = address_of(launch->arguments[i].space,
+                                  value_of(launch->arguments[i].offset, words),
+                                  spaces, buffers);
+      run_tasks(&call, value_of(at->a, words), options.pool);
+      walk.status = observe(&options, (int64_t)at->target,
+                            arguments[launch->argument_count - 1]);
+    } else if (at->opcode == ENTRY_READ) {
+      words[at->target] = *(const int64_t *)address_of(
+          at->a.constant, value_of(at->b, words), spaces, buffers);
+    } else if (!end_iteration(&walk)) {
+      walk.status = observe(&options, -1, 0);
     }
-    run_tasks(&call, tasks, options.pool);
-    if (options.observer &&
-        options.observer(options.observer_self, (int64_t)at->target,
-                         arguments[launch->argument_count - 1]))
-      return DLC_CANCELLED;
   }
-  return DLC_OK;
+  return finish_walk(&walk, variant);
 }
 
 static const void *_Atomic mapped_weights;
@@ -122,8 +141,10 @@ dlc_status entry_call(const dlc_run_options *options, void *workspace,
   /* PREFIX_run gives no sizes. */
   dims = dims ? dims : entry_info.variants->dims;
   const dlc_variant_info *found = find_variant(dims, &refusal);
-  if (!found)
-    return DLC_UNSUPPORTED_SHAPE;
+  if (!found) {
+    dlc_run_options read = {0};
+    return refuse(read_options(options, &read) ? 0 : read.outcome, refusal);
+  }
   dlc_variant_info variant = *found;
   variant.dims = dims;
   return entry_run(&variant, options,

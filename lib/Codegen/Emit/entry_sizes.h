@@ -2,10 +2,10 @@
 #ifndef DLC_CODEGEN_EMIT_ENTRY_SIZES_H
 #define DLC_CODEGEN_EMIT_ENTRY_SIZES_H
 
-#include "dlc/Runtime/DeviceCode.h"
 #include "entry_tables.h"
 
-/* A model of version 1 has only the first field. */
+/* A model of version 1 has only the first field, and one of version 3 has more.
+ */
 extern const dlc_ranged_model_info entry_ranged_info;
 #define entry_info (entry_ranged_info.model)
 extern const dlc_range entry_ranges[];
@@ -16,30 +16,27 @@ static int64_t value_of(struct entry_value value, const int64_t *words) {
   return (int64_t)((uint64_t)value.constant + (uint64_t)words[value.word]);
 }
 
-/* Does the instruction at `*next`, unless it is a launch, and moves on. Returns
- * nonzero if it overflows. */
-static int step(const struct entry_program *program, uint64_t *next,
-                int64_t *words) {
-  const struct entry_instruction *at = &program->instructions[(*next)++];
-  int64_t a, b;
-  int overflows = __builtin_add_overflow(at->a.constant, words[at->a.word], &a);
-  overflows |= __builtin_add_overflow(at->b.constant, words[at->b.word], &b);
-  switch (at->opcode) {
-  case ENTRY_ADD:
-    return overflows | __builtin_add_overflow(a, b, &words[at->target]);
-  case ENTRY_MULTIPLY:
-    return overflows | __builtin_mul_overflow(a, b, &words[at->target]);
-  case ENTRY_FLOOR_DIV:
-    words[at->target] = b > 0 ? a / b - (a % b < 0) : 0;
-    break;
-  case ENTRY_MIN:
-  case ENTRY_MAX:
-    words[at->target] = (a < b) == (at->opcode == ENTRY_MIN) ? a : b;
-    break;
-  case ENTRY_JUMP_IF_AT_LEAST:
-    *next = a >= b ? at->target : *next;
-  }
-  return overflows;
+static const char overflow_refusal[] =
+    "at these sizes a tensor would pass the limit of 2^40 elements";
+
+/* These two return nonzero if they overflow. */
+static inline int operands_of(const struct entry_instruction *at,
+                              const int64_t *words, int64_t *a, int64_t *b) {
+  return (int)__builtin_add_overflow(at->a.constant, words[at->a.word], a) |
+         (int)__builtin_add_overflow(at->b.constant, words[at->b.word], b);
+}
+
+static inline int compute(uint64_t opcode, int64_t a, int64_t b,
+                          int64_t *result) {
+  if (opcode == ENTRY_ADD)
+    return __builtin_add_overflow(a, b, result);
+  if (opcode == ENTRY_MULTIPLY)
+    return __builtin_mul_overflow(a, b, result);
+  if (opcode == ENTRY_FLOOR_DIV)
+    *result = b > 0 ? a / b - (a % b < 0) : 0;
+  else
+    *result = (a < b) == (opcode == ENTRY_MIN) ? a : b;
+  return 0;
 }
 
 /* Fills the words that follow from `dims`. Returns null, or why the model
@@ -49,11 +46,13 @@ static const char *set_up(const struct entry_program *program,
   words[0] = 0;
   for (uint64_t i = 0; i < entry_info.dim_count; ++i)
     words[1 + i] = dims[i];
-  int overflows = 0;
-  for (uint64_t next = 0; next < program->setup_count;)
-    overflows |= step(program, &next, words);
-  if (overflows)
-    return "at these sizes a tensor would pass the limit of 2^40 elements";
+  for (uint64_t next = 0; next < program->setup_count; ++next) {
+    const struct entry_instruction *at = &program->instructions[next];
+    int64_t a, b;
+    if (operands_of(at, words, &a, &b) ||
+        compute(at->opcode, a, b, &words[at->target]))
+      return overflow_refusal;
+  }
   for (uint64_t i = 0; i < program->requirement_count; ++i)
     if (value_of(program->requirements[i].not_negative, words) < 0)
       return program->requirements[i].refusal;
@@ -141,86 +140,8 @@ dlc_status entry_shape_of(int tensor, int64_t *shape, const int64_t *dims) {
   if (set_up(program, dims, words))
     return DLC_UNSUPPORTED_SHAPE;
   for (uint64_t axis = 0; axis < variant->tensors[tensor].rank; ++axis)
-    shape[axis] = value_of(program->tensors[tensor].shape[axis], words);
+    shape[axis] = value_of(program->tensors[tensor].capacity[axis], words);
   return DLC_OK;
-}
-
-/* Takes the next part of the storage. `sizedBytes` in Program.cpp adds them up.
- */
-static void *take(char **storage, uint64_t bytes) {
-  *storage += bytes;
-  return *storage - bytes;
-}
-
-/* A GPU's program has branches but no loop, so each launch runs once or not at
- * all. */
-static const struct DeviceProgram *
-device_program(const struct entry_program *program, int64_t *words,
-               char **storage) {
-  uint64_t count = entry_info.input_count + entry_info.output_count;
-  uint64_t *offsets = take(storage, count * sizeof *offsets);
-  for (uint64_t i = 0; i < count; ++i)
-    offsets[i] = value_of(program->tensors[i].device_offset, words);
-
-  struct DeviceLaunch *launches =
-      take(storage, program->launch_count * sizeof *launches);
-  for (uint64_t i = 0; i < program->launch_count; ++i)
-    launches[i] = (struct DeviceLaunch){0};
-  for (uint64_t next = program->setup_count; next < program->instruction_count;
-       step(program, &next, words)) {
-    const struct entry_instruction *at = &program->instructions[next];
-    if (at->opcode != ENTRY_LAUNCH)
-      continue;
-    const struct entry_launch *launch = &program->launches[at->target];
-    struct DeviceArgument *arguments =
-        take(storage, launch->argument_count * sizeof *arguments);
-    for (uint64_t i = 0; i < launch->argument_count; ++i)
-      arguments[i] =
-          (struct DeviceArgument){launch->arguments[i].space,
-                                  value_of(launch->arguments[i].offset, words)};
-    launches[at->target] = (struct DeviceLaunch){
-        launch->kernel, value_of(at->a, words), launch->threads,
-        launch->argument_count, arguments};
-  }
-
-  struct DeviceProgram *device = take(storage, sizeof *device);
-  *device =
-      (struct DeviceProgram){value_of(program->arena_bytes, words), offsets,
-                             value_of(program->run_arguments_offset, words),
-                             program->launch_count, launches};
-  return device;
-}
-
-const dlc_sized_variant *entry_at_sizes(const int64_t *dims, void *start,
-                                        const char **refusal) {
-  const dlc_variant_info *variant = find_variant(dims, refusal);
-  if (!variant)
-    return 0;
-  const struct entry_program *program = program_of(variant);
-  char *storage = start;
-  dlc_sized_variant *sized = take(&storage, sizeof *sized);
-  int64_t *words = take(&storage, program->word_count * sizeof *words);
-  if ((*refusal = set_up(program, dims, words)))
-    return 0;
-
-  uint64_t count = entry_info.input_count + entry_info.output_count;
-  dlc_tensor_info *tensors = take(&storage, count * sizeof *tensors);
-  for (uint64_t i = 0; i < count; ++i) {
-    tensors[i] = variant->tensors[i];
-    int64_t *shape = take(&storage, tensors[i].rank * sizeof *shape);
-    for (uint64_t axis = 0; axis < tensors[i].rank; ++axis)
-      shape[axis] = value_of(program->tensors[i].shape[axis], words);
-    tensors[i].shape = shape;
-    tensors[i].bytes = value_of(program->tensors[i].bytes, words);
-  }
-  *sized = (dlc_sized_variant){{words + 1, tensors,
-                                value_of(program->shared_bytes, words),
-                                variant->thread_bytes, program},
-                               (uint64_t)(variant - entry_info.variants),
-                               value_of(program->weights_bytes, words)};
-  if (entry_info.device_code)
-    sized->variant.program = device_program(program, words, &storage);
-  return sized;
 }
 
 #endif /* DLC_CODEGEN_EMIT_ENTRY_SIZES_H */

@@ -3,8 +3,7 @@
  * that was linked with them reads them.
  *
  * A program has some words of memory. Word 0 is zero, the sizes of the run
- * follow it, and instructions compute the rest. With fixed sizes there is only
- * word 0. */
+ * follow it, and instructions compute the rest. */
 #ifndef DLC_CODEGEN_EMIT_ENTRY_TABLES_H
 #define DLC_CODEGEN_EMIT_ENTRY_TABLES_H
 
@@ -25,8 +24,15 @@ enum entry_opcode {
   ENTRY_MAX,
   /* If `a` is at least `b`, the next instruction is number `target`. */
   ENTRY_JUMP_IF_AT_LEAST,
-  /* Runs `a` tasks of launch number `target`. */
-  ENTRY_LAUNCH
+  /* If `a` is below `b`, the run ends with refusal number `target`. */
+  ENTRY_REQUIRE,
+  /* The rest need whoever has the buffers.
+   * Runs `a` tasks of launch number `target`. */
+  ENTRY_LAUNCH,
+  /* Sets the word `target` to the integer at offset `b` of the space `a`. */
+  ENTRY_READ,
+  /* Ends an iteration. The next instruction is number `target`. */
+  ENTRY_REPEAT
 };
 
 struct entry_instruction {
@@ -64,9 +70,17 @@ struct entry_requirement {
   const char *refusal;
 };
 
+struct entry_refusal {
+  const char *text;
+  /* The position among the model's bounds of the one that is passed, or -1. */
+  int64_t bound;
+};
+
 struct entry_tensor {
   uint64_t element_bytes;
-  const struct entry_value *shape;
+  /* The setup computes the capacity, and only a whole run the shape. */
+  const struct entry_value *capacity, *shape;
+  /* Of the capacity. */
   struct entry_value bytes;
   /* In a GPU's arena. */
   struct entry_value device_offset;
@@ -79,6 +93,7 @@ struct entry_program {
   const struct entry_instruction *instructions;
   uint64_t requirement_count;
   const struct entry_requirement *requirements;
+  const struct entry_refusal *refusals;
   uint64_t launch_count;
   const struct entry_launch *launches;
   /* Of any one launch, and at least 1. */

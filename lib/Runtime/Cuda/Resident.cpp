@@ -1,5 +1,6 @@
 #include "Cuda/Resident.h"
 
+#include "Cuda/Launches.h"
 #include "Cuda/Weights.h"
 #include "Model.h"
 
@@ -10,11 +11,10 @@ namespace dlc::runtime::cuda {
 /// The addresses of one launch, in the form that the driver takes.
 class Resident::Arguments {
 public:
-  Arguments(const DeviceLaunch &launch, Address weights, Address arena) {
+  Arguments(const DeviceLaunch &launch, const Resident &resident,
+            Address arena) {
     for (uint64_t i = 0; i < launch.argumentCount; ++i) {
-      const DeviceArgument &argument = launch.arguments[i];
-      Address spaces[] = {arena, weights, 0};
-      values[i] = spaces[argument.space] + argument.offset;
+      values[i] = resident.locate(launch.arguments[i], arena);
       pointers[i] = &values[i];
     }
   }
@@ -92,17 +92,15 @@ void Resident::load(const dlc_model &model, Stream stream, DeviceCalls &call) {
 
 /// Built node by node: a stream capture would be spoilt by any thread of the
 /// process that synchronizes the device meanwhile.
-GraphExec Resident::buildGraph(const DeviceProgram &program, Address arena,
+GraphExec Resident::buildGraph(const dlc_model_info &info,
+                               const dlc_variant_info &variant, Address arena,
                                DeviceCalls &call) {
   Graph graph = nullptr;
   if (!call(graphCreate, &graph, 0))
     return nullptr;
   Node last = nullptr;
-  for (uint64_t i = 0; i < program.launchCount; ++i) {
-    const DeviceLaunch &launch = program.launches[i];
-    if (launch.blocks == 0)
-      continue;
-    Arguments arguments(launch, weights, arena);
+  forEachLaunch(info, variant, [&](uint64_t, const DeviceLaunch &launch) {
+    Arguments arguments(launch, *this, arena);
     KernelNode node{kernels[launch.kernel],
                     {unsigned(launch.blocks), 1, 1},
                     {unsigned(launch.threads), 1, 1},
@@ -112,19 +110,17 @@ GraphExec Resident::buildGraph(const DeviceProgram &program, Address arena,
     Node before = last;
     call(graphAddKernel, &last, graph, before ? &before : nullptr,
          before ? 1 : 0, &node);
-  }
+    return call.status;
+  });
   GraphExec built = nullptr;
   call(graphInstantiate, &built, graph, 0);
   call.always(graphDestroy, graph);
   return built;
 }
 
-void Resident::launchAll(const dlc_variant_info &variant, Address arena,
+void Resident::launchAll(const dlc_model_info &info,
+                         const dlc_variant_info &variant, Address arena,
                          Stream stream, DeviceCalls &call) {
-  const DeviceProgram &program = deviceProgram(variant);
-  if (std::none_of(program.launches, program.launches + program.launchCount,
-                   [](const DeviceLaunch &launch) { return launch.blocks; }))
-    return;
   Lock lock(replaysMutex);
   Replay *replay = std::ranges::find_if(replays, [&](const Replay &known) {
     return known.graph && known.arena == arena &&
@@ -135,7 +131,7 @@ void Resident::launchAll(const dlc_variant_info &variant, Address arena,
     replay = &replays[graphsBuilt % kReplays];
     if (!replay->dims.reserve(dimCount))
       call.fail(DLC_OUT_OF_MEMORY, "%s", dlc_status_text(DLC_OUT_OF_MEMORY));
-    GraphExec graph = buildGraph(program, arena, call);
+    GraphExec graph = buildGraph(info, variant, arena, call);
     if (!graph)
       return;
     ++graphsBuilt;
@@ -150,7 +146,7 @@ void Resident::launchAll(const dlc_variant_info &variant, Address arena,
 
 Address Resident::launchOne(const DeviceLaunch &launch, Address arena,
                             Stream stream, DeviceCalls &call) {
-  Arguments arguments(launch, weights, arena);
+  Arguments arguments(launch, *this, arena);
   call(launchKernel, kernels[launch.kernel], launch.blocks, 1, 1,
        launch.threads, 1, 1, 0, stream, arguments.pointers, nullptr);
   return arguments.values[launch.argumentCount - 1];

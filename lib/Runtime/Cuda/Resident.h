@@ -18,12 +18,18 @@ public:
   static Resident *of(const dlc_model &model, int device, Stream stream,
                       DeviceCalls &call);
 
-  /// Puts the whole program on `stream`, as a graph that later runs replay.
-  void launchAll(const dlc_variant_info &variant, Address arena, Stream stream,
-                 DeviceCalls &call);
+  /// Puts the whole program on `stream`, as a graph that later runs replay. Its
+  /// launches must follow from the sizes alone.
+  void launchAll(const dlc_model_info &info, const dlc_variant_info &variant,
+                 Address arena, Stream stream, DeviceCalls &call);
   /// Puts one launch on `stream`, and returns the address of its result.
   Address launchOne(const DeviceLaunch &launch, Address arena, Stream stream,
                     DeviceCalls &call);
+
+  Address locate(const DeviceArgument &argument, Address arena) const {
+    Address spaces[] = {arena, weights, 0};
+    return spaces[argument.space] + argument.offset;
+  }
 
 private:
   class Arguments;
@@ -38,7 +44,8 @@ private:
   static constexpr size_t kReplays = 256;
 
   void load(const dlc_model &model, Stream stream, DeviceCalls &call);
-  GraphExec buildGraph(const DeviceProgram &program, Address arena,
+  GraphExec buildGraph(const dlc_model_info &info,
+                       const dlc_variant_info &variant, Address arena,
                        DeviceCalls &call);
 
   Device device;

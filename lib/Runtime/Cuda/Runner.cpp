@@ -1,5 +1,6 @@
 #include "Cuda/Runner.h"
 
+#include "Cuda/Launches.h"
 #include "Cuda/Resident.h"
 #include "Model.h"
 
@@ -15,6 +16,9 @@ bool dlc::runtime::readResult(void *copy, const void *result, uint64_t bytes) {
 }
 
 namespace dlc::runtime::cuda {
+
+/// A graph's memory grows with its nodes, and nothing can stop it half way.
+constexpr uint64_t kMaxGraphSteps = 1 << 15;
 
 Runner::~Runner() {
   Cleanup cleanUp(device);
@@ -33,6 +37,8 @@ dlc_status Runner::prepare(const dlc_model &model, uint64_t bytes,
     call(streamCreate, &ownStream, kNonBlockingStream);
   if (!lastRun)
     call(eventCreate, &lastRun, kUntimedEvent);
+  if (!outputBytes.reserve(model.info->output_count))
+    call.fail(DLC_OUT_OF_MEMORY, "%s", dlc_status_text(DLC_OUT_OF_MEMORY));
   prepared = Resident::of(model, deviceIndex, ownStream, call);
   if (bytes > arenaBytes && call(eventSynchronize, lastRun)) {
     arenaBytes = 0;
@@ -47,29 +53,70 @@ dlc_status Runner::prepare(const dlc_model &model, uint64_t bytes,
   return call.finish();
 }
 
-void Runner::launchObserved(const Run &run, Stream stream, DeviceCalls &call) {
-  const DeviceProgram &program = deviceProgram(run.sizes->variant);
-  for (uint64_t i = 0; i < program.launchCount; ++i) {
-    if (program.launches[i].blocks == 0)
-      continue;
-    Address result =
-        prepared->launchOne(program.launches[i], arena, stream, call);
-    if (call(streamSynchronize, stream) &&
-        run.options.observer(run.options.observer_self, int64_t(i),
-                             reinterpret_cast<const void *>(result)))
+/// Goes through the program without the device first. Does nothing, and returns
+/// false, if that shows a read, a refusal or too long a loop.
+bool Runner::launchAsGraph(const Run &run, Stream stream, DeviceCalls &call) {
+  const dlc_model_info &info = *run.model->info;
+  uint64_t launches = 0, iterations = 0;
+  if (drive(
+          info, run.sizes->variant, outputBytes.data(), run.options.outcome,
+          [&](uint64_t, const DeviceLaunch &) {
+            ++launches;
+            return DLC_OK;
+          },
+          [](const DeviceArgument &, int64_t &) { return DLC_CANCELLED; },
+          [&](bool) {
+            return launches + ++iterations > kMaxGraphSteps ? DLC_CANCELLED
+                                                            : DLC_OK;
+          }))
+    return false;
+  if (launches != 0)
+    prepared->launchAll(info, run.sizes->variant, arena, stream, call);
+  return true;
+}
+
+void Runner::launchOneByOne(const Run &run, Stream stream, DeviceCalls &call) {
+  const dlc_run_options &options = run.options;
+  auto observe = [&](int64_t launch, Address result) {
+    if (call.status == DLC_OK && options.observer &&
+        options.observer(options.observer_self, launch,
+                         reinterpret_cast<const void *>(result)))
       call.fail(DLC_CANCELLED, "%s", dlc_status_text(DLC_CANCELLED));
-  }
+  };
+  dlc_status status = drive(
+      *run.model->info, run.sizes->variant, outputBytes.data(), options.outcome,
+      [&](uint64_t number, const DeviceLaunch &launch) {
+        Address result = prepared->launchOne(launch, arena, stream, call);
+        if (options.observer && !observesOnlyIterations &&
+            call(streamSynchronize, stream))
+          observe(int64_t(number), result);
+        return call.status;
+      },
+      [&](const DeviceArgument &place, int64_t &value) {
+        call(memcpyAsync, addressOf(&value), prepared->locate(place, arena),
+             sizeof value, stream);
+        call.always(streamSynchronize, stream);
+        return call.status;
+      },
+      [&](bool hasLaunched) {
+        if (!hasLaunched || observesOnlyIterations)
+          observe(-1, 0);
+        return call.status;
+      });
+  if (call.status == DLC_OK)
+    call.status = run.explain(status, call.error);
 }
 
 void Runner::putOnStream(const Run &run, Stream stream, DeviceCalls &call) {
   const dlc_model_info &info = *run.model->info;
   const DeviceProgram &program = deviceProgram(run.sizes->variant);
-  auto copy = [&](uint64_t tensor) {
+  const dlc_tensor_info *tensors = run.sizes->variant.tensors;
+  auto copy = [&](uint64_t tensor, uint64_t bytes) {
     Address to = arena + program.tensorOffsets[tensor];
     Address from = addressOf(run.buffers[tensor]);
     if (tensor >= info.input_count)
       std::swap(to, from);
-    if (uint64_t bytes = run.sizes->variant.tensors[tensor].bytes)
+    if (bytes != 0)
       call(memcpyAsync, to, from, bytes, stream);
   };
 
@@ -77,7 +124,7 @@ void Runner::putOnStream(const Run &run, Stream stream, DeviceCalls &call) {
   if (poisonsArena)
     call(memsetWordsAsync, arena, ~0U, program.arenaBytes / 4, stream);
   for (uint64_t i = 0; i < info.input_count; ++i)
-    copy(i);
+    copy(i, tensors[i].bytes);
   if (program.runArgumentsOffset >= 0) {
     // A fill takes its value at once, so nothing need outlive this call.
     Address next = arena + program.runArgumentsOffset;
@@ -87,12 +134,13 @@ void Runner::putOnStream(const Run &run, Stream stream, DeviceCalls &call) {
         call(memsetWordsAsync, std::exchange(next, next + 4), uint32_t(word), 1,
              stream);
   }
-  if (run.options.observer)
-    launchObserved(run, stream, call);
-  else
-    prepared->launchAll(run.sizes->variant, arena, stream, call);
   for (uint64_t i = 0; i < info.output_count; ++i)
-    copy(info.input_count + i);
+    outputBytes[i] = tensors[info.input_count + i].bytes;
+  if ((run.options.observer && !observesOnlyIterations) ||
+      !launchAsGraph(run, stream, call))
+    launchOneByOne(run, stream, call);
+  for (uint64_t i = 0; i < info.output_count; ++i)
+    copy(info.input_count + i, outputBytes[i]);
   call(eventRecord, lastRun, stream);
 }
 

@@ -26,10 +26,13 @@ public:
   int deviceIndex = 0;
   /// Whether each run starts with an arena of NaNs.
   bool poisonsArena = false;
+  /// See `observeOnlyIterations`.
+  bool observesOnlyIterations = false;
 
 private:
   void putOnStream(const Run &run, Stream stream, DeviceCalls &call);
-  void launchObserved(const Run &run, Stream stream, DeviceCalls &call);
+  bool launchAsGraph(const Run &run, Stream stream, DeviceCalls &call);
+  void launchOneByOne(const Run &run, Stream stream, DeviceCalls &call);
 
   Device device;
   Stream ownStream = nullptr;
@@ -37,6 +40,8 @@ private:
   Event lastRun = nullptr;
   Address arena = 0;
   uint64_t arenaBytes = 0;
+  /// Of the latest run.
+  Array<uint64_t> outputBytes;
   Resident *prepared = nullptr;
 };
 
