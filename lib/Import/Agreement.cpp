@@ -10,22 +10,22 @@ using namespace mlir;
 namespace dlc::importer {
 
 void Graph::require(Extent value, Extent least, const Twine &complaint) {
-  if (conditions.below(value, least))
+  if (level.conditions.below(value, least))
     refuseSizes(dimsIn({value, least}), complaint);
   // A run is refused with the words of a refused import.
-  conditions.requireAtLeast(value, least, getLoc(),
-                            "(" + nodeOp + "): " + complaint);
+  level.conditions.requireAtLeast(value, least, getLoc(),
+                                  "(" + nodeOp + "): " + complaint);
 }
 
 bool Graph::equate(Extent a, Extent b) {
   if (a == b)
     return true;
-  if (conditions.unequal(a, b))
+  if (level.conditions.unequal(a, b))
     return false;
-  if (conditions.simpler(a, b) == a)
+  if (level.conditions.simpler(a, b) == a)
     std::swap(a, b);
-  conditions.requireEqual(a, b, getLoc(),
-                          llvm::formatv("needs {0} to equal {1}", a, b));
+  level.conditions.requireEqual(a, b, getLoc(),
+                                llvm::formatv("needs {0} to equal {1}", a, b));
   return true;
 }
 
@@ -38,9 +38,17 @@ Tensor Graph::fit(Tensor x, int64_t axis, Extent extent) {
 Tensor Graph::simplified(Tensor x) {
   if (!hasRanges)
     return x;
-  for (auto [axis, extent] : llvm::enumerate(conditions.simplest(x.shape())))
+  for (auto [axis, extent] :
+       llvm::enumerate(level.conditions.simplest(x.shape())))
     x = fit(x, static_cast<int64_t>(axis), extent);
   return x;
+}
+
+Tensor cropped(Tensor x, Extents shape) {
+  if (Extents(x.shape()) == shape)
+    return x;
+  return graphOf(x).infer<SliceOp>(x, Shape(shape.size(), 0), Shape(shape),
+                                   IntList(shape.size(), 1));
 }
 
 Tensor fitted(Tensor x, Extents shape) {
@@ -76,7 +84,7 @@ void Graph::agreeToReshape(ReshapeOp reshape) {
   if (x.size() == product(shape))
     return;
   x = simplified(x);
-  shape = conditions.simplest(shape);
+  shape = level.conditions.simplest(shape);
   Shape rounded = llvm::map_to_vector(
       x.shape(), [&](Extent whole) { return roundedDownIn(shape, whole); });
   if (x.size() != product(shape) && product(rounded) == product(shape))
@@ -99,7 +107,7 @@ void Graph::agree(Operation *op) {
     std::optional<Extent> common;
     for (auto [index, axis] : axes) {
       Extent extent = operand(index).dim(axis);
-      common = common ? conditions.simpler(*common, extent) : extent;
+      common = common ? level.conditions.simpler(*common, extent) : extent;
     }
     for (auto [index, axis] : axes)
       op->setOperand(index,

@@ -25,15 +25,19 @@ target_compile_options(dlc-exceptions INTERFACE -fexceptions)
 add_library(DlcImport STATIC
   Agreement.cpp
   Conditions.cpp
+  Deciders.cpp
   Elements.cpp
   Functions.cpp
   Graph.cpp
   Inputs.cpp
   Known.cpp
+  Loops.cpp
+  Measures.cpp
   Model.cpp
   Node.cpp
   Onnx.cpp
   RealExtent.cpp
+  Regions.cpp
   Rules.cpp
   ShapeArithmetic.cpp
   Sort.cpp
@@ -45,6 +49,7 @@ add_library(DlcImport STATIC
   Rules/Fourier.cpp
   Rules/Indexing.cpp
   Rules/LinearAttention.cpp
+  Rules/Loop.cpp
   Rules/Losses.cpp
   Rules/Matrices.cpp
   Rules/Movement.cpp
@@ -55,6 +60,7 @@ add_library(DlcImport STATIC
   Rules/Resize.cpp
   Rules/RoiAlign.cpp
   Rules/Sampling.cpp
+  Rules/Sequences.cpp
   Rules/Sources.cpp
   Rules/Spectra.cpp
   Rules/Taps.cpp

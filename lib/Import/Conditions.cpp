@@ -76,6 +76,13 @@ static int64_t constantTerm(Extent extent) {
                                                               : 0;
 }
 
+void Conditions::assumeAtLeast(Extent value, Extent least) {
+  Extent margin = value - least;
+  int64_t lowest = -constantTerm(margin);
+  int64_t &floor = floors.try_emplace(margin + lowest, lowest).first->second;
+  floor = std::max(floor, lowest);
+}
+
 void Conditions::learnNewRequirements() {
   for (; learned < requirements.list().size(); ++learned) {
     RequirementAttr requirement = requirements.list()[learned];
@@ -84,9 +91,7 @@ void Conditions::learnNewRequirements() {
     if (narrowed(margin).highest() < 0)
       refuseSizes(dims, "no size in the ranges will do, since " +
                             requirement.getMessage().getValue());
-    int64_t least = -constantTerm(margin);
-    int64_t &floor = floors.try_emplace(margin + least, least).first->second;
-    floor = std::max(floor, least);
+    assumeAtLeast(margin, 0);
     if (dims.size() == 1)
       narrow(dims.front(), margin);
   }
@@ -168,12 +173,13 @@ Extent Conditions::quotient(Extent dividend, Extent divisor) const {
 
 Conditions::Cost Conditions::costOf(Extent extent) const {
   if (extent.isFixed() || extent.asDim())
-    return {};
+    return {measured.contains(extent.asDim())};
   if (auto known = costs.find(extent); known != costs.end())
     return known->second;
   Extent::Node node = extent.node();
   Cost lhs = costOf(node.lhs), rhs = costOf(node.rhs);
-  return costs[extent] = {lhs.functions + rhs.functions +
+  return costs[extent] = {lhs.isMeasured || rhs.isMeasured,
+                          lhs.functions + rhs.functions +
                               (node.kind >= Extent::Node::FloorDiv),
                           lhs.nodes + rhs.nodes + 1};
 }
@@ -185,6 +191,8 @@ bool Conditions::isTooLarge(Extent extent) const {
 Extent Conditions::simpler(Extent a, Extent b) const {
   if (a.isFixed() || b.isFixed())
     return a.isFixed() ? a : b;
+  if (costOf(a).isMeasured != costOf(b).isMeasured)
+    return costOf(a).isMeasured ? b : a;
   if (a.asDim() && b.asDim())
     return a.asDim().getName().compare(b.asDim().getName()) < 0 ? a : b;
   // A polynomial in other dimensions, such as `past + length` for `total`,

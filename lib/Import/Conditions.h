@@ -16,6 +16,10 @@ public:
   void requireEqual(Extent a, Extent b, mlir::Location source,
                     const llvm::Twine &reason);
   void requireThoseOf(mlir::Operation *op);
+  /// For what holds without a check, such as a bound that the run enforces.
+  void assumeAtLeast(Extent value, Extent least);
+  /// Extents without such dimensions count as simpler than any with them.
+  void markMeasured(DimAttr dim) { measured.insert(dim); }
   const Requirements &required() const { return requirements; }
 
   /// Whether these hold in every run. False means "not proven".
@@ -43,6 +47,7 @@ public:
 
 private:
   struct Cost {
+    bool isMeasured = false;
     /// Quotients, minima and maxima, which few proofs see through.
     int64_t functions = 0;
     int64_t nodes = 1;
@@ -54,6 +59,7 @@ private:
   void narrow(DimAttr dim, Extent margin);
 
   Requirements requirements;
+  llvm::DenseSet<DimAttr> measured;
   size_t learned = 0;
   llvm::DenseMap<DimAttr, Extent> aliases;
   /// Dimensions with the part of their range that the requirements leave.

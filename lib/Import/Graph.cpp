@@ -1,12 +1,45 @@
 #include "Graph.h"
+#include "dlc/Dialect/Program.h"
 
 using namespace mlir;
 
 namespace dlc::importer {
 
-Graph::Graph(MLIRContext &context, Block &body)
-    : TensorBuilder(UnknownLoc::get(&context), &context), body(body) {
+Graph::Graph(MLIRContext &context, Block &body, const OnnxBindings &bindings)
+    : TensorBuilder(UnknownLoc::get(&context), &context), bindings(bindings),
+      body(body) {
+  level.block = &body;
   setInsertionPointToEnd(&body);
+}
+
+Graph::~Graph() { dropSubgraphs(); }
+
+void Graph::dropSubgraphs() {
+  for (Region &region : subgraphs)
+    region.dropAllReferences();
+  subgraphs.clear();
+}
+
+void Graph::finish(func::FuncOp main) {
+  dropSubgraphs();
+  sizes().required().storeIn(body);
+  eraseUnusedOps(body);
+  if (bounds.empty())
+    return;
+  llvm::SetVector<DimAttr> used = dimsOf(main);
+  bounds.remove_if([&](DimAttr bound) { return !used.contains(bound); });
+  if (!bounds.empty())
+    main->setAttr(
+        DlcDialect::kBoundsAttr,
+        extentsAttr(getContext(), Shape(bounds.begin(), bounds.end())));
+}
+
+SmallVector<Tensor> Graph::resultsOf(Operation *op, TypeRange elements) {
+  varying.insert_range(op->getResults());
+  SmallVector<Tensor> results;
+  for (auto [result, element] : llvm::zip_equal(op->getResults(), elements))
+    results.push_back(narrowed(tensor(result), element));
+  return results;
 }
 
 void Graph::setNode(StringRef name, StringRef op) {
@@ -25,6 +58,8 @@ Tensor Graph::argument(RankedTensorType type, StringRef name) {
   Value value = body.addArgument(type, NameLoc::get(getStringAttr(name)));
   varying.insert(value);
   hasRanges |= !type.hasStaticShape();
+  for (DimAttr dim : dimsIn(shapeOf(type)))
+    dimNames.insert(dim.getName());
   return tensor(value);
 }
 
@@ -38,9 +73,10 @@ void Graph::verify(Operation *op) {
   if (!hasRanges)
     return;
   for (Extent extent : shapeOf(op->getResult(0)))
-    if (conditions.isTooLarge(extent))
+    if (level.conditions.isTooLarge(extent) &&
+        !(isa<ConcatOp>(op) && isMeasured(extent)))
       needFixedSizes(dimsIn(extent), "an extent with so long a formula");
-  conditions.requireThoseOf(op);
+  level.conditions.requireThoseOf(op);
 }
 
 Value Graph::complete(Operation *op) {
@@ -51,7 +87,7 @@ Value Graph::complete(Operation *op) {
       operand.set(known);
   if (hasRanges) {
     agree(op);
-    op->moveBefore(&body, body.end());
+    op->moveBefore(level.block, level.block->end());
   }
   verify(op);
   Value result = op->getResult(0);
@@ -67,6 +103,10 @@ Value Graph::complete(Operation *op) {
   else if (hasRanges && (reads(sized) || !dimsOf(op).empty()))
     if (Value simpler = followSized(op); simpler != result)
       return simpler;
+  // What is known is computed once, and outlives the region that first needs
+  // it.
+  if (isKnown(tensor(result)))
+    op->moveBefore(&body, body.end());
   // Apart from casts, the ops that take 16-bit floats only move them.
   if (!isa<CastOp, BitcastOp>(op) && reads(wideForms))
     moveUnrounded(*op);
@@ -99,10 +139,14 @@ Tensor Graph::keptApart(Tensor x) {
 
 static bool isNarrow(Type type) { return type.isF16() || type.isBF16(); }
 
+Type computedAs(Type element) {
+  return isNarrow(element) ? Float32Type::get(element.getContext()) : element;
+}
+
 Tensor widened(Tensor x) {
   if (Tensor wide = graphOf(x).unrounded(x))
     return wide;
-  return isNarrow(x.element()) ? x.to(x.builder().getF32Type()) : x;
+  return x.to(computedAs(x.element()));
 }
 
 Tensor narrowed(Tensor x, Type type) {

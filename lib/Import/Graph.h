@@ -6,6 +6,10 @@
 #include "Refusal.h"
 #include "ShapeArithmetic.h"
 #include "dlc/Dialect/Tensor.h"
+#include "dlc/Import/Onnx.h"
+#include "llvm/ADT/StringSet.h"
+
+#include <list>
 
 namespace dlc::importer {
 
@@ -13,7 +17,13 @@ namespace dlc::importer {
 /// the sizes of the run and on nothing else, and otherwise it *varies*.
 class Graph : public TensorBuilder {
 public:
-  Graph(mlir::MLIRContext &context, mlir::Block &body);
+  Graph(mlir::MLIRContext &context, mlir::Block &body,
+        const OnnxBindings &bindings);
+  ~Graph() override;
+
+  const OnnxBindings &bindings;
+  /// Whether it is for training, which takes no loop, switch or measure.
+  bool isStraight() const { return !bindings.batch.empty(); }
 
   mlir::MLIRContext &context() { return *getContext(); }
   /// Where the ops that follow come from.
@@ -38,11 +48,48 @@ public:
   /// Says what a tensor that is not known depends on.
   [[noreturn]] void refuseUnknown(mlir::Value value,
                                   const llvm::Twine &what) const;
+  /// The same for a scalar of any kind, with nothing where that would refuse.
+  std::optional<Extent> formulaOf(Tensor scalar);
+
+  /// A scalar as an extent: its formula if it has one, or else a new dimension
+  /// that each run measures. Without `atMost`, the bound is the one that the
+  /// ops before it imply, or else the user's.
+  Extent measure(Tensor count, std::optional<Extent> atMost = {});
+  Shape measureEach(Tensor list);
+  /// As i64 scalars, each of which is known or sized if it can be.
+  llvm::SmallVector<Tensor> elementsOf(Tensor list);
+  /// What the ops before `x` imply that no element passes.
+  std::optional<Extent> highestIn(Tensor x, int depth = 0);
+  /// Whether it depends on a dimension that only the run gives a size.
+  bool isMeasured(Extent extent) const;
+  /// `x`, with one dimension for each sum of many measured ones.
+  Tensor withShortExtents(Tensor x);
+
+  /// A dimension for a measure or a loop of the present node to give a size.
+  DimAttr newDim(int64_t lowest, int64_t highest);
+  void give(DimAttr dim, Extent value, Extent atMost);
+  /// A bound that the user gives for the present node.
+  Extent newBound();
+  bool hasDim(DimAttr dim) const { return dimNames.contains(dim.getName()); }
+  /// The dimensions of the inputs with whose sizes fixed these would be too.
+  std::vector<std::string>
+  inputDimsBehind(std::vector<std::string> names) const;
+  /// The results of a loop or a switch, which stand for these element types.
+  llvm::SmallVector<Tensor> resultsOf(mlir::Operation *op,
+                                      mlir::TypeRange elements);
+
+  /// What `make` gave before for the same key, if that is visible here.
+  Tensor remembered(llvm::StringRef purpose, mlir::Value source, int64_t part,
+                    llvm::function_ref<Tensor()> make);
+
   /// Makes a known tensor a constant now.
   void precompute(Tensor tensor);
 
   /// What is proven of extents.
-  const Conditions &sizes() const { return conditions; }
+  const Conditions &sizes() const { return level.conditions; }
+  void assumeAtLeast(Extent value, Extent least) {
+    level.conditions.assumeAtLeast(value, least);
+  }
   /// Refuses with `complaint` the model, or else each run, in which `value` is
   /// less than `least`.
   void require(Extent value, Extent least, const llvm::Twine &complaint);
@@ -69,10 +116,36 @@ public:
   /// Numbers the random ops, in the order of their nodes.
   uint64_t nextRandomNumber() { return randomCount++; }
 
-  /// As in `OnnxBindings`.
-  llvm::StringRef batch;
+  /// The index of each loop around the present node, the outermost first.
+  Shape iterations;
+  /// The fed inputs that decide shapes.
+  llvm::StringSet<> deciders;
+  /// Those of the inputs, the bounds and the measured dimensions.
+  llvm::StringSet<> dimNames;
+
+  /// Erases what no result needs, and lists the requirements and the bounds.
+  void finish(mlir::func::FuncOp main);
 
 private:
+  friend class Subgraph;
+
+  /// What holds in one block, and is forgotten after its region.
+  struct Level {
+    mlir::Block *block = nullptr;
+    Conditions conditions;
+    llvm::DenseMap<std::tuple<llvm::StringRef, mlir::Value, int64_t>, Tensor>
+        remembered;
+    llvm::DenseMap<Extent, DimAttr> shortNames;
+  };
+
+  mlir::StringAttr newName(const llvm::Twine &stem);
+  std::string nextBoundName() const;
+  std::optional<int64_t> givenBound() const;
+  Tensor elementOf(Tensor x, int64_t position, int depth);
+  /// An input whose data `value` depends on, or else nothing.
+  llvm::StringRef inputBehind(mlir::Value value) const;
+  void dropSubgraphs();
+
   mlir::Value complete(mlir::Operation *op) override;
   void verify(mlir::Operation *op);
   /// Makes the extents of the operands equal wherever `op` needs them to be.
@@ -94,7 +167,14 @@ private:
   int64_t opCount = 0;
   uint64_t randomCount = 0;
   bool hasRanges = false;
-  Conditions conditions;
+  Level level;
+  /// Their blocks until they are finished. The others stay, since the tables
+  /// below still list their values.
+  std::list<mlir::Region> subgraphs;
+  llvm::DenseSet<DimAttr> measured;
+  llvm::SetVector<DimAttr> bounds;
+  /// By a measured dimension's name: those from whose sizes alone it follows.
+  llvm::StringMap<std::vector<std::string>> origins;
   llvm::DenseSet<mlir::Value> varying;
   llvm::DenseMap<mlir::Value, std::optional<Formulas>> sized;
   llvm::DenseMap<mlir::Value, ConstantOp> evaluated;
@@ -110,6 +190,15 @@ Tensor widened(Tensor x);
 Tensor narrowed(Tensor x, mlir::Type type);
 /// The same tensor, with its values rounded for good.
 Tensor settled(Tensor x);
+
+/// The type in which `widened` gives a tensor's elements.
+mlir::Type computedAs(mlir::Type element);
+
+/// `x` with these extents, which a run has made equal to its own.
+Tensor cropped(Tensor x, Extents shape);
+
+/// The elements along the first axis of `rows`, joined along one of theirs.
+Tensor joinRows(Tensor rows, int64_t axis);
 
 /// `x`, which must have that shape.
 Tensor fitted(Tensor x, Extents shape);

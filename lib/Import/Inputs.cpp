@@ -4,6 +4,13 @@
 
 using namespace mlir;
 
+bool dlc::OnnxInput::isShortList() const {
+  return dims && dims->size() <= 1 &&
+         llvm::all_of(*dims, [](const OnnxDim &dim) {
+           return dim.size.value_or(0) <= importer::kMaxSpecializedElements;
+         });
+}
+
 namespace dlc::importer {
 
 Type declaredElementType(MLIRContext &context,
@@ -34,16 +41,8 @@ static std::vector<OnnxDim> declaredDims(const onnx::ValueInfoProto &value) {
   return dims;
 }
 
-static bool isShortList(const OnnxInput &input) {
-  return input.dims && input.dims->size() <= 1 &&
-         llvm::all_of(*input.dims, [](const OnnxDim &dim) {
-           return dim.size.value_or(0) <= kMaxSpecializedElements;
-         });
-}
-
 std::vector<OnnxInput> declaredInputs(MLIRContext &context,
                                       const onnx::GraphProto &graph) {
-  llvm::StringSet<> deciders = findShapeDeciders(graph);
   llvm::StringSet<> initialized;
   for (const onnx::TensorProto &tensor : graph.initializer())
     initialized.insert(tensor.name());
@@ -55,8 +54,10 @@ std::vector<OnnxInput> declaredInputs(MLIRContext &context,
     if (value.type().tensor_type().has_shape())
       input.dims = declaredDims(value);
     input.hasDefault = initialized.contains(input.name);
-    input.decidesShapes = deciders.contains(input.name) && isShortList(input);
   }
+  llvm::StringSet<> deciders = findShapeDeciders(graph, inputs);
+  for (OnnxInput &input : inputs)
+    input.decidesShapes = deciders.contains(input.name) && input.isShortList();
   return inputs;
 }
 
@@ -212,7 +213,7 @@ SmallVector<DictionaryAttr> bindInputs(Scope &scope, ArrayRef<OnnxInput> inputs,
     sizes.learn(findInput(inputs, name), shape, /*isConstant=*/false);
   for (const auto &[name, list] : bindings.values) {
     const OnnxInput &input = findInput(inputs, name);
-    if (!input.decidesShapes)
+    if (!input.isShortList())
       refuse("input '{0}' decides no shape, so it is fed at run time", name);
     Tensor values =
         within([&] { return "input '" + input.name + "'"; },
@@ -230,8 +231,7 @@ SmallVector<DictionaryAttr> bindInputs(Scope &scope, ArrayRef<OnnxInput> inputs,
     if (bindings.values.contains(input.name) || (input.hasDefault && !hasShape))
       continue;
     if (input.decidesShapes)
-      refuse("the value of input '{0}' decides a shape; give it with --value",
-             input.name);
+      graph.deciders.insert(input.name);
     Shape shape = hasShape && !input.dims ? Shape(given->second)
                                           : sizes.resolve(graph, input);
     RankedTensorType type =

@@ -7,6 +7,11 @@
 
 namespace dlc::importer {
 
+/// The tensors that decide a shape or a condition, and that the values of short
+/// inputs would make known at compile time.
+llvm::StringSet<> findShapeDeciders(const onnx::GraphProto &graph,
+                                    llvm::ArrayRef<OnnxInput> inputs);
+
 std::vector<OnnxInput> declaredInputs(mlir::MLIRContext &context,
                                       const onnx::GraphProto &graph);
 

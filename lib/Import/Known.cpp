@@ -43,19 +43,31 @@ llvm::SetVector<DimAttr> Graph::dimsBehind(Value value) const {
   return dims;
 }
 
+StringRef Graph::inputBehind(Value value) const {
+  while (Operation *op = value.getDefiningOp()) {
+    auto operands = op->getOperands();
+    auto source = llvm::find_if(
+        operands, [&](Value operand) { return varying.contains(operand); });
+    if (source == operands.end())
+      return {};
+    value = *source;
+  }
+  return value.getParentBlock() == &body
+             ? cast<NameLoc>(value.getLoc()).getName().getValue()
+             : "";
+}
+
 void Graph::refuseUnknown(Value value, const Twine &what) const {
   if (sized.contains(value))
     needFixedSizes(dimsBehind(value), what);
-  while (Operation *op = value.getDefiningOp()) {
-    if (op->getNumOperands() == 0)
-      refuse("a shape or condition depends on random numbers");
-    value = *llvm::find_if(op->getOperands(), [&](Value operand) {
-      return varying.contains(operand);
-    });
-  }
-  refuse("a shape or condition depends on the data in input '{0}', and dlc "
-         "needs shapes that follow from those of the inputs",
-         cast<NameLoc>(value.getLoc()).getName().getValue());
+  StringRef input = inputBehind(value);
+  if (deciders.contains(input))
+    refuse("the value of input '{0}' decides a shape; give it with --value",
+           input);
+  refuse("{0} must be known at compile time{1}, but depends on {2}", what.str(),
+         isStraight() ? " for training" : "",
+         input.empty() ? "random numbers, a loop or a branch"
+                       : "the data in input '" + input.str() + "'");
 }
 
 static void checkComputedSizes(Value value) {
@@ -98,7 +110,7 @@ void Graph::precompute(Tensor tensor) {
 }
 
 template <typename Number>
-static SmallVector<Number> elementsOf(ElementsAttr value) {
+static SmallVector<Number> numbersIn(ElementsAttr value) {
   checkComputedSize(value.getNumElements());
   SmallVector<char> storage;
   ArrayRef<char> bytes = constantBytes(value, storage);
@@ -109,15 +121,15 @@ static SmallVector<Number> elementsOf(ElementsAttr value) {
 }
 
 IntList Graph::knownIntegers(Tensor tensor) {
-  return elementsOf<int64_t>(evaluate(tensor.to(getI64Type())));
+  return numbersIn<int64_t>(evaluate(tensor.to(getI64Type())));
 }
 
 SmallVector<double> Graph::knownFloats(Tensor tensor) {
   tensor = widened(tensor);
   // A cast would send even a plain constant through the interpreter.
   if (tensor.element().isF32())
-    return llvm::to_vector_of<double>(elementsOf<float>(evaluate(tensor)));
-  return elementsOf<double>(evaluate(tensor.to(getF64Type())));
+    return llvm::to_vector_of<double>(numbersIn<float>(evaluate(tensor)));
+  return numbersIn<double>(evaluate(tensor.to(getF64Type())));
 }
 
 std::optional<Shape> Graph::exactExtents(Tensor tensor) const {
@@ -129,7 +141,7 @@ std::optional<Shape> Graph::exactExtents(Tensor tensor) const {
     std::optional<Extent> whole = wholeValue(formula);
     if (!whole)
       return std::nullopt;
-    extents.push_back(conditions.simplest(*whole));
+    extents.push_back(level.conditions.simplest(*whole));
   }
   return extents;
 }
@@ -168,7 +180,7 @@ Value Graph::followSized(Operation *op) {
   for (Value operand : op->getOperands())
     operands.push_back(sized.contains(operand) ? *sized.at(operand)
                                                : formulasOfKnown(operand));
-  std::optional<Formulas> formulas = follow(op, operands, conditions);
+  std::optional<Formulas> formulas = follow(op, operands, level.conditions);
   if (!formulas)
     return result;
   sized[result] = formulas;

@@ -174,31 +174,15 @@ std::shared_ptr<const Model> loadModel(std::unique_ptr<MemoryBuffer> file) {
 }
 
 /// Walks backwards, so a node's outputs are settled before its inputs.
-static void addShapeDeciders(const onnx::GraphProto &graph,
-                             StringSet<> &deciders) {
-  for (const onnx::NodeProto &node : reverse(graph.node())) {
-    bool decides = any_of(node.output(), [&](const std::string &name) {
-      return deciders.contains(name);
-    });
-    for (const onnx::AttributeProto &attribute : node.attribute()) {
-      if (decides)
-        for (const onnx::ValueInfoProto &output : attribute.g().output())
-          deciders.insert(output.name());
-      addShapeDeciders(attribute.g(), deciders);
-    }
-    const Rule &rule = *findRule(node);
-    for (auto [index, name] : enumerate(node.input()))
-      if (!name.empty() &&
-          (is_contained(rule.staticInputs, index) ||
-           (decides && !is_contained(rule.typeOnlyInputs, index))))
-        deciders.insert(name);
-  }
-}
-
-StringSet<> findShapeDeciders(const onnx::GraphProto &graph) {
-  StringSet<> deciders;
-  addShapeDeciders(graph, deciders);
-  return deciders;
+int64_t countUses(const onnx::GraphProto &graph, StringRef name) {
+  int64_t uses = 0;
+  forEachGraph(graph, [&](const onnx::GraphProto &each) {
+    for (const onnx::NodeProto &node : each.node())
+      uses += count(node.input(), name);
+    for (const onnx::ValueInfoProto &output : each.output())
+      uses += output.name() == name;
+  });
+  return uses;
 }
 
 } // namespace dlc::importer

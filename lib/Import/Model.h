@@ -46,8 +46,8 @@ int64_t
 defaultOpset(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>
                  &imports);
 
-/// The tensors whose values, not just shapes, must be known at compile time.
-llvm::StringSet<> findShapeDeciders(const onnx::GraphProto &graph);
+/// How many inputs of nodes and outputs of graphs have that name, at any depth.
+int64_t countUses(const onnx::GraphProto &graph, llvm::StringRef name);
 
 inline bool isDefaultDomain(llvm::StringRef domain) {
   return domain.empty() || domain == "ai.onnx";

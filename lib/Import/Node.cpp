@@ -9,23 +9,22 @@ using onnx::AttributeProto;
 namespace dlc::importer {
 
 Scope::Scope(Graph &graph, std::shared_ptr<const Model> model,
-             const onnx::GraphProto &proto, Scope *outer)
-    : graph(graph), model(std::move(model)), proto(proto), outer(outer) {
+             const onnx::GraphProto &proto, Scope *outer, std::string path)
+    : graph(graph), model(std::move(model)), proto(proto),
+      path(std::move(path)), outer(outer) {
   // Of two with one name the last counts, as in ONNX Runtime.
   for (const onnx::TensorProto &tensor : proto.initializer())
     initializers[tensor.name()] = &tensor;
 }
 
-void Scope::define(StringRef name, Tensor tensor) {
-  if (!tensors.try_emplace(name, tensor).second)
+void Scope::define(StringRef name, Item item) {
+  if (!items.try_emplace(name, std::move(item)).second)
     refuse("the tensor '{0}' is defined twice", name);
 }
 
-Tensor Scope::lookup(StringRef name) {
-  if (Tensor known = tensors.lookup(name))
-    return known;
-  if (sequences.contains(name))
-    refuse("this use of the sequence '{0}' is not supported", name);
+Item Scope::lookup(StringRef name) {
+  if (auto known = items.find(name); known != items.end())
+    return known->second;
   const onnx::TensorProto *initializer = initializers.lookup(name);
   if (!initializer && outer)
     return outer->lookup(name);
@@ -36,30 +35,17 @@ Tensor Scope::lookup(StringRef name) {
              [&] { return readTensor(graph, *initializer, model); }));
   Value(constant).getDefiningOp()->setAttr(DlcDialect::kNameAttr,
                                            graph.getStringAttr(name));
-  return tensors[name] = constant;
+  return items[name] = constant;
 }
 
-void Scope::defineSequence(StringRef name, ArrayRef<Tensor> parts) {
-  if (!sequences.try_emplace(name, parts).second)
-    refuse("the sequence '{0}' is defined twice", name);
-}
-
-ArrayRef<Tensor> Scope::lookupSequence(StringRef name) const {
-  if (auto found = sequences.find(name); found != sequences.end())
-    return found->second;
-  if (!outer)
-    refuse("no node gives the sequence '{0}'", name);
-  return outer->lookupSequence(name);
-}
-
-SmallVector<Tensor> Scope::importNodes() {
+SmallVector<Item> Scope::importNodes() {
   for (const onnx::NodeProto &node : proto.node())
     within(
         [&] {
           return "node '" + nodeName(node) + "' (" + node.op_type() + ")";
         },
         [&] { Node(*this, node).import(); });
-  SmallVector<Tensor> outputs;
+  SmallVector<Item> outputs;
   for (const onnx::ValueInfoProto &output : proto.output())
     outputs.push_back(lookup(output.name()));
   return outputs;
@@ -84,14 +70,18 @@ void Node::import() {
       continue;
     if (!tensor)
       refuse("its output '{0}' is not supported", name);
-    scope.define(name, mayPassOnAtSomeSizes(tensor) ? graph().keptApart(tensor)
-                                                    : tensor);
+    define(name, tensor);
   }
 }
 
+void Node::define(const std::string &name, Tensor output) const {
+  scope.define(name, mayPassOnAtSomeSizes(output) ? graph().keptApart(output)
+                                                  : output);
+}
+
 bool Node::mayPassOnAtSomeSizes(Tensor output) const {
-  constexpr std::array<StringRef, 6> kAtAllSizes{
-      "Cast", "CastLike", "Dropout", "Identity", "If", "Transpose"};
+  constexpr std::array<StringRef, 5> kAtAllSizes{"Cast", "CastLike", "Dropout",
+                                                 "Identity", "Transpose"};
   Operation *source = Value(output).getDefiningOp();
   return source && source->getLoc() != graph().getLoc() &&
          !llvm::is_contained(kAtAllSizes, op());
@@ -130,10 +120,21 @@ const std::string &Node::readInput(int index) const {
   return proto.input(index);
 }
 
-Tensor Node::stored(int index) const { return scope.lookup(readInput(index)); }
+Item Node::item(int index) const { return scope.lookup(readInput(index)); }
 
-ArrayRef<Tensor> Node::sequence(int index) const {
-  return scope.lookupSequence(readInput(index));
+Tensor Node::stored(int index) const {
+  Item given = item(index);
+  if (!std::holds_alternative<Tensor>(given))
+    refuse("this use of the sequence '{0}' is not supported",
+           proto.input(index));
+  return std::get<Tensor>(given);
+}
+
+Sequence Node::sequence(int index) const {
+  Item given = item(index);
+  if (!std::holds_alternative<Sequence>(given))
+    refuse("no node gives the sequence '{0}'", proto.input(index));
+  return std::get<Sequence>(given);
 }
 
 Tensor Node::input(int index) {
@@ -153,20 +154,20 @@ std::string Node::valueOfInput(int index) const {
 }
 
 Shape Node::knownExtents(int index) const {
-  return graph().knownExtents(stored(index));
+  return graph().measureEach(stored(index));
 }
 
 Extent Node::knownExtent(int index) const {
-  return graph().knownExtents(stored(index).reshape({})).front();
+  return graph().measure(stored(index));
 }
 
 IntList Node::knownIntegers(int index) const {
-  Shape values = knownExtents(index);
+  Shape values = graph().knownExtents(stored(index));
   return fixedSizes(values, valueOfInput(index));
 }
 
 int64_t Node::knownInteger(int index) const {
-  Extent value = knownExtent(index);
+  Extent value = graph().knownExtents(stored(index).reshape({})).front();
   return fixedSize(value, valueOfInput(index));
 }
 
@@ -295,10 +296,33 @@ SmallVector<StringRef> Node::strings(StringRef name) const {
               : SmallVector<StringRef>();
 }
 
-SmallVector<Tensor> Node::call(StringRef name,
-                               ArrayRef<Tensor> arguments) const {
-  const onnx::GraphProto &body = require(name, AttributeProto::GRAPH).g();
-  Scope inner(graph(), scope.model, body, &scope);
+const onnx::GraphProto &Node::subgraph(StringRef name) const {
+  return require(name, AttributeProto::GRAPH).g();
+}
+
+std::string Node::placeInSubgraph() const {
+  return scope.path.empty() ? "" : scope.path + llvm::join(proto.output(), ",");
+}
+
+std::optional<int64_t> Node::onlyJoinedAlong(int output) const {
+  const std::string &name = proto.output(output);
+  SmallVector<int64_t> axes;
+  for (const onnx::NodeProto &user : scope.proto.node())
+    if (user.op_type() == "ConcatFromSequence" &&
+        llvm::is_contained(user.input(), name))
+      if (Node joining(scope, user); !joining.flag("new_axis"))
+        axes.push_back(joining.integer("axis"));
+  if (axes.empty() || !llvm::all_equal(axes) ||
+      std::ssize(axes) != countUses(scope.proto, name))
+    return std::nullopt;
+  return axes.front();
+}
+
+SmallVector<Item> Node::call(StringRef name, ArrayRef<Item> arguments) const {
+  const onnx::GraphProto &body = subgraph(name);
+  Scope inner(graph(), scope.model, body, &scope,
+              llvm::formatv("{0}{1}/{2}/", scope.path,
+                            llvm::join(proto.output(), ","), name));
   // Before IR version 4, a graph had to list its initializers as inputs.
   SmallVector<StringRef> names;
   for (const onnx::ValueInfoProto &input : body.input())
@@ -310,7 +334,7 @@ SmallVector<Tensor> Node::call(StringRef name,
            arguments.size());
   for (auto [input, argument] : llvm::zip_equal(names, arguments))
     inner.define(input, argument);
-  SmallVector<Tensor> results = inner.importNodes();
+  SmallVector<Item> results = inner.importNodes();
   graph().setNode(nodeName(proto), op());
   return results;
 }
@@ -337,9 +361,17 @@ Tensor Node::setOutputs(ArrayRef<Tensor> tensors) {
   return tensors.front();
 }
 
-Tensor Node::setSequence(ArrayRef<Tensor> parts) {
-  checkCount("the list of outputs", outputCount(), 1);
-  scope.defineSequence(proto.output(0), parts);
+Tensor Node::setItems(ArrayRef<Item> items) {
+  if (std::ssize(items) != outputCount())
+    refuse("it lists {0} outputs but gives {1}", outputCount(), items.size());
+  for (auto [name, item] : llvm::zip_equal(proto.output(), items)) {
+    if (name.empty())
+      continue;
+    if (const auto *tensor = std::get_if<Tensor>(&item))
+      define(name, *tensor);
+    else
+      scope.define(name, item);
+  }
   return {};
 }
 

@@ -4,37 +4,37 @@
 
 #include "Graph.h"
 #include "Model.h"
+#include "Sequence.h"
 #include "llvm/ADT/SmallBitVector.h"
 
 namespace dlc::importer {
 
-/// The tensors of one ONNX graph, by name.
+/// The tensors and sequences of one ONNX graph, by name.
 class Scope {
 public:
   Scope(Graph &graph, std::shared_ptr<const Model> model,
-        const onnx::GraphProto &proto, Scope *outer = nullptr);
+        const onnx::GraphProto &proto, Scope *outer = nullptr,
+        std::string path = "");
 
   /// Replaces an initializer of that name, if there is one.
-  void define(llvm::StringRef name, Tensor tensor);
-  Tensor lookup(llvm::StringRef name);
+  void define(llvm::StringRef name, Item item);
+  Item lookup(llvm::StringRef name);
   bool hasInitializer(llvm::StringRef name) const {
     return initializers.contains(name);
   }
-  /// A sequence exists only at compile time, as a list of tensors.
-  void defineSequence(llvm::StringRef name, llvm::ArrayRef<Tensor> parts);
-  llvm::ArrayRef<Tensor> lookupSequence(llvm::StringRef name) const;
   /// Imports the nodes and returns the outputs.
-  llvm::SmallVector<Tensor> importNodes();
+  llvm::SmallVector<Item> importNodes();
 
   Graph &graph;
   const std::shared_ptr<const Model> model;
+  const onnx::GraphProto &proto;
+  /// Tells a subgraph from all others. Empty for the main graph.
+  const std::string path;
 
 private:
-  const onnx::GraphProto &proto;
   Scope *outer;
   llvm::StringMap<const onnx::TensorProto *> initializers;
-  llvm::StringMap<Tensor> tensors;
-  llvm::StringMap<llvm::SmallVector<Tensor>> sequences;
+  llvm::StringMap<Item> items;
 };
 
 /// It records what the rule reads. An attribute or input that is left over is
@@ -56,9 +56,10 @@ public:
   Tensor optionalInput(int index);
   /// An input in its own element type, to move or to cast.
   Tensor stored(int index) const;
-  llvm::ArrayRef<Tensor> sequence(int index) const;
+  Sequence sequence(int index) const;
+  Item item(int index) const;
   /// The value of one of the rule's `staticInputs`. A rule follows the sizes of
-  /// a run only where it asks for extents.
+  /// a run, or measures them, only where it asks for extents.
   Shape knownExtents(int index) const;
   Extent knownExtent(int index) const;
   IntList knownIntegers(int index) const;
@@ -93,8 +94,13 @@ public:
   llvm::SmallVector<double> numbers(llvm::StringRef name) const;
   llvm::SmallVector<llvm::StringRef> strings(llvm::StringRef name) const;
   /// Imports the graph in an attribute and returns its outputs.
-  llvm::SmallVector<Tensor> call(llvm::StringRef name,
-                                 llvm::ArrayRef<Tensor> arguments) const;
+  llvm::SmallVector<Item> call(llvm::StringRef name,
+                               llvm::ArrayRef<Item> arguments) const;
+  const onnx::GraphProto &subgraph(llvm::StringRef name) const;
+  /// Tells a node in a subgraph from all others. Empty in the main graph.
+  std::string placeInSubgraph() const;
+  /// The axis, if nothing reads a sequence output but to join it along one.
+  std::optional<int64_t> onlyJoinedAlong(int output) const;
 
   /// For what cannot change this node's results.
   void ignore(llvm::StringRef name) const;
@@ -109,13 +115,16 @@ public:
   /// Sets all outputs and returns the first.
   Tensor setOutputs(llvm::ArrayRef<Tensor> tensors);
   /// Makes the only output a sequence, and returns null.
-  Tensor setSequence(llvm::ArrayRef<Tensor> parts);
+  Tensor setSequence(Sequence sequence) { return setItems(Item(sequence)); }
+  /// Sets all outputs as they are, and returns null.
+  Tensor setItems(llvm::ArrayRef<Item> items);
 
 private:
   friend Scope;
   void import();
   /// Whether `output` is an earlier result, and other sizes might change it.
   bool mayPassOnAtSomeSizes(Tensor output) const;
+  void define(const std::string &name, Tensor output) const;
   void refuseUnread() const;
   const std::string &readInput(int index) const;
   std::string valueOfInput(int index) const;

@@ -58,21 +58,25 @@ static void buildMain(func::FuncOp main,
   MLIRContext &context = *main.getContext();
   const onnx::GraphProto &proto = model->proto.graph();
   Block &body = *main.addEntryBlock();
-  Graph graph(context, body);
-  graph.batch = bindings.batch;
+  Graph graph(context, body, bindings);
   Scope scope(graph, model, proto);
   SmallVector<DictionaryAttr> argumentAttributes =
       bindInputs(scope, signatureOf(context, *model).inputs, bindings);
-  SmallVector<Tensor> results = scope.importNodes();
+  SmallVector<Value> results;
+  try {
+    for (const Item &result : scope.importNodes())
+      results.push_back(tensorIn(result));
+  } catch (Refusal &refusal) {
+    refusal.dims = graph.inputDimsBehind(refusal.dims);
+    throw;
+  }
 
   auto builder = OpBuilder::atBlockEnd(&body);
-  auto exit = func::ReturnOp::create(builder, main.getLoc(),
-                                     llvm::to_vector_of<Value>(results));
-  eraseUnusedOps(body);
+  auto exit = func::ReturnOp::create(builder, main.getLoc(), results);
   main.setType(
       builder.getFunctionType(body.getArgumentTypes(), exit.getOperandTypes()));
   main.setAllArgAttrs(argumentAttributes);
-  graph.sizes().required().storeIn(body);
+  graph.finish(main);
   SmallVector<DictionaryAttr> resultAttributes;
   for (auto [output, result] :
        llvm::zip_equal(proto.output(), exit.getOperands())) {

@@ -45,6 +45,8 @@ constexpr int64_t kMaxInlinedBytes = int64_t{1} << 30;
 constexpr int64_t kMaxComputedElements = int64_t{1} << 24;
 constexpr int64_t kMaxSpecializedElements = 64;
 constexpr int64_t kMaxExtentNodes = 256;
+/// An extent with more measured dimensions gets a name of its own.
+constexpr size_t kMaxSummedDims = 4;
 constexpr int64_t kOldestOpset = 6;
 constexpr int64_t kNewestOpset = 28;
 

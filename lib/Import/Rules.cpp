@@ -6,13 +6,29 @@ const llvm::StringMap<Rule> &allRules() {
   static const llvm::StringMap<Rule> rules = [] {
     llvm::StringMap<Rule> byOp;
     for (Rules (*family)() : {
-             activationRules,      arithmeticRules,    attentionRules,
-             classicalRules,       controlFlowRules,   indexingRules,
-             linearAttentionRules, lossRules,          matrixRules,
-             movementRules,        normalizationRules, randomRules,
-             recurrentRules,       reductionRules,     resizeRules,
-             roiAlignRules,        samplingRules,      sourceRules,
-             spectrumRules,        topKRules,          windowRules,
+             activationRules,
+             arithmeticRules,
+             attentionRules,
+             classicalRules,
+             controlFlowRules,
+             indexingRules,
+             linearAttentionRules,
+             loopRules,
+             lossRules,
+             matrixRules,
+             movementRules,
+             normalizationRules,
+             randomRules,
+             recurrentRules,
+             reductionRules,
+             resizeRules,
+             roiAlignRules,
+             samplingRules,
+             sequenceRules,
+             sourceRules,
+             spectrumRules,
+             topKRules,
+             windowRules,
          })
       for (const Rule &rule : family())
         byOp.try_emplace(rule.op, rule);
@@ -59,6 +75,10 @@ Extent termCount(Tensor x, Ints axes) {
 Tensor otherResult(Tensor first, unsigned index) {
   return first.builder().tensor(
       mlir::Value(first).getDefiningOp()->getResult(index));
+}
+
+Tensor backwards(Tensor x) {
+  return x.dim(0) == 0 ? x : x.slice(0, x.dim(0) - 1, x.dim(0), -1);
 }
 
 Tensor fromEnd(Tensor indices, Extent extent) {

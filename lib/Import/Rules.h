@@ -11,7 +11,7 @@ struct Rule {
   llvm::StringRef op;
   /// Adds the node's ops and returns its first output.
   Tensor (*import)(Node &);
-  /// The inputs whose values it needs at compile time.
+  /// The inputs whose values it needs at compile time, or else measures.
   std::vector<size_t> staticInputs;
   /// The inputs of which it reads only the shape or the element type.
   std::vector<size_t> typeOnlyInputs;
@@ -26,6 +26,7 @@ Rules classicalRules();
 Rules controlFlowRules();
 Rules indexingRules();
 Rules linearAttentionRules();
+Rules loopRules();
 Rules lossRules();
 Rules matrixRules();
 Rules movementRules();
@@ -36,6 +37,7 @@ Rules reductionRules();
 Rules resizeRules();
 Rules roiAlignRules();
 Rules samplingRules();
+Rules sequenceRules();
 Rules sourceRules();
 Rules spectrumRules();
 Rules topKRules();
@@ -55,6 +57,16 @@ Extent checkedProduct(Extents extents);
 Extent termCount(Tensor x, Ints axes);
 /// Another result of the op that gives `first`.
 Tensor otherResult(Tensor first, unsigned index);
+/// The axis in parts of these sizes, which must add up to it.
+llvm::SmallVector<Tensor> split(Tensor x, int64_t axis, Extents sizes);
+
+/// `count` parts of `each` elements, or fewer once the axis is used up.
+llvm::SmallVector<Tensor> splitEvenly(Tensor x, int64_t axis, Extent each,
+                                      int64_t count);
+
+/// Reversed along the first axis.
+Tensor backwards(Tensor x);
+
 /// Indices as i64, with the negative ones counted back from `extent`.
 Tensor fromEnd(Tensor indices, Extent extent);
 

@@ -25,8 +25,11 @@ struct OnnxInput {
   std::optional<std::vector<OnnxDim>> dims;
   /// Whether an initializer stands in for it when it is not fed.
   bool hasDefault = false;
-  /// Whether the graph is compiled for its value, not just for its shape.
+  /// Whether the graph is best compiled for its value, not just for its shape.
   bool decidesShapes = false;
+
+  /// Whether it can be.
+  bool isShortList() const;
 };
 
 /// What can be said of a model before its shapes are bound.
@@ -65,7 +68,7 @@ struct OnnxBindings {
   std::map<std::string, llvm::SmallVector<int64_t>> shapes;
   /// Sizes by the name of a symbolic dimension.
   std::map<std::string, int64_t> dims;
-  /// For each input that decides shapes, its elements separated by commas. It
+  /// For inputs that are short lists, the elements separated by commas. Each
   /// becomes a constant.
   std::map<std::string, std::string> values;
   /// The symbolic dimensions that stay so. Where `shapes` gives one a size,

@@ -145,9 +145,9 @@ static Tensor importAttention(Node &node) {
 static Tensor modified(Node &node, StringRef name, Tensor x, Type type) {
   if (!node.has(name))
     return x;
-  SmallVector<Tensor> results = node.call(name, narrowed(x, type));
+  SmallVector<Item> results = node.call(name, Item(narrowed(x, type)));
   checkCount(("the list of outputs of " + name).str(), results.size(), 1);
-  return fitted(widened(results.front()), x.shape()).to(x.element());
+  return fitted(widened(tensorIn(results.front())), x.shape()).to(x.element());
 }
 
 static Tensor importFlexAttention(Node &node) {

@@ -1,14 +1,56 @@
-// Branches and loops whose course is known at compile time.
+// If and Scan.
+#include "Regions.h"
 #include "Rules.h"
 
 using namespace mlir;
 
 namespace dlc::importer {
 
+static StringRef branchName(bool holds) {
+  return holds ? "then_branch" : "else_branch";
+}
+
+/// Sequences pass as their stacked elements.
+static SmallVector<Item> decideInRun(Node &node, Extent holds) {
+  llvm::BitVector isSequence(node.outputCount());
+  Tensors results = branch(node.graph(), holds, [&](bool which) {
+    SmallVector<Item> items = node.call(branchName(which), {});
+    checkCount("a branch's list of outputs", items.size(), node.outputCount());
+    Tensors tensors;
+    for (auto [number, item] : llvm::enumerate(items)) {
+      const auto *sequence = std::get_if<Sequence>(&item);
+      if (!which && isSequence[number] != (sequence != nullptr))
+        refuse("one branch gives a tensor and the other a sequence");
+      isSequence[number] = sequence != nullptr;
+      tensors.push_back(!sequence             ? tensorIn(item)
+                        : sequence->isEmpty() ? Tensor()
+                                              : sequence->stacked());
+    }
+    return tensors;
+  });
+  SmallVector<Item> items;
+  for (auto [number, x] : llvm::enumerate(results))
+    items.push_back(isSequence[number] ? Item(Sequence{x}) : x);
+  return items;
+}
+
 static Tensor importIf(Node &node) {
-  bool holds = node.knownInteger(0) != 0;
-  node.ignore(holds ? "else_branch" : "then_branch");
-  return node.setOutputs(node.call(holds ? "then_branch" : "else_branch", {}));
+  Graph &graph = node.graph();
+  Tensor condition = node.stored(0).to(graph.getI1Type());
+  Extent holds =
+      graph.isStraight() ? node.knownInteger(0) : graph.measure(condition, 1);
+  if (holds.isFixed()) {
+    node.ignore(branchName(holds == 0));
+    return node.setItems(node.call(branchName(holds != 0), {}));
+  }
+  try {
+    return node.setItems(decideInRun(node, min(max(holds, 0), 1)));
+  } catch (Refusal &refusal) {
+    // At fixed sizes only one branch need make sense.
+    for (DimAttr dim : dimsIn(holds))
+      refusal.dims.push_back(dim.getName().str());
+    throw;
+  }
 }
 
 /// A list with an entry for each of `count` tensors, 0 by default.
@@ -18,15 +60,7 @@ static IntList perTensor(Node &node, StringRef name, int64_t count) {
   return values;
 }
 
-static Tensor stacked(ArrayRef<Tensor> parts, int64_t axis) {
-  if (parts.empty())
-    refuse("there is nothing to join");
-  return concat(parts, axis);
-}
-
-/// Unrolled.
-static SmallVector<Tensor> scan(Node &node, ArrayRef<Tensor> inputs,
-                                StringRef directions) {
+static Tensors scan(Node &node, ArrayRef<Tensor> inputs, StringRef directions) {
   int64_t scanned = node.count("num_scan_inputs");
   int64_t carried = std::ssize(inputs) - scanned;
   int64_t collected = node.outputCount() - carried;
@@ -39,61 +73,60 @@ static SmallVector<Tensor> scan(Node &node, ArrayRef<Tensor> inputs,
   IntList outputAxes = perTensor(node, "scan_output_axes", collected);
   IntList outputReversed = perTensor(node, "scan_output_directions", collected);
 
-  SmallVector<Tensor> values(inputs.begin(), inputs.begin() + carried);
-  SmallVector<SmallVector<Tensor>> slices(collected);
-  int64_t length = fixedSize(inputs[carried].dim(inputAxes[0]),
-                             "the length of an unrolled loop");
-  if (length == 0)
-    node.ignore("body");
-  for (int64_t step = 0; step < length; ++step) {
-    for (auto [input, axis, reversed] : llvm::zip_equal(
-             llvm::drop_begin(inputs, carried), inputAxes, inputReversed)) {
-      if (!node.graph().equate(input.dim(axis), length))
-        refuse("the scanned inputs have lengths {0} and {1}", length,
-               input.dim(axis));
+  Extent length = inputs[carried].dim(inputAxes[0]);
+  for (auto [input, axis] : llvm::zip(inputs.drop_front(carried), inputAxes))
+    if (!node.graph().equate(input.dim(axis), length))
+      refuse("the scanned inputs have lengths {0} and {1}", length,
+             input.dim(axis));
+  auto step = [&](Extent index, ArrayRef<Tensor> state) {
+    SmallVector<Item> values(state.begin(), state.end());
+    for (auto [input, axis, reversed] :
+         llvm::zip_equal(inputs.drop_front(carried), inputAxes, inputReversed))
       values.push_back(
-          input.at(axis, reversed != 0 ? length - 1 - step : step));
-    }
+          input.at(axis, reversed != 0 ? length - 1 - index : index));
     values = node.call("body", values);
     checkCount("the body's list of outputs", values.size(), node.outputCount());
-    for (int64_t index = 0; index < collected; ++index)
-      slices[index].push_back(
-          values[carried + index].unsqueeze(outputAxes[index]));
-    values.truncate(carried);
+    Iteration next;
+    for (const Item &value : values)
+      if (std::ssize(next.carried) < carried)
+        next.carried.push_back(tensorIn(value));
+      else
+        next.pieces.push_back({tensorIn(value)});
+    return next;
+  };
+  Tensors results =
+      repeat(node.graph(), {length}, inputs.take_front(carried), step);
+  for (auto [rows, axis, reversed] : llvm::zip_equal(
+           llvm::drop_begin(results, carried), outputAxes, outputReversed)) {
+    IntList order = axesBetween(1, rows.rank());
+    order.insert(order.begin() + rows.axis(axis), 0);
+    rows = (reversed != 0 ? backwards(rows) : rows).transpose(order);
   }
-  for (auto [parts, axis, reversed] :
-       llvm::zip_equal(slices, outputAxes, outputReversed)) {
-    if (reversed != 0)
-      std::ranges::reverse(parts);
-    values.push_back(stacked(parts, axis));
-  }
-  return values;
+  return results;
 }
 
 /// In opset 8, the tensors follow the lengths, and each has a batch axis.
 static Tensor importScan(Node &node) {
   bool batched = node.opset() < 9;
-  SmallVector<Tensor> inputs;
+  Tensors inputs;
   for (int index = batched ? 1 : 0; index < node.inputCount(); ++index)
     inputs.push_back(node.stored(index));
   if (!batched)
     return node.setOutputs(scan(node, inputs, "scan_input_directions"));
 
-  int64_t batch =
-      fixedSize(node.stored(1).dim(0), "the batch of an unrolled loop");
-  SmallVector<SmallVector<Tensor>> samples(node.outputCount());
-  for (int64_t sample = 0; sample < batch; ++sample) {
-    auto own = llvm::map_to_vector(inputs, [&](Tensor x) {
-      if (!node.graph().equate(x.dim(0), batch))
-        refuse("the inputs have batches of {0} and {1}", batch, x.dim(0));
-      return x.at(0, sample);
-    });
-    for (auto [parts, result] :
-         llvm::zip_equal(samples, scan(node, own, "directions")))
-      parts.push_back(result.unsqueeze(0));
-  }
-  return node.setOutputs(llvm::map_to_vector(
-      samples, [](ArrayRef<Tensor> parts) { return stacked(parts, 0); }));
+  Extent batch = node.stored(1).dim(0);
+  for (Tensor x : inputs)
+    if (!node.graph().equate(x.dim(0), batch))
+      refuse("the inputs have batches of {0} and {1}", batch, x.dim(0));
+  return node.setOutputs(
+      repeat(node.graph(), {batch}, {}, [&](Extent sample, auto) {
+        auto own = llvm::map_to_vector(
+            inputs, [&](Tensor x) { return x.at(0, sample); });
+        Iteration next;
+        for (Tensor result : scan(node, own, "directions"))
+          next.pieces.push_back({result});
+        return next;
+      }));
 }
 
 Rules controlFlowRules() {

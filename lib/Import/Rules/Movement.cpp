@@ -1,16 +1,56 @@
-// Ops that rearrange elements in a way known at compile time.
+// Ops that rearrange elements in a way that their extents alone decide.
 #include "Rules.h"
 
 using namespace mlir;
 
 namespace dlc::importer {
 
-static Tensor importIdentity(Node &node) { return node.stored(0); }
+static Tensor importIdentity(Node &node) { return node.setItems(node.item(0)); }
+
+/// Where data decides an extent of a Reshape, the run also settles a 0 or a -1.
+static Shape askedShape(Node &node, Tensor x) {
+  Graph &graph = node.graph();
+  SmallVector<Tensor> asked = graph.elementsOf(node.stored(1));
+  Shape shape;
+  SmallVector<size_t> unknown;
+  for (auto [axis, extent] : llvm::enumerate(asked)) {
+    std::optional<Extent> formula = graph.formulaOf(extent);
+    shape.push_back(formula.value_or(1));
+    if (!formula)
+      unknown.push_back(axis);
+  }
+  if (unknown.empty())
+    return shape;
+  Tensor others = graph.integer(1);
+  for (auto [axis, extent] : llvm::enumerate(asked)) {
+    if (!node.flag("allowzero") && int64_t(axis) < x.rank())
+      extent = where(equal(extent, 0), x.dim(int64_t(axis)), extent);
+    others = others * abs(extent);
+  }
+  // The last follows from the others, so that the product is proven.
+  bool isLastImplied = !llvm::is_contained(shape, -1) &&
+                       !llvm::is_contained(shape, 0) && x.size().lowest() > 0;
+  for (size_t axis : unknown) {
+    bool isImplied = isLastImplied && axis == unknown.back();
+    std::optional<Extent> most;
+    // Several bounds as large as the tensor would multiply.
+    if (isImplied || unknown.size() <= 1U + isLastImplied)
+      most = max(x.size(), 1);
+    Extent rest = product(shape);
+    shape[axis] = graph.measure(
+        where(equal(asked[axis], -1), x.size() / others, asked[axis]), most);
+    if (Extent left = floorDiv(x.size(), max(rest, 0));
+        isImplied && graph.equate(shape[axis], left))
+      shape[axis] = left;
+  }
+  return shape;
+}
 
 static Tensor importReshape(Node &node) {
   Graph &graph = node.graph();
   Tensor x = graph.simplified(node.stored(0));
-  const Shape asked = node.knownExtents(1);
+  const Shape asked = graph.isKnown(node.stored(1)) ? node.knownExtents(1)
+                                                    : askedShape(node, x);
   std::string complaint =
       "cannot reshape " + listText(x.shape()) + " to " + listText(asked);
   Shape shape = asked;
@@ -34,8 +74,13 @@ static Tensor importReshape(Node &node) {
   if (auto *open = llvm::find(shape, -1); open != shape.end()) {
     *open = 1;
     Extent others = checkedProduct(shape);
-    graph.require(others, 1, complaint);
-    *open = graph.sizes().quotient(x.size(), others);
+    // As in ONNX Runtime, no rows at all still have the length of a row.
+    std::optional<Extent> exact = graph.isMeasured(others)
+                                      ? exactQuotient(x.size(), others)
+                                      : std::nullopt;
+    if (!exact)
+      graph.require(others, 1, complaint);
+    *open = exact ? *exact : graph.sizes().quotient(x.size(), others);
     if (surely::unequal(*open * others, x.size()))
       refuse("{0}", complaint);
   }
@@ -57,7 +102,7 @@ static Tensor importSqueeze(Node &node) {
   Shape shape;
   for (int64_t axis : axesBetween(0, x.rank())) {
     DimAttr dim = x.dim(axis).asDim();
-    bool isBatch = dim && dim.getName() == node.graph().batch;
+    bool isBatch = dim && dim.getName() == node.graph().bindings.batch;
     if (dropsAllOnes && !isBatch &&
         !node.graph().sizes().unequal(x.dim(axis), 1))
       fixedSize(x.dim(axis), "whether an axis is squeezed");
@@ -93,7 +138,20 @@ static Tensor importTranspose(Node &node) {
 
 static Tensor importExpand(Node &node) {
   Tensor x = node.stored(0);
-  Shape shape = node.knownExtents(1);
+  Graph &graph = node.graph();
+  SmallVector<Tensor> asked = graph.elementsOf(node.stored(1));
+  Shape shape;
+  for (int64_t axis = -std::ssize(asked); axis < 0; ++axis) {
+    Tensor extent = asked.end()[axis];
+    Extent own = axis < -x.rank() ? 1 : x.dim(axis);
+    shape.push_back(
+        own == 1 || graph.formulaOf(extent)
+            ? graph.measure(extent)
+            : graph.measure(where(equal(extent, 1), own, extent), own));
+    if (graph.isMeasured(shape.back()) && own != 1 &&
+        graph.equate(shape.back(), own))
+      shape.back() = own;
+  }
   if (std::ssize(shape) < x.rank())
     shape.insert(shape.begin(), x.rank() - shape.size(), 1);
   for (int64_t axis = -x.rank(); axis < 0; ++axis)
@@ -130,10 +188,10 @@ static Tensor importConcat(Node &node) {
     if (sizes.atLeast(whole, y.dim(axis)) && sizes.atLeast(y.dim(axis), whole))
       return y.slice(axis, 0, whole);
   }
-  return y;
+  return node.graph().withShortExtents(y);
 }
 
-static SmallVector<Tensor> split(Tensor x, int64_t axis, Extents sizes) {
+SmallVector<Tensor> split(Tensor x, int64_t axis, Extents sizes) {
   SmallVector<Tensor> parts;
   Extent start = 0;
   for (Extent size : sizes) {
@@ -145,9 +203,8 @@ static SmallVector<Tensor> split(Tensor x, int64_t axis, Extents sizes) {
   return parts;
 }
 
-/// `count` parts of `each` elements, or fewer once the axis is used up.
-static SmallVector<Tensor> splitEvenly(Tensor x, int64_t axis, Extent each,
-                                       int64_t count) {
+SmallVector<Tensor> splitEvenly(Tensor x, int64_t axis, Extent each,
+                                int64_t count) {
   checkComputedSize(count);
   const Conditions &sizes = graphOf(x).sizes();
   return llvm::map_to_vector(llvm::seq(count), [&](int64_t part) {
@@ -169,35 +226,6 @@ static Tensor importSplit(Node &node) {
     return node.setOutputs(
         splitEvenly(x, axis, ceilDiv(x.dim(axis), count), count));
   return node.setOutputs(split(x, axis, sizes));
-}
-
-/// PyTorch writes `split` and `chunk` as this and `SequenceAt`.
-static Tensor importSplitToSequence(Node &node) {
-  Tensor x = node.stored(0);
-  int64_t axis = node.integer("axis", 0);
-  // Parts of a given size always keep the axis.
-  bool keepsAxis = node.flag("keepdims", true) || node.hasInput(1);
-  if (node.hasInput(1) && node.stored(1).rank() > 0)
-    return node.setSequence(split(x, axis, node.knownExtents(1)));
-  int64_t each = node.hasInput(1) ? node.knownInteger(1) : 1;
-  if (each < 1)
-    refuse("a part cannot have {0} elements", each);
-  int64_t extent = fixedSize(x.dim(axis), "the length of a sequence");
-  SmallVector<Tensor> parts =
-      splitEvenly(x, axis, each, llvm::divideCeilSigned(extent, each));
-  if (!keepsAxis)
-    for (Tensor &part : parts)
-      part = part.squeeze(axis);
-  return node.setSequence(parts);
-}
-
-static Tensor importSequenceAt(Node &node) {
-  ArrayRef<Tensor> parts = node.sequence(0);
-  int64_t count = std::ssize(parts);
-  int64_t position = node.knownInteger(1);
-  if (position < -count || position >= count)
-    refuse("there is no position {0} in a sequence of {1}", position, count);
-  return parts[position < 0 ? position + count : position];
 }
 
 /// The axes that an op lists, or else the first `count`.
@@ -236,10 +264,34 @@ static Tensor sliceClamped(Tensor x, int64_t axis, Extent start, Extent end,
                  sizes.max(ceilDiv(covered, step), 0), step);
 }
 
+/// The same where data decides an end. The axis bounds what is measured.
+static Tensor sliceMeasured(Tensor x, int64_t axis, Tensor start, Tensor end,
+                            int64_t step) {
+  Graph &graph = graphOf(x);
+  std::optional<Extent> first = graph.formulaOf(start),
+                        last = graph.formulaOf(end);
+  Extent extent = x.dim(axis);
+  if ((first && last) || step == 0 || extent == 0)
+    return sliceClamped(x, axis, first.value_or(0), last.value_or(0), step);
+  step = std::clamp(step, -kMaxElements, kMaxElements);
+  Extent highest = step < 0 ? extent - 1 : extent, stride = std::abs(step);
+  start = min(max(fromEnd(start, extent), 0), highest);
+  end = min(max(fromEnd(end, extent), step < 0 ? -1 : 0), highest);
+  Tensor covered = max(step < 0 ? start - end : end - start, 0);
+  Extent count =
+      graph.measure((covered + (stride - 1)) / stride, ceilDiv(extent, stride));
+  return x.slice(axis, graph.measure(max(start, 0), extent), count, step);
+}
+
 static Tensor importSlice(Node &node) {
+  Graph &graph = node.graph();
   Tensor x = node.stored(0);
-  Shape starts = node.extentsOrInput("starts", 1);
-  Shape ends = node.extentsOrInput("ends", 2);
+  auto read = [&](StringRef name, int index) {
+    return graph.elementsOf(node.hasInput(index)
+                                ? node.stored(index)
+                                : graph.integers(Shape(node.integers(name))));
+  };
+  SmallVector<Tensor> starts = read("starts", 1), ends = read("ends", 2);
   int64_t count = std::ssize(starts);
   IntList axes = axesOrFirst(node, node.integersOrInput("axes", 3), count);
   IntList steps = node.hasInput(4) ? node.knownIntegers(4) : IntList(count, 1);
@@ -247,7 +299,7 @@ static Tensor importSlice(Node &node) {
   checkCount("axes", axes.size(), count);
   checkCount("steps", steps.size(), count);
   for (auto [axis, start, end, step] : llvm::zip(axes, starts, ends, steps))
-    x = sliceClamped(x, axis, start, end, step);
+    x = sliceMeasured(x, axis, start, end, step);
   return x;
 }
 
@@ -351,11 +403,9 @@ Rules movementRules() {
       {"Identity", importIdentity},
       {"Pad", importPad, {1, 3}},
       {"Reshape", importReshape, {1}},
-      {"SequenceAt", importSequenceAt, {1}},
       {"Slice", importSlice, {1, 2, 3, 4}},
       {"SpaceToDepth", importSpaceToDepth},
       {"Split", importSplit, {1}},
-      {"SplitToSequence", importSplitToSequence, {1}},
       {"Squeeze", importSqueeze, {1}},
       {"Tile", importTile, {1}},
       {"Transpose", importTranspose},

@@ -1,5 +1,6 @@
 // Ops that draw random numbers. docs/training.md says how.
 #include "Rules.h"
+#include "llvm/Support/xxhash.h"
 
 #include <bit>
 
@@ -21,15 +22,21 @@ static Tensor draw(Node &node, Distribution distribution, Extents shape,
     // The low bits of a large integer, which the double has lost.
     if (node.op() == "Dropout" && std::abs(seed) >= 0x1p53)
       number = node.integer("seed") & 0xFFF;
+  } else if (std::string place = node.placeInSubgraph(); !place.empty()) {
+    // How often a subgraph is imported depends on the sizes.
+    salt = llvm::xxh3_64bits(place);
   } else {
     number = graph.nextRandomNumber();
   }
   if (!isa<FloatType>(element))
     refuse("random numbers are floats, not {0}", element);
   Type drawn = element.isF64() ? element : graph.getF32Type();
-  return graph.make<RandomOp>(graph.checkedType(shape, drawn), distribution,
-                              number, salt, perSample && !shape.empty(),
-                              mlir::Attribute());
+  return graph.make<RandomOp>(
+      graph.checkedType(shape, drawn), distribution, number, salt,
+      perSample && !shape.empty(),
+      graph.iterations.empty()
+          ? Attribute()
+          : extentsAttr(graph.getContext(), graph.iterations));
 }
 
 static Tensor importRandom(Node &node) {

@@ -1,4 +1,5 @@
-// RNN, GRU and LSTM, unrolled over time.
+// RNN, GRU and LSTM, as loops over time.
+#include "Regions.h"
 #include "Rules.h"
 #include "Rules/Activations.h"
 
@@ -118,31 +119,29 @@ static SmallVector<Function> readActivations(Node &node, const Layer &layer,
 /// Runs `cell` over `inputs`, which is `[time, batch, gates]`, and returns
 /// every hidden state. Past a sequence's length, that is zero and `state`
 /// stands.
-static Tensor unroll(const Layer &layer, const Cell &cell, Tensor inputs,
-                     bool backwards, State &state) {
-  int64_t length = fixedSize(inputs.dim(0), "the length of an unrolled layer");
-  if (length == 0)
-    refuse("there is nothing to join");
-  checkComputedSize(length);
+static Tensor runOverTime(const Layer &layer, const Cell &cell, Tensor inputs,
+                          bool isReversed, State &state) {
+  Extent length = inputs.dim(0);
   Tensor lengths = cell.node.optionalInput(4);
-  SmallVector<Tensor> history;
-  for (int64_t count = 0; count < length; ++count) {
-    int64_t time = backwards ? length - 1 - count : count;
-    State next = layer.step(cell, inputs.at(0, time), state);
+  auto step = [&](Extent index, ArrayRef<Tensor> before) {
+    Extent time = isReversed ? length - 1 - index : index;
+    State next = layer.step(cell, inputs.at(0, time), State(before));
     Tensor output = next[0];
     if (lengths) {
-      Tensor running =
-          lengths.reshape({inputs.dim(1), 1}) > static_cast<double>(time);
+      Tensor running = lengths.reshape({inputs.dim(1), 1}) > time;
       output = where(running, output, 0);
-      for (auto [updated, old] : llvm::zip_equal(next, state))
+      for (auto [updated, old] : llvm::zip_equal(next, before))
         updated = where(running, updated, old);
     }
-    history.push_back(output.unsqueeze(0));
-    state = next;
-  }
-  if (backwards)
-    std::ranges::reverse(history);
-  return concat(history, 0);
+    for (auto [updated, old] : llvm::zip_equal(next, before))
+      updated = fitted(updated, old.shape());
+    return Iteration{Tensors(ArrayRef(next)), {{output}}};
+  };
+  Tensors results = repeat(
+      cell.node.graph(), {.most = length, .unrolls = length == 1}, state, step);
+  Tensor history = results.pop_back_val();
+  state.assign(results.begin(), results.end());
+  return isReversed ? backwards(history) : history;
 }
 
 static Tensor importLayer(Node &node, const Layer &layer) {
@@ -188,9 +187,9 @@ static Tensor importLayer(Node &node, const Layer &layer) {
                                    {directions, x.dim(1), width})
                                 .at(0, direction)
                           : x.scalar(0).broadcast({x.dim(1), width}));
-    histories.push_back(
-        unroll(layer, cell, inputs, way == "reverse" || direction == 1, state)
-            .unsqueeze(1));
+    histories.push_back(runOverTime(layer, cell, inputs,
+                                    way == "reverse" || direction == 1, state)
+                            .unsqueeze(1));
     for (auto [parts, last] : llvm::zip_equal(finals, state))
       parts.push_back(last.unsqueeze(0));
   }

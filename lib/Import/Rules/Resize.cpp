@@ -166,16 +166,23 @@ private:
   }
 
   /// The scale is an f32: 0.7 of 10 means 7, though it is a little less.
-  static Extent scaled(Extent from, double scale) {
+  Extent scaled(Extent from, double scale) const {
     RealExtent length =
         RealExtent(from, /*isSingle=*/false)
             .then(RealExtent::Multiply, scale, /*isSingle=*/true);
     if (from.isFixed())
       return toExtent(length.fixed());
     std::optional<Extent> to = length.rounded(::trunc);
-    if (!to || scale < 0)
-      needFixedSizes(dimsIn(from), "a scaled size that has no exact formula");
-    return *to;
+    if (!(scale >= 0 && scale <= kMaxElements))
+      needFixedSizes(dimsIn(from), "a size at so odd a scale");
+    if (to)
+      return *to;
+    Graph &graph = node.graph();
+    // Rounding to f32 can add a part in 2^24.
+    Extent most = from * static_cast<int64_t>(std::floor(scale) + 2);
+    return graph.measure((graph.integer(from).to(graph.getF64Type()) * scale)
+                             .to(graph.getF32Type()),
+                         most);
   }
 
   void planBySizes(MutableArrayRef<Stretch> stretches) const {

@@ -61,39 +61,62 @@ static double fixedLength(Node &node) {
       .signedRoundToDouble();
 }
 
-/// Follows the sizes of a run where the ends and the step are whole numbers.
+/// The run is refused if the step is zero or the length is not a number.
+static Extent measuredLength(Node &node) {
+  Graph &graph = node.graph();
+  auto read = [&](int index) {
+    Tensor x = node.stored(index).reshape({});
+    return x.to(x.isFloat() ? Type(graph.getF64Type()) : graph.getI64Type());
+  };
+  auto isKnownAs = [&](Tensor x, double value) {
+    return graph.isKnown(x) && graph.knownFloats(x).front() == value;
+  };
+  Tensor start = read(0), end = read(1), step = read(2);
+  Tensor distance = isKnownAs(start, 0) ? end : end - start;
+  if (distance.isFloat()) {
+    Tensor length =
+        max(ceil(isKnownAs(step, 1) ? distance : distance / step), 0);
+    return graph.measure(where(length < kInfinity, length, -1));
+  }
+  if (isKnownAs(step, 1))
+    return graph.measure(max(distance, 0));
+  distance = where(step < 0, -distance, distance);
+  return graph.measure(
+      where(equal(step, 0), -1,
+            where(distance > 0, (distance - 1) / abs(step) + 1, 0)));
+}
+
+/// It has a formula where the ends and the step are whole numbers that do.
 static Extent rangeLength(Node &node) {
   Graph &graph = node.graph();
   std::array inputs{node.stored(0), node.stored(1), node.stored(2)};
-  auto *sized =
-      llvm::find_if(inputs, [&](Tensor x) { return graph.isSized(x); });
-  if (sized == inputs.end()) {
+  if (llvm::all_of(inputs, [&](Tensor x) { return graph.isKnown(x); })) {
     double length = fixedLength(node);
     if (!std::isfinite(length) || length > kMaxElements)
       refuse("the range has {0} elements", length);
     return static_cast<int64_t>(std::max(length, 0.0));
   }
-  auto whole = [&](Tensor x) -> Extent {
+  auto whole = [&](Tensor x) -> std::optional<Extent> {
     x = x.reshape({});
-    if (!graph.isSized(x)) {
-      double value = graph.knownFloats(x).front();
-      if (value == std::floor(value) && std::abs(value) <= kMaxElements)
-        return static_cast<int64_t>(value);
-    } else if (std::optional<Shape> exact = graph.exactExtents(x)) {
+    if (!x.isFloat())
+      x = graph.elementsOf(x).front();
+    if (std::optional<Shape> exact = graph.exactExtents(x))
       return exact->front();
-    }
-    graph.refuseUnknown(graph.isSized(x) ? x : *sized,
-                        "the length of this range");
+    if (graph.isKnown(x))
+      if (double value = graph.knownFloats(x).front();
+          value == std::floor(value) && std::abs(value) <= kMaxElements)
+        return static_cast<int64_t>(value);
+    return std::nullopt;
   };
-  Extent distance = whole(inputs[1]) - whole(inputs[0]),
-         step = whole(inputs[2]);
-  if (graph.sizes().below(step, 0)) {
-    distance = -distance;
-    step = -step;
-  }
-  if (!graph.sizes().atLeast(step, 1))
-    graph.refuseUnknown(*sized, "the length of a range whose step may be zero");
-  return graph.sizes().max(ceilDiv(distance, max(step, 1)), 0);
+  auto start = whole(inputs[0]), end = whole(inputs[1]),
+       step = whole(inputs[2]);
+  if (!start || !end || !step)
+    return measuredLength(node);
+  int sign = graph.sizes().below(*step, 0) ? -1 : 1;
+  if (!graph.sizes().atLeast(sign * *step, 1))
+    return measuredLength(node);
+  return graph.sizes().max(
+      ceilDiv(sign * (*end - *start), max(sign * *step, 1)), 0);
 }
 
 static Tensor importRange(Node &node) {
