@@ -54,6 +54,7 @@ dlc_compiler_library(DlcCodegen
   Emit/MemoryPlan.cpp
   Emit/MemoryReport.cpp
   Emit/ModelPlan.cpp
+  Emit/PlanManifest.cpp
   Emit/Program.cpp
   Emit/ProgramBounds.cpp
   Emit/Ptx.cpp

@@ -156,8 +156,11 @@ dlc_status Run::bind(const dlc_model *given, dlc_context &context,
     *outcome = {outcome->size, outcome->shapes, nullptr, -1, 0};
   }
   const int64_t *bounds = context.boundCount ? context.bounds.data() : nullptr;
-  if (dlc_status status = findVariant(*model, all, bounds, sizes, error))
+  if (dlc_status status = findVariant(*model, all, bounds, sizes, error)) {
+    if (status == DLC_UNSUPPORTED_SHAPE && context.runOptions.outcome)
+      context.runOptions.outcome->refusal = sizes.refusal;
     return status;
+  }
   if (dlc_status status = checkAddresses(all, sizes->variant.tensors, error))
     return status;
   if (dlc_status status = reserveBuffers(*this, *model->info, error))

@@ -42,21 +42,23 @@ void Sizes::takeWhole(const dlc_model &model, uint64_t number) {
   sized = &whole;
 }
 
-const char *Sizes::evaluate(const dlc_model &model) {
+bool Sizes::evaluate(const dlc_model &model) {
   const dlc_model_info &info = *model.info;
   if (const dlc_ranged_model_info *ranged = dlc_ranges_of(&info)) {
-    const char *refusal = nullptr;
+    const char *why = nullptr;
     modelSerial = model.serial;
-    sized = ranged->at_sizes(wanted.data(), storage.data(), &refusal);
-    return sized ? nullptr : refusal;
+    sized = ranged->at_sizes(wanted.data(), storage.data(), &why);
+    refusal = sized ? refusal : why;
+    return sized;
   }
   for (uint64_t number = 0; number < info.variant_count; ++number)
     if (std::equal(wanted.data(), wanted.data() + info.dim_count,
                    info.variants[number].dims)) {
       takeWhole(model, number);
-      return nullptr;
+      return true;
     }
-  return "no variant has these sizes";
+  refusal = "no variant has these sizes";
+  return false;
 }
 
 dlc_status Sizes::setTo(const dlc_model &model, const int64_t *dims,
@@ -68,11 +70,10 @@ dlc_status Sizes::setTo(const dlc_model &model, const int64_t *dims,
   if (dlc_status status = reserve(info, error))
     return status;
   std::copy_n(dims, info.dim_count, wanted.data());
-  const char *refusal = evaluate(model);
-  return refusal ? refuse(
-                       info, wanted.data(), [](uint64_t) { return true; },
-                       refusal, error)
-                 : DLC_OK;
+  return evaluate(model) ? DLC_OK
+                         : refuse(
+                               info, wanted.data(),
+                               [](uint64_t) { return true; }, refusal, error);
 }
 
 /// A variant lists the highest size of each dimension.
@@ -122,9 +123,8 @@ dlc_status Sizes::readOff(const dlc_model &model, uint64_t number,
                         tensor.name, tensor.rank);
     wanted[dim] = inputs[input].shape[axis];
   }
-  const char *refusal = evaluate(model);
-  return refusal ? refuse(info, wanted.data(), isGiven, refusal, error)
-                 : DLC_OK;
+  return evaluate(model) ? DLC_OK
+                         : refuse(info, wanted.data(), isGiven, refusal, error);
 }
 
 } // namespace dlc::runtime

@@ -29,10 +29,13 @@ public:
   /// Whether the latest answer is for `model` with such `bounds`.
   bool hasBounds(const dlc_model &model, const int64_t *bounds) const;
 
+  /// Why sizes were last refused, in the model's own words.
+  const char *refusal = nullptr;
+
 private:
   dlc_status reserve(const dlc_model_info &info, Message &error);
-  /// Returns null, or why the model cannot run at `wanted`.
-  const char *evaluate(const dlc_model &model);
+  /// False, with a `refusal`, if the model cannot run at `wanted`.
+  bool evaluate(const dlc_model &model);
   void takeWhole(const dlc_model &model, uint64_t number);
 
   uint64_t modelSerial = 0;

@@ -39,10 +39,12 @@ class Bounds:
         self.fixed = dict(fixed or {})
         #: The size at which each was last used, or will first be.
         self.latest: dict[str, int] = {}
-        #: What code is compiled for.
-        self.highest = (
-            WIDE_BOUND if max(self.fixed.values(), default=0) <= WIDE_BOUND else WIDEST_BOUND
-        )
+        #: What code is compiled for, where a bound is not fixed by name.
+        self.highest = WIDE_BOUND if self.fixed.get(_ALL, 0) <= WIDE_BOUND else WIDEST_BOUND
+
+    def flags(self) -> list[str]:
+        named = [f"--bound={name}={size}" for name, size in self.fixed.items() if name != _ALL]
+        return [f"--bound={self.highest}", *named]
 
     def is_fixed(self, name: str) -> bool:
         return name in self.fixed or _ALL in self.fixed

@@ -79,7 +79,7 @@ class Model:
         # One for each process: a fork leaves the parent's thread behind.
         self._workers: dict[int, ThreadPoolExecutor] = {}
 
-        first = Compilation(held, [*flags, f"--bound={self._bounds.highest}"])
+        first = Compilation(held, flags + self._bounds.flags())
         self._dtypes = {each["name"]: dtype_named(each["dtype"]) for each in first.inputs}
         self._required = {
             each["name"]: each["shape"] for each in first.inputs if not each["has_default"]
@@ -93,12 +93,12 @@ class Model:
         given = first.ranges | read_dims({} if dims is None else dims, axes)
         compile_program = functools.partial(_compile_program, session, held, first.digest)
 
-        def open_policy(highest: int) -> ShapePolicy[Program, Sized]:
-            compile_shapes = functools.partial(compile_program, [*flags, f"--bound={highest}"])
-            return ShapePolicy(axes, compile_shapes, Program.at, given)
+        def open_policy(bound_flags: list[str]) -> ShapePolicy[Program, Sized]:
+            compile_shapes = functools.partial(compile_program, flags + bound_flags)
+            return ShapePolicy(axes, compile_shapes, Program.at, given, may_have_bounds=True)
 
         self._open_policy = open_policy
-        self._programs = open_policy(self._bounds.highest)
+        self._programs = open_policy(self._bounds.flags())
         if first.is_compiled:
             program = Program(session, first)
             self._programs.adopt(tuple((name, shape) for name, shape, _ in program.inputs), program)
@@ -117,7 +117,7 @@ class Model:
 
     @property
     def bounds(self) -> dict[str, int]:
-        """The size of each bound in the latest run. Empty until the model is compiled."""
+        """The size of each bound in the latest run. Empty until the inputs' shapes are known."""
         return dict(self._bounds.latest)
 
     def run(self, feeds: Mapping[str, Any], step: int | None = None) -> dict[str, Array]:
@@ -251,13 +251,12 @@ class Model:
             return None
         if self._bounds.highest == highest:
             self._bounds.highest = _runtime.WIDEST_BOUND
-            self._programs = self._open_policy(_runtime.WIDEST_BOUND)
+            self._programs = self._open_policy(self._bounds.flags())
         wider = self._programs.find(shapes)
         return wider if wider.bounds != variant.bounds else None
 
     def _meet_bounds(self, variant: Sized) -> None:
         bounds = self._bounds
-        check_bound_names(bounds.fixed, bounds.latest | variant.bounds)
         if not variant.bounds.keys() <= bounds.latest.keys():
             bounds.latest = bounds.latest | variant.first_bounds(bounds)
 

@@ -2,7 +2,8 @@
 
 The first shape gets code of its own, so a program with one shape loses no speed. The next gets
 code for wide ranges of every dimension, which then serves nearly all. A model with bounds gets
-that at once, since most of its kernels take their sizes at run time anyway.
+that at once, since most of its kernels take their sizes at run time anyway; but a size of 1, most
+likely a batch, stays fixed until it changes.
 """
 
 import contextlib
@@ -88,9 +89,9 @@ def _widened(ends: tuple[int, int], size: int) -> tuple[int, int]:
 class ShapePolicy(Generic[Compiled, Sized]):
     """What has been compiled of one model. Any number of threads may use it at once.
 
-    `compile` takes the compiler's flags for shapes and ranges, and may raise `NeedsFixedSizes` or
-    `HasBounds`. `at` takes its result and the inputs' shapes, and may raise `SizesRefused`. Sizes
-    outside `given` are refused.
+    `compile` takes the compiler's flags for shapes and ranges, and may raise `NeedsFixedSizes`,
+    or with `may_have_bounds` also `HasBounds`. `at` takes its result and the inputs' shapes, and
+    may raise `SizesRefused`. Sizes outside `given` are refused.
     """
 
     def __init__(
@@ -99,6 +100,7 @@ class ShapePolicy(Generic[Compiled, Sized]):
         compile: Callable[[list[str]], Compiled],
         at: Callable[[Compiled, Mapping[str, tuple[int, ...]]], Sized],
         given: Ranges | None = None,
+        may_have_bounds: bool = False,
     ) -> None:
         self._inputs, self._compile, self._at = inputs, compile, at
         self._given = given or {}
@@ -111,7 +113,8 @@ class ShapePolicy(Generic[Compiled, Sized]):
         self._wide: dict[str, tuple[int, int]] = {}
         self._cannot_range: set[str] = set()
         self._ran_what_ranges_refuse = False
-        self._has_bounds = False
+        #: None until a compile has told.
+        self._has_bounds = None if may_have_bounds else False
 
     def find(self, shapes: Shapes, is_question: bool = False) -> Sized:
         """A question about a second shape does not yet show that the runs will vary."""
@@ -167,7 +170,7 @@ class ShapePolicy(Generic[Compiled, Sized]):
         sizes = self._sizes_in(shapes)
         failure: Error | None = None
         while (self._has_bounds or not is_alone) and (
-            ranges := self._covering(shapes, sizes) or self._ranges_for(sizes, self._has_bounds)
+            ranges := self._covering(shapes, sizes) or self._ranges_for(sizes)
         ):
             try:
                 return self._over_ranges(ranges, shapes, sizes)
@@ -177,13 +180,13 @@ class ShapePolicy(Generic[Compiled, Sized]):
                 # Code for this shape alone may run. If not, its error is the clearer one.
                 failure = error
                 break
-        is_first = bool(sizes) and not (self._has_bounds or self._fixed or self._ranged or failure)
+        asks = self._has_bounds is None and bool(sizes) and not (self._ranged or failure)
         try:
-            compiled = self._compile(_flags(shapes, {}) + ["--unless-bounded"] * is_first)
+            compiled = self._compile(_flags(shapes, {}) + ["--unless-bounded"] * asks)
         except HasBounds:
             self._has_bounds = True
             return self._find_or_compile(shapes, is_alone)
-        self._fixed[shapes] = compiled
+        self._fixed[shapes], self._has_bounds = compiled, bool(self._has_bounds)
         self._first_sizes = sizes | self._first_sizes
         if isinstance(failure, SizesRefused):
             self._ran_what_ranges_refuse = True
@@ -248,8 +251,11 @@ class ShapePolicy(Generic[Compiled, Sized]):
     def _ranges_for(self, sizes: Mapping[str, int], will_vary: bool = False) -> Ranges:
         sizes = {name: size for name, size in sizes.items() if name not in self._cannot_range}
         free = {name: size for name, size in sizes.items() if name not in self._given}
+        if self._has_bounds:
+            free = {name: size for name, size in free.items() if size != 1 or name in self._wide}
         if (
             will_vary
+            or self._has_bounds
             or any(name in self._wide for name in free)
             or any(self._first_sizes.get(name, size) != size for name, size in free.items())
         ):

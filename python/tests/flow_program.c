@@ -112,6 +112,10 @@ int main(int argc, char **argv) {
   assert(strstr(dlc_context_error(context), "'repeat' is 8, but must be 9"));
   assert(!dlc_context_set_bounds(context, bounds, 2));
   assert(run_with_room(8, 5) == DLC_BAD_ARGUMENT);
+  bounds[0] = 101;
+  assert(!dlc_context_set_bounds(context, bounds, 1));
+  assert(run_with_room(101, 5) == DLC_UNSUPPORTED_SHAPE);
+  assert(strstr(outcome.refusal, "'repeat' must be 0..100"));
   assert(!dlc_context_set_bounds(context, NULL, 0));
   check_rows(run_with_room(100, 9), 9);
   dlc_model_destroy(model);

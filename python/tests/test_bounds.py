@@ -6,6 +6,8 @@ import flow_graphs
 import numpy as np
 import pytest
 from flow_graphs import collatz_feeds, repeat_feeds, repeat_outputs
+from onnx_models import parse, save
+from programs import refusal
 
 import dlc
 
@@ -80,7 +82,7 @@ def test_a_fixed_bound_never_grows(repeat, bounds):
         model.run(repeat_feeds(11))
     assert model.bounds == {"repeat": 10}
     assert model.memory_report()["outputs"] == 10 * 12 + 12 + 8
-    assert model.memory_report(bounds={"repeat": 20})["outputs"] == 20 * 12 + 12 + 8
+    assert model.memory_report(bounds={"repeat": 5})["outputs"] == 5 * 12 + 12 + 8
 
 
 @pytest.mark.parametrize(
@@ -114,3 +116,61 @@ def test_a_stream_is_refused_where_only_a_run_tells_the_shapes(repeat):
     with pytest.raises(dlc.Error, match="sizes that depend on data, so it takes no `stream`"):
         model.submit(repeat_feeds(3), stream=1)
     assert model.submit(repeat_feeds(3)).wait()["step"] == 0
+
+
+#: Each row of `y` counts up to the sum of all durations.
+VOICE = """voice (int64[batch, phonemes] durations) => (int64[?, ?] y)
+    <int64 zero = {0}, int64 one = {1}, int64[1] last = {1}> {
+  total = ReduceSum<keepdims = 0>(durations)
+  [frames] numbers = Range(zero, total, one)
+  first = ReduceMin(durations, last)
+  y = Add(numbers, first)
+}"""
+
+
+def test_a_model_with_bounds_is_compiled_once_for_all_lengths(compiled):
+    model = dlc.compile(parse(VOICE))
+    for batch, phonemes in [(1, 5), (1, 200), (1, 1), (2, 7), (1, 9), (3, 3)]:
+        y = model(np.full((batch, phonemes), 3))
+        assert np.array_equal(y, np.tile(np.arange(3 * batch * phonemes) + 3, (batch, 1)))
+        assert compiled == ["model over ranges"] * (1 if batch == 1 and phonemes != 9 else 2)
+    assert model.bounds == {"frames": 600}
+
+
+def test_a_compile_ahead_of_time_needs_each_bound(tmp_path):
+    save(parse(VOICE), path := tmp_path / "voice.onnx")
+    flags = ["--dim=batch=1", "--dim=phonemes=1..9", "--memory-report"]
+    assert "--bound 'frames=N'" in refusal("dlc-compile", path, *flags)
+    assert "no bound 'x'" in refusal("dlc-compile", path, *flags, "--bound=x=5", "--bound=5")
+
+
+def test_a_bound_by_name_replaces_the_one_that_the_graph_implies():
+    source = parse("""g (float[1000] x) => (int64[?] y) <int64 zero = {0}, int64 one = {1}> {
+      is_set = Cast<to = 9>(x)
+      ones = Cast<to = 7>(is_set)
+      total = ReduceSum<keepdims = 0>(ones)
+      [count] y = Range(zero, total, one)
+    }""")
+    assert dlc.compile(source).memory_report()["outputs"] == 8 * 1000
+    model = dlc.compile(source, bounds={"count": 10})
+    assert model.memory_report()["outputs"] == 8 * 10
+    with pytest.raises(dlc.Error, match="'count' is 10, but must be 1000"):
+        model(np.ones(1000, np.float32))
+
+
+def test_what_ranges_refuse_half_way_gets_code_of_its_own(compiled):
+    source = parse("""g (float[n] x, int64[m] z) => (int64[?] y)
+        <int64 zero = {0}, int64 one = {1}> {
+      size = Size(x)
+      real = Cast<to = 1>(size)
+      root = Sqrt(real)
+      side = Cast<to = 7>(root)
+      numbers = Range(zero, side, one)
+      y = Add(numbers, z)
+    }""")
+    model = dlc.compile(source)
+    # Only code for that shape broadcasts the side of 1.
+    for n, m, compiles in [(16, 4, 1), (25, 5, 2), (40, 6, 2), (2, 5, 3), (2, 5, 3), (9, 3, 3)]:
+        y = model(np.zeros(n, np.float32), np.arange(m))
+        assert np.array_equal(y, np.arange(int(n**0.5)) + np.arange(m))
+        assert len(compiled) == compiles

@@ -6,7 +6,7 @@ import runpy
 import numpy as np
 import pytest
 from onnx import helper
-from onnx_models import model_of, save
+from onnx_models import model_of, parse, save
 from programs import BUILD, ROOT, output_of, python
 
 DOCS = ROOT / "docs"
@@ -22,6 +22,11 @@ def write_example_files(folder):
     ]
     weights = {name: random.random(shape, np.float32) for name, shape in shapes.items()}
     save(model_of(nodes, {"image": ["batch", 3, 32, 32]}, ["scores"], weights), folder / "net.onnx")
+    count = """g (int64[2] parts) => (int64[?] numbers) <int64 zero = {0}, int64 one = {1}> {
+      limit = ReduceSum<keepdims = 0>(parts)
+      [steps] numbers = Range(zero, limit, one)
+    }"""
+    save(parse(count), folder / "count.onnx")
     np.save(folder / "photo.npy", random.random((1, 3, 32, 32), np.float32))
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from flow_graphs import IDLE, REPEAT
 from numpy.testing import assert_array_equal
 from onnx_models import dense, save
 from programs import BUILD, DEMO, ROOT, digests, output_of
@@ -97,6 +98,23 @@ def test_cmake_takes_ranges(prefix, tmp_path):
         add_executable(app "{ROOT}/python/tests/ranged_program.c")
         target_link_libraries(app PRIVATE net dlc::runtime)""")
     save(windows(), tmp_path / "net.onnx")
+    output_of(
+        "cmake", "-GNinja", "-S", tmp_path, "-B", tmp_path / "b", f"-DCMAKE_PREFIX_PATH={prefix}"
+    )
+    output_of("cmake", "--build", tmp_path / "b")
+    output_of(tmp_path / "b" / "app")
+
+
+def test_cmake_takes_bounds(prefix, tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.20)
+        project(app C)
+        find_package(dlc REQUIRED)
+        add_executable(app "{ROOT}/python/tests/flow_program.c")
+        dlc_add_model(app MODEL net.mlir DIMS width=3 BOUNDS repeat=100)
+        dlc_add_model(app MODEL idle.mlir)""")
+    (tmp_path / "net.mlir").write_text(REPEAT)
+    (tmp_path / "idle.mlir").write_text(IDLE)
     output_of(
         "cmake", "-GNinja", "-S", tmp_path, "-B", tmp_path / "b", f"-DCMAKE_PREFIX_PATH={prefix}"
     )

@@ -12,6 +12,7 @@ dlc_compiler_library(DlcRun
   Slices.cpp
   HostTensor.cpp
   Timing.cpp
+  Variants.cpp
   LINK DlcTool ${ZIP_LIBRARY})
 set_source_files_properties(Peak.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 target_include_directories(DlcRun SYSTEM PRIVATE ${ZIP_INCLUDE_DIR})

@@ -57,9 +57,10 @@ Error writeTrace(OutputSet &outputs, StringRef path, ArrayRef<Launch> launches,
     for (auto [i, launch] : enumerate(launches))
       if (launch.tasks != 0)
         add(launch.name, run[i], run[i + 1],
-            json::Object{{"kernel", launch.kernel},
-                         {"flops", launch.flops},
-                         {"tasks", launch.tasks}});
+            launch.isExact ? json::Object{{"kernel", launch.kernel},
+                                          {"flops", launch.flops},
+                                          {"tasks", launch.tasks}}
+                           : json::Object{{"kernel", launch.kernel}});
   }
   return outputs.write(path, [&](raw_ostream &out) {
     out << json::Value(json::Object{{"traceEvents", std::move(events)}});
@@ -98,7 +99,8 @@ void printProfile(ArrayRef<Launch> launches, ArrayRef<Timeline> runs,
   for (auto [launch, time] : zip_equal(launches, seconds))
     if (launch.tasks != 0)
       printTime(time, launch.isExact ? static_cast<double>(launch.flops) : 0,
-                std::to_string(launch.tasks), launch.kernel, launch.name);
+                launch.isExact ? std::to_string(launch.tasks) : "-",
+                launch.kernel, launch.name);
   printTime(totalSeconds, totalFlops, "", "total", "");
 }
 

@@ -3,7 +3,6 @@
 #include "Common/Layout.h"
 #include "Common/Regions.h"
 #include "GPU/Passes.h"
-#include "dlc/Codegen/Manifest.h"
 #include "dlc/Dialect/Constants.h"
 #include "dlc/Dialect/Program.h"
 #include "dlc/Dialect/Sizes.h"
@@ -295,87 +294,6 @@ std::string emit::rangeText(Extent size) {
   return size.isFixed()
              ? llvm::formatv("{0}", size).str()
              : llvm::formatv("{0}..{1}", size.lowest(), size.highest()).str();
-}
-
-static BasicLaunch<Extent> describe(const LaunchPlan &launch,
-                                    const KernelPlan &kernel) {
-  LaunchOp op = launch.op;
-  auto full = [&](Extent extent) { return atFullSlices(extent, op); };
-  auto allFull = [&](Extents extents) {
-    auto each = llvm::map_range(extents, full);
-    return std::vector<Extent>(each.begin(), each.end());
-  };
-  BasicLaunch<Extent> described{
-      .name = sourceName(op.getLoc()),
-      .type = spell(shapedType(launch.result()).getElementType()).number,
-      .shape = allFull(shapeOf(launch.result())),
-      .strides = allFull(stridesOf(launch.result())),
-      .kernel = kernel.name,
-      .flops = launch.flops * oneIfRun(op),
-      .tasks = full(launch.tasks) * oneIfRun(op)};
-  if (op->hasAttr(kPinnedOpAttr))
-    described.op = integerAttr(op, kPinnedOpAttr);
-
-  SmallVector<ForSlicesOp> loops = loopsAround(op);
-  for (ForSlicesOp loop : llvm::reverse(loops)) {
-    Extent total = loop.getTotal(), size = loop.getSize();
-    Extent count = ceilDiv(max(total - size, 0), loop.getStep()) + 1;
-    described.slices = full(described.slices * count);
-    // Slices that may be short do not overlap, and so add up to the whole.
-    described.flops = loop.getLength()
-                          ? described.flops.substitute([&](DimAttr dim) {
-                              return dim == loop.getLengthAttr() ? total : dim;
-                            })
-                          : described.flops * count;
-  }
-  if (auto axes = op->getAttrOfType<DenseI64ArrayAttr>(kSliceAxesAttr);
-      axes && described.op >= 0)
-    for (auto [loop, axis] : llvm::zip_equal(loops, axes.asArrayRef()))
-      described.slicing.push_back({axis, full(loop.getStep()),
-                                   full(loop.getSize()),
-                                   full(loop.getTotal())});
-  return described;
-}
-
-/// Leaves only what is known before a run. Such a launch completes no op.
-static void coverData(BasicLaunch<Extent> &launch, Operation *op,
-                      Capacities &capacities) {
-  auto cover = [&](Extent &extent) {
-    launch.isExact &= capacities.isKnownBeforeRun(extent);
-    extent = capacities.of(extent);
-  };
-  for (auto loop = op->getParentOfType<LoopOp>(); loop;
-       loop = loop->getParentOfType<LoopOp>()) {
-    launch.op = -1;
-    if (loop.getCondition() || loop.getTotal().highest() > kMaxElements) {
-      launch.isExact = false;
-      continue;
-    }
-    Extent count = atFullSlices(max(loop.getTotal(), 0), loop);
-    launch.slices *= count;
-    launch.flops *= count;
-  }
-  llvm::for_each(launch.shape, cover);
-  llvm::for_each(launch.strides, cover);
-  for (Extent *extent : {&launch.flops, &launch.tasks, &launch.slices})
-    cover(*extent);
-  if (!launch.isExact)
-    launch.op = -1;
-  if (launch.op < 0)
-    launch.slicing.clear();
-}
-
-std::string ModelPlan::manifest() const {
-  std::vector<VariantLaunches> described;
-  for (const VariantPlan &variant : variants) {
-    auto &[launches, definitions] = described.emplace_back();
-    for (const LaunchPlan &launch : variant.launches)
-      coverData(launches.emplace_back(describe(launch, kernels[launch.kernel])),
-                launch.op, variant.capacities);
-    for (DefineOp define : func::FuncOp(variant.main).getOps<DefineOp>())
-      definitions[define.getDim()] = define.getValue();
-  }
-  return writeManifest(described, options.dimNames);
 }
 
 ElementSpelling emit::spell(Type element) {

@@ -28,7 +28,7 @@ static struct DeviceLaunch device_launch(const struct walk *walk,
 }
 
 /* In version 2 a GPU's program has branches but no loop, so each launch runs
- * once or not at all. Later versions list none. */
+ * once or not at all. Later versions list none. Null if it overflows. */
 static const struct DeviceProgram *
 device_program(const struct entry_program *program, int64_t *words,
                char **storage) {
@@ -49,6 +49,9 @@ device_program(const struct entry_program *program, int64_t *words,
         &walk, at,
         take(storage, program->launches[at->target].argument_count *
                           sizeof(struct DeviceArgument)));
+
+  if (walk.status != DLC_OK)
+    return 0;
 
   struct DeviceProgram *device = take(storage, sizeof *device);
   *device = (struct DeviceProgram){
@@ -86,7 +89,10 @@ const dlc_sized_variant *entry_at_sizes(const int64_t *dims, void *start,
                                value_of(program->weights_bytes, words)};
   if (entry_info.device_code)
     sized->variant.program = device_program(program, words, &storage);
-  return sized;
+  if (sized->variant.program)
+    return sized;
+  *refusal = overflow_refusal;
+  return 0;
 }
 
 dlc_status entry_drive(const int64_t *dims, const void *given,
