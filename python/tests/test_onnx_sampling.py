@@ -38,7 +38,9 @@ ALIGN = {"output_height": 3, "output_width": 2, "spatial_scale": 0.5}
     ("opset", "ratio", "options"),
     [
         (10, 2, {}),
-        (16, 1, {}),
+        (10, 0, {}),
+        (16, 0, {}),
+        (16, 5, {}),
         (16, 3, {"coordinate_transformation_mode": "output_half_pixel"}),
     ],
 )
@@ -49,7 +51,7 @@ def test_roi_align_matches_onnx_runtime(mode, opset, ratio, options):
     assert_close(on_reference("RoiAlign", *inputs, fed=3, **options), expected)
 
 
-@pytest.mark.parametrize("ratio", [2])
+@pytest.mark.parametrize("ratio", [2, 0])
 def test_roi_align_over_ranges_and_without_boxes(ratio):
     model = network(
         "(float[2,c,h,w] x, float[n,4] b, int64[n] i) => (float[?,?,?,?] y)",
@@ -62,7 +64,7 @@ def test_roi_align_over_ranges_and_without_boxes(ratio):
     check_compiled(model, {"c": (1, 512), "h": (1, 999), "w": (1, 999), "n": (0, 1000)}, feed_sets)
 
 
-@pytest.mark.parametrize("ratio", [2])
+@pytest.mark.parametrize("ratio", [2, 0])
 def test_a_bad_box_or_pixel_spoils_no_other_result(ratio):
     x = np.ones((1, 1, 8, 8), np.float32)
     x[0, 0, 0, 0] = np.inf
@@ -71,6 +73,18 @@ def test_a_bad_box_or_pixel_spoils_no_other_result(ratio):
     images = np.int64([0, 0, 1, -(2**63), 0])
     y = first("RoiAlign", x, corners, images, fed=3, sampling_ratio=ratio)
     np.testing.assert_array_equal(y.ravel(), [1, 0, 0, 0, np.nan])
+
+
+@pytest.mark.parametrize("mode", ["avg", "max"])
+def test_boxes_far_larger_than_the_image_lose_no_sample_and_change_no_other_box(mode):
+    x = normal(1, 2, 9, 13) - 5
+    corners = np.float32([[2, 3, 9, 8], [-900, 2, 700, 6], [1, -50, 9, 300], [0, 0, 13.1, 9.1]])
+    inputs, options = (x, corners, [0] * 4), {"fed": 3, "opset": 16, "mode": mode}
+    y = on_reference("RoiAlign", *inputs, **options)
+    (expected,) = run_onnxruntime(*one_node("RoiAlign", *inputs, **options))
+    np.testing.assert_allclose(y, expected, 1e-5)
+    vast = np.float32([corners[0], [-1e9, -1e9, 1e9, 1e9]])
+    np.testing.assert_array_equal(on_reference("RoiAlign", x, vast, [0, 0], **options)[0], y[0])
 
 
 MODES = ["nearest", "linear", "cubic"]

@@ -52,7 +52,7 @@ LAYER = network(
 
 
 def test_a_gated_delta_layer_has_the_same_bits_however_its_tokens_are_fed():
-    ((feeds, whole),) = check(LAYER, {"b": FROM_ZERO, "n": 5}, [(2, 5)])
+    (feeds, whole), _ = check(LAYER, {"b": FROM_ZERO, "n": WIDE}, [(2, 5), (1, 1)])
     assert_close(whole, ReferenceEvaluator(LAYER).run(None, feeds))
     model, rows = dlc.compile(LAYER, "reference"), []
     past, state = feeds["past"], feeds["state"]

@@ -1,5 +1,6 @@
 // The layers of linear attention, which carry a state of fixed size from token
 // to token.
+#include "Regions.h"
 #include "Rules.h"
 
 using namespace mlir;
@@ -38,16 +39,15 @@ struct Tokens {
   /// A column or a scalar, and a scalar. Null where the rule has none.
   Tensor decay, rate;
 
-  /// Takes token number `index` into `state`, and returns what its queries
-  /// read.
-  Tensor step(Extent index, Tensor &state) const {
+  /// Takes one token into the state. The piece is what its queries then read.
+  Iteration step(Extent index, Tensor state) const {
     Tensor written = value.at(0, index), address = key.at(0, index);
     if (decay)
       state = state * decay.at(0, index);
     if (rate)
       written = rate.at(0, index) * (written - gemm(address, state));
     state = fma(address.transpose({0, 1, 3, 2}), written, state);
-    return gemm(query.at(0, index), state);
+    return {{state}, {{gemm(query.at(0, index), state)}}};
   }
 };
 
@@ -85,15 +85,14 @@ static Tensor importLinearAttention(Node &node) {
   Tensor state = node.hasInput(3)
                      ? fitted(node.input(3), shape).to(query.element())
                      : query.scalar(0).broadcast(shape);
-  SmallVector<Tensor> rows{
-      query.scalar(0).broadcast({0, batch, heads, queryHeads / heads, values})};
-  for (int64_t index = 0; index < fixedSize(length, "the number of tokens");
-       ++index)
-    rows.push_back(tokens.step(index, state).unsqueeze(0));
+  Tensors results = repeat(node.graph(), {length}, state,
+                           [&](Extent index, ArrayRef<Tensor> carried) {
+                             return tokens.step(index, carried[0]);
+                           });
   node.setStoredOutput(
-      1, narrowed(state, node.stored(node.hasInput(3) ? 3 : 0).element()));
+      1, narrowed(results[0], node.stored(node.hasInput(3) ? 3 : 0).element()));
   double scale = node.number("scale", 0);
-  return concat(rows, 0).transpose({1, 0, 2, 3, 4}).flatten(2) *
+  return results[1].transpose({1, 0, 2, 3, 4}).flatten(2) *
          (scale == 0 ? 1 / std::sqrt(keys) : scale);
 }
 
