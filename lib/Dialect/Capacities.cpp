@@ -5,8 +5,10 @@
 using namespace mlir;
 using namespace dlc;
 
-Capacities::Capacities(func::FuncOp function) {
-  function.walk([&](Operation *op) {
+Capacities::Capacities(Block &block, DimAttr index, Extent total) {
+  if (index)
+    limits[index] = {total};
+  block.walk([&](Operation *op) {
     if (auto measure = dyn_cast<MeasureOp>(op))
       limits[measure.getDim()].push_back(measure.getAtMost());
     auto loop = dyn_cast<LoopOp>(op);

@@ -25,6 +25,11 @@ void refuseSizes(const llvm::SetVector<DimAttr> &dims, const Twine &message) {
   throw Refusal{message.str(), namesOf(dims)};
 }
 
+void mayLiftAtFixedSizes(Refusal &refusal, Extent cause) {
+  if (!refusal.needsBound)
+    llvm::append_range(refusal.dims, namesOf(dimsIn(cause)));
+}
+
 void needFixedSizes(const llvm::SetVector<DimAttr> &dims, const Twine &what) {
   refuseSizes(dims, what + " must be known at compile time, so '" +
                         llvm::join(namesOf(dims), "' and '") +

@@ -2,6 +2,7 @@
 #ifndef DLC_LIB_IMPORT_CONDITIONS_H
 #define DLC_LIB_IMPORT_CONDITIONS_H
 
+#include "Refusal.h"
 #include "dlc/Dialect/Sizes.h"
 
 namespace dlc::importer {
@@ -74,6 +75,9 @@ llvm::SetVector<DimAttr> dimsIn(Extents extents);
 /// A refusal that fixed sizes for `dims`, if there are any, may lift.
 [[noreturn]] void refuseSizes(const llvm::SetVector<DimAttr> &dims,
                               const llvm::Twine &message);
+/// Adds to a refusal the dimensions of an extent that may be its cause.
+void mayLiftAtFixedSizes(Refusal &refusal, Extent cause);
+
 /// `what` is the thing that must be known at compile time.
 [[noreturn]] void needFixedSizes(const llvm::SetVector<DimAttr> &dims,
                                  const llvm::Twine &what);

@@ -1,5 +1,6 @@
 // `repeat`, as a `dlc.loop` or written out.
 #include "Regions.h"
+#include "dlc/Dialect/Capacities.h"
 #include "llvm/ADT/ScopeExit.h"
 
 using namespace mlir;
@@ -157,16 +158,14 @@ private:
     Extent growth = next - size;
     if (graph.sizes().atLeast(0, growth))
       return atStart(size);
-    if (!trips.isOpen && isOuter(growth))
-      return atStart(size) + trips.most * max(growth, 0);
-    auto isCarried = [&](DimAttr dim) {
-      return llvm::is_contained(sizes, Extent(dim));
+    Capacities inBody(body.block(), index, trips.most);
+    auto isUsable = [&](Extent most) {
+      return isOuter(most) && (!trips.isOpen || most.highest() < kVast);
     };
-    if (llvm::none_of(dimsIn(next), isCarried) && next.highest() < kVast)
-      return next;
-    if (!trips.isOpen && llvm::none_of(dimsIn(growth), isCarried) &&
-        growth.highest() < kVast)
-      return atStart(size) + trips.most * max(growth, 0);
+    if (Extent most = inBody.of(next); isUsable(most))
+      return most;
+    if (Extent most = inBody.of(growth); isUsable(most) && !trips.isOpen)
+      return atStart(size) + trips.most * max(most, 0);
     return graph.newBound();
   }
 
@@ -305,8 +304,7 @@ Tensors repeat(Graph &graph, Trips trips, ArrayRef<Tensor> initial,
         return *results;
   } catch (Refusal &refusal) {
     graph.setLoc(source);
-    for (DimAttr dim : dimsIn(trips.most))
-      refusal.dims.push_back(dim.getName().str());
+    mayLiftAtFixedSizes(refusal, trips.most);
     if (trips.isOpen || !trips.most.isFixed() || trips.most.fixed() > kMaxNodes)
       throw;
     try {

@@ -48,9 +48,10 @@ Extent Graph::newBound() {
   std::string name = nextBoundName();
   std::optional<int64_t> highest = givenBound();
   if (!highest)
-    refuse("a size depends on data, and nothing in the graph bounds it; give a "
-           "bound with --bound '{0}=N'",
-           name);
+    throw Refusal{.message = "a size depends on data, and nothing in the graph "
+                             "bounds it; give a bound with --bound '" +
+                             name + "=N'",
+                  .needsBound = true};
   if (*highest < 1 || *highest > kMaxElements)
     refuse("the bound '{0}' is {1}, outside the range from 1 to 2^40", name,
            *highest);

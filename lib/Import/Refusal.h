@@ -14,6 +14,7 @@ struct Refusal {
   std::string message;
   /// The dimensions with whose sizes fixed the model may be imported.
   std::vector<std::string> dims;
+  bool needsBound = false;
 };
 
 template <typename... Args>

@@ -44,7 +44,7 @@ define("if_on_data", X_TO_Y, IS_POSITIVE + """
     y = Tanh(h)""", SIGNS)  # fmt: skip
 define("if_with_other_shapes", "(float[n,3] x) => (y, z)", IS_POSITIVE + """
     h, z = If(positive) <
-        then_branch = a () => (float[?,?] u, int64 p) { u = Concat<axis=1>(x, x) p = Identity(one) },
+        then_branch = a () => (float[?,?] u, int64 p) { u = Concat<axis=1>(x, x) p = Abs(one) },
         else_branch = b () => (float[?,?] v, int64 q) { v = Transpose(x) q = Size(x) }>
     y = Softmax(h)""", SIGNS)  # fmt: skip
 define("if_on_a_size", X_TO_Y, LENGTH + """
@@ -95,8 +95,8 @@ define("nested", "(float[n,3] x) => (y, rows)", LENGTH + """
     y, rows = Loop(n, yes, w) <body = b """ + STEP + """, float[3,3] h)
             => (bool on, float[3,3] next, float[3,3] row) {
         on = Identity(go) item = Gather(x, i)
-        row = Loop(i, yes, h) <body = c (int64 j, bool g, float[3,3] k) => (bool o, float[3,3] k2) {
-            o = Identity(g) sum = Add(k, item) k2 = Cos(sum) }>
+        row = Loop(i, yes, h) <body = c (int64 j, bool g, float[3,3] k) => (bool o, float[3,3] m) {
+            o = Identity(g) sum = Add(k, item) m = Cos(sum) }>
         s = ReduceSum<keepdims=0>(item) positive = Greater(s, f0)
         next = If(positive) <then_branch = t () => (float[3,3] u) { u = Transpose(row) },
                              else_branch = e () => (float[3,3] v) { v = Identity(row) }> }>""",

@@ -10,7 +10,10 @@ namespace dlc {
 /// Memory is planned for these, so no offset waits for a measured size.
 class Capacities {
 public:
-  explicit Capacities(mlir::func::FuncOp function);
+  explicit Capacities(mlir::func::FuncOp function)
+      : Capacities(function.front()) {}
+  /// Takes the dimensions from outside `block` as known, but for `index`.
+  explicit Capacities(mlir::Block &block, DimAttr index = {}, Extent total = 0);
 
   /// No less than `extent` in any run, and free of the dimensions that measures
   /// and loops give. An extent without those is its own capacity.

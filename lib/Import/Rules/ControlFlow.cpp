@@ -47,8 +47,7 @@ static Tensor importIf(Node &node) {
     return node.setItems(decideInRun(node, min(max(holds, 0), 1)));
   } catch (Refusal &refusal) {
     // At fixed sizes only one branch need make sense.
-    for (DimAttr dim : dimsIn(holds))
-      refusal.dims.push_back(dim.getName().str());
+    mayLiftAtFixedSizes(refusal, holds);
     throw;
   }
 }
