@@ -48,6 +48,18 @@ def open_dlc_over(ranged: set[str] | None, folder: Path, feeds: Feeds, threads: 
     return partial(dlc.compile(folder / "model.onnx", threads=threads, dims=dims), *feeds.values())
 
 
+def open_dlc_for_all(folder: Path, feeds: Feeds, threads: int) -> Call:
+    """With the ranges that the package chooses by itself, and the first of several outputs."""
+    import dlc
+    import onnx
+
+    inputs = onnx.load(folder / "model.onnx").graph.input
+    names = {dim.dim_param for each in inputs for dim in each.type.tensor_type.shape.dim} - {""}
+    dims = dict.fromkeys(names, (1, 2**16))
+    model = dlc.compile(folder / "model.onnx", threads=threads, dims=dims)
+    return lambda: next(iter(model.run(feeds).values()))
+
+
 def onnxruntime_session(model: Path, threads: int) -> Any:
     import onnxruntime
 
@@ -145,6 +157,7 @@ def open_blas(library: str, folder: Path, feeds: Feeds, threads: int) -> Call:
 OPENERS: dict[str, Callable[[Path, Feeds, int], Call]] = {
     "dlc": open_dlc,
     "dlc-over-batch": partial(open_dlc_over, {"batch"}),
+    "dlc-for-all": open_dlc_for_all,
     "dlc-over-all": partial(open_dlc_over, None),
     "onnxruntime": open_onnxruntime,
     "openvino": open_openvino,

@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from courses import COURSES, print_courses
 from estimate import print_estimates
 from ranges import print_ranges
 from report import Result, Row, draw_chart, print_report
@@ -51,13 +52,13 @@ def race(engines: list[str], folder: Path, threads: int) -> dict[str, Result]:
             try:
                 workers[engine] = Worker(engine, folder, threads)
             except (RuntimeError, EOFError) as error:
-                if engine == "dlc":
+                if engine == engines[0]:
                     raise
                 print(f"{engine} is left out: {error!s:.300}", file=sys.stderr)
             else:
                 stack.callback(workers[engine].close)
         alternate(list(workers.values()), drops_slow_peers=True)
-        ours = workers["dlc"].output
+        ours = workers[engines[0]].output
         for engine, worker in workers.items():
             distance = np.linalg.norm(worker.output - ours) / np.linalg.norm(ours)
             if not distance <= AGREEMENT:
@@ -89,7 +90,7 @@ def measure(workload: Workload, options: argparse.Namespace, peaks: dict[int, fl
 
 def parse_arguments() -> argparse.Namespace:
     groups = [*sorted({workload.group for workload in WORKLOADS})]
-    groups += ["sentences", "ranges", "scaling", "estimates"]
+    groups += ["courses", "sentences", "ranges", "scaling", "estimates"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"workloads, or groups of them: {groups}")
     parser.add_argument(
@@ -102,7 +103,7 @@ def parse_arguments() -> argparse.Namespace:
     cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
     parser.add_argument("--models", type=Path, default=cache / "dlc-dev/bench")
     options = parser.parse_args()
-    known = [*groups, *(workload.name for workload in WORKLOADS + RANGED)]
+    known = [*groups, *(workload.name for workload in WORKLOADS + RANGED + COURSES)]
     for name in options.names:
         if name not in known:
             parser.error(f"unknown workload '{name}'; choose from {', '.join(known)}")
@@ -128,6 +129,10 @@ def main() -> None:
         each for each in RANGED if wants_all or {each.name, each.group} & {*options.names}
     ]:
         print_ranges(ranged, options.models, options.threads)
+    if courses := [
+        each for each in COURSES if wants_all or {each.name, each.group} & {*options.names}
+    ]:
+        print_courses(courses, options.models, options.threads, race)
     if wants_all or "scaling" in options.names:
         print_scaling(options.models)
     if wants_all or "estimates" in options.names:

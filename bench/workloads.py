@@ -33,7 +33,7 @@ class Workload:
         return folder
 
 
-def _save_feeds(folder: Path, feeds: Feeds) -> None:
+def save_feeds(folder: Path, feeds: Feeds) -> None:
     np.savez(folder / "partial.npz", **feeds)
     (folder / "partial.npz").rename(folder / "feeds.npz")
 
@@ -59,7 +59,7 @@ def _export(module: Any, feeds: Feeds, folder: Path, symbolic: bool) -> None:
         )
         if not symbolic:
             torch.jit.trace(module, inputs, check_trace=False).save(folder / "model.pt")
-    _save_feeds(folder, feeds)
+    save_feeds(folder, feeds)
 
 
 def _write_vision(name: str, batch: int, folder: Path, symbolic: bool = False) -> None:
@@ -111,7 +111,7 @@ def _write_node(op: str, shapes: dict[str, tuple[int, ...]], rank: int, folder: 
     model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 20)])
     onnx.save(model, folder / "model.onnx")
     random = np.random.default_rng(0)
-    _save_feeds(folder, {name: random.random(shape, np.float32) for name, shape in shapes.items()})
+    save_feeds(folder, {name: random.random(shape, np.float32) for name, shape in shapes.items()})
 
 
 def vision(name: str, group: str = "networks", batch: int = 1) -> Workload:
