@@ -110,16 +110,20 @@ MemoryLimits MemoryLimits::read(uint64_t user) {
   return limits;
 }
 
+uint64_t MemoryLimits::tightest() const {
+  return std::min({user, machine, cgroup});
+}
+
 dlc_status MemoryLimits::admit(uint64_t need, Message &error) const {
-  uint64_t tightest = std::min({user, machine, cgroup});
-  if (need <= tightest)
+  uint64_t most = tightest();
+  if (need <= most)
     return DLC_OK;
   error.fail(DLC_OUT_OF_MEMORY, "the run needs ");
   appendBytes(error, need);
-  error.append(", but %s ", tightest == user      ? "the memory limit is"
-                            : tightest == machine ? "this machine has"
-                                                  : "the cgroup allows");
-  appendBytes(error, tightest);
+  error.append(", but %s ", most == user      ? "the memory limit is"
+                            : most == machine ? "this machine has"
+                                              : "the cgroup allows");
+  appendBytes(error, most);
   return DLC_OUT_OF_MEMORY;
 }
 

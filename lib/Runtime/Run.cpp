@@ -118,11 +118,13 @@ dlc_status dlc::runtime::prepare(const dlc_model &model,
   if (isGpu)
     return context.gpu.prepare(
         model, need.device - model.info->weights_header.bytes, error);
-  // A checked run has a workspace of its own.
+  // A larger workspace is kept only while the limits leave room for it.
   Mapping &workspace = context.workspace;
-  if (context.checked ||
-      (workspace.data() && workspace.size() >= need.workspace) ||
-      workspace.allocate(need.workspace))
+  bool fits =
+      workspace.data() && workspace.size() >= need.workspace &&
+      workspace.size() - need.workspace <= limits.tightest() - need.total();
+  // A checked run has a workspace of its own.
+  if (context.checked || fits || workspace.allocate(need.workspace))
     return DLC_OK;
   return error.fail(DLC_OUT_OF_MEMORY,
                     "cannot allocate a workspace of %" PRIu64 " bytes",

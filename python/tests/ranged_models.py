@@ -26,11 +26,13 @@ def windows_output(x):
     return (x[:, 2:] + x[:, 1:-1] + x[:, :-2]) @ WEIGHTS
 
 
-def recurrent():
-    """Its steps are unrolled, so `length` cannot be a range. `batch` can."""
-    node = helper.make_node("RNN", ["x", "w", "r"], ["y"], name="steps", hidden_size=2)
-    weights = {"w": whole_numbers(1, 2, 3), "r": whole_numbers(1, 2, 2)}
-    return model_of([node], {"x": ["length", "batch", 3]}, ["y"], weights)
+def spectrum():
+    """The factors of its transform are constants, so `length` cannot be a range. `batch` can."""
+    nodes = [
+        helper.make_node("Unsqueeze", ["x", "last"], ["signal"]),
+        helper.make_node("DFT", ["signal"], ["y"], name="steps", axis=0),
+    ]
+    return model_of(nodes, {"x": ["length", "batch", 3]}, ["y"], {"last": np.int64([3])})
 
 
 def winograd(channels=64):

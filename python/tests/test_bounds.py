@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from flow_graphs import collatz_feeds, repeat_feeds, repeat_outputs
 from onnx_models import parse, save
-from programs import refusal
+from programs import python, refusal
 
 import dlc
 
@@ -62,6 +62,23 @@ def test_bounds_keep_within_the_memory_limit(repeat):
     assert len(model.run(repeat_feeds(20, width=1000))["y"]) == 20
     assert 20 <= model.bounds["repeat"] <= 30
     assert model.memory_report()["total"] <= limit
+
+
+def test_a_workspace_goes_when_other_shapes_need_its_memory(repeat):
+    script = """
+        import re, sys, numpy as np, dlc
+        def held():
+            return int(re.search(r"RssAnon:\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1024
+        model = dlc.compile(sys.argv[1], threads=1, memory_limit=64 * 2**20)
+        before = held()
+        model(np.ones(1, np.int32), 8_000_000)
+        kept = held() - before
+        outputs = model(np.ones(1000, np.int32), 16_000)
+        print(kept, held() - before)
+        """
+    workspace, later = map(float, python(script, repeat).split())
+    assert workspace > 25
+    assert 55 < later < 68
 
 
 def test_loops_share_what_the_memory_limit_leaves(tmp_path):

@@ -201,6 +201,22 @@ def test_the_tools_grow_bounds_and_compare_real_shapes():
         )
 
 
+def test_dlc_run_takes_any_variant_and_any_bound():
+    output_of("dlc-compile", "repeat.mlir", "--dim=width=3,5..9", "--bound=1000", "-o", "net.so")
+    for model, count, width in [
+        ("net.so", 999, 3),
+        ("net.so", 7, 6),
+        ("repeat.mlir", 2**24 + 1, 1),
+    ]:
+        np.savez("feeds.npz", **repeat_feeds(count, width))
+        assert f"y: int32[{count}, {width}]" in output_of("dlc-run", model, "--inputs=feeds.npz")
+    np.savez("feeds.npz", **repeat_feeds(1001))
+    assert "but must be 1001" in refusal("dlc-run", "net.so", "--inputs=feeds.npz")
+    assert "memory limit is" in refusal(
+        "dlc-run", "repeat.mlir", "--inputs=feeds.npz", "--memory-limit=40K"
+    )
+
+
 @pytest.mark.parametrize(
     ("flags", "complaint"),
     [

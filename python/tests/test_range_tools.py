@@ -11,7 +11,7 @@ from programs import digests, output_of, refusal
 from ranged_models import (
     GRAPH,
     RANGES,
-    recurrent,
+    spectrum,
     whole_numbers,
     windows,
     windows_output,
@@ -179,7 +179,7 @@ def test_mistakes_are_refused(arguments, complaint):
 
 
 def test_a_node_that_needs_a_size_says_how_to_go_on(folder):
-    save(recurrent(), folder / "r.onnx")
+    save(spectrum(), folder / "r.onnx")
     message = refusal("dlc-compile", "r.onnx", *RANGES, "-o", "r.so")
     assert "'steps'" in message
     assert message.endswith("--dim length=SIZE")

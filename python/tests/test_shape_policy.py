@@ -24,7 +24,7 @@ from onnx_models import (
     save,
 )
 from programs import output_of
-from ranged_models import GRAPH, recurrent, whole_numbers, windows, windows_output, winograd
+from ranged_models import GRAPH, spectrum, whole_numbers, windows, windows_output, winograd
 
 import dlc
 
@@ -116,16 +116,17 @@ def test_bad_dims_are_refused(dims, complaint):
 
 
 def test_a_node_that_needs_a_size_keeps_only_that_one_fixed(compiles, caplog):
-    model = dlc.compile(recurrent())
+    model = dlc.compile(spectrum())
     for length, batch in [(2, 1), (3, 1), (3, 2), (3, 5), (3, 1), (2, 4), (2, 1)]:
         x = whole_numbers(length, batch, 3)
-        assert relative_error(model(x), *run_onnxruntime(recurrent(), {"x": x})) < 1e-6
+        expected = np.fft.fft(np.float64(x), axis=0)
+        assert relative_error(model(x), np.stack([expected.real, expected.imag], -1)) < 1e-6
     assert compiles == [[], [], ["batch=1..65536"], ["batch=1..65536"]]
     (message,) = caplog.messages
     assert "each size of 'length'" in message
     assert "'steps'" in message
     with pytest.raises(dlc.Error, match=r"'steps'.*leave 'length' out of `dims`"):
-        dlc.compile(recurrent(), dims={"length": (1, 4)})
+        dlc.compile(spectrum(), dims={"length": (1, 4)})
 
 
 def test_a_shape_that_the_ranges_refuse_runs_or_fails_by_itself(compiles):

@@ -28,6 +28,7 @@ struct MemoryLimits {
   /// A `user` limit of 0 is none.
   static MemoryLimits read(uint64_t user);
 
+  uint64_t tightest() const;
   dlc_status admit(uint64_t need, Message &error) const;
 };
 
