@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
-from onnx_models import first, network
+from onnx_models import first, network, one_node
 from onnx_ranges import FROM_ZERO, WIDE, assert_same_bits, check_compiled, feeds_at
 
 import dlc
@@ -61,6 +61,15 @@ def test_a_gated_delta_layer_has_the_same_bits_however_its_tokens_are_fed():
         y, past, state = model.run(part | {"past": past, "state": state}).values()
         rows.append(y)
     assert_same_bits([np.concatenate(rows, 1), past, state], whole)
+
+
+def test_linear_attention_of_no_tokens_keeps_its_state():
+    x, state = np.ones((1, 0, 4), np.float32), np.float32(np.arange(8).reshape(1, 2, 2, 2))
+    options = {"q_num_heads": 2, "kv_num_heads": 2, "update_rule": "linear", "opset": 27}
+    model, feeds = one_node("LinearAttention", x, x, x, state, fed=4, outputs=2, **options)
+    for value in model.graph.input[:3]:
+        value.type.tensor_type.shape.dim[1].dim_param = "n"
+    assert_same_bits(check_compiled(model, {"n": FROM_ZERO}, [feeds])[0], [x, state])
 
 
 @pytest.mark.parametrize(

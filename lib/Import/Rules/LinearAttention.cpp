@@ -85,10 +85,15 @@ static Tensor importLinearAttention(Node &node) {
   Tensor state = node.hasInput(3)
                      ? fitted(node.input(3), shape).to(query.element())
                      : query.scalar(0).broadcast(shape);
-  Tensors results = repeat(node.graph(), {length}, state,
-                           [&](Extent index, ArrayRef<Tensor> carried) {
-                             return tokens.step(index, carried[0]);
-                           });
+  auto body = [&](Extent index, ArrayRef<Tensor> carried) {
+    return tokens.step(index, carried[0]);
+  };
+  // With no token there is no body to build.
+  Tensors results =
+      length == 0 ? Tensors{state, tokens.query.scalar(0).broadcast(
+                                       joined(tokens.query.shape().drop_back(),
+                                              Extent(values)))}
+                  : repeat(node.graph(), {length}, state, body);
   node.setStoredOutput(
       1, narrowed(results[0], node.stored(node.hasInput(3) ? 3 : 0).element()));
   double scale = node.number("scale", 0);
