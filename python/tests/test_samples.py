@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from flow_graphs import collatz_outputs
 from networks import linear
 from numpy.testing import assert_allclose
 from programs import BUILD, ROOT, digests, output_of
@@ -18,6 +19,7 @@ SAMPLES = ROOT / "test" / "samples" / "v1"
 INPUTS = f"--inputs={SAMPLES / 'inputs.npz'}"
 RECORD = SAMPLES / "pinned.record.json"
 RANGED = SAMPLES.with_name("v2")
+FLOW = SAMPLES.with_name("v3")
 
 
 @pytest.mark.parametrize("target", ["reference", "host", "aarch64-sve"])
@@ -113,6 +115,24 @@ def test_a_graph_over_ranges_keeps_its_meaning(size):
     assert list(now) == list(then) == ["pooled", "tokens"]
     for name in then:
         assert_allclose(now[name], then[name], rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["pinned.mlir", "x86-64-v3.so", "aarch64-sve.so", "sm_80.so"])
+def test_a_model_with_loops_and_bounds_keeps_its_bits(name, tmp_path):
+    if name.startswith("x86") and platform.machine() != "x86_64":
+        pytest.skip("x86 code is not emulated")
+    # These inputs pass both bounds as they begin.
+    now = tmp_path / "now.json"
+    output_of("dlc-run", FLOW / name, f"--inputs={FLOW / 'inputs.npz'}", f"--record={now}")
+    assert "agree" in output_of("dlc-run", "--diff", FLOW / "pinned.record.json", now)
+
+
+def test_a_graph_with_loops_and_bounds_keeps_its_meaning():
+    feeds = dict(np.load(FLOW / "inputs.npz"))
+    now = dlc.compile(FLOW / "graph.mlir").run(feeds)
+    for name, expected in collatz_outputs(**feeds).items():
+        assert now[name].shape == expected.shape
+        assert_allclose(now[name], expected, rtol=1e-5, atol=1e-6)
 
 
 @pytest.mark.parametrize("folder", [SAMPLES, RANGED], ids=["v1", "v2"])
