@@ -18,6 +18,7 @@ from ranges import print_ranges
 from report import Result, Row, draw_chart, print_report
 from scaling import print_scaling
 from sentences import print_sentences
+from sorting import print_sorting
 from worker import Worker, alternate
 from workloads import RANGED, WORKLOADS, Workload, vision
 
@@ -90,7 +91,7 @@ def measure(workload: Workload, options: argparse.Namespace, peaks: dict[int, fl
 
 def parse_arguments() -> argparse.Namespace:
     groups = [*sorted({workload.group for workload in WORKLOADS})]
-    groups += ["courses", "sentences", "ranges", "scaling", "estimates"]
+    groups += ["courses", "sentences", "ranges", "sorting", "scaling", "estimates"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"workloads, or groups of them: {groups}")
     parser.add_argument(
@@ -133,6 +134,8 @@ def main() -> None:
         each for each in COURSES if wants_all or {each.name, each.group} & {*options.names}
     ]:
         print_courses(courses, options.models, options.threads, race)
+    if wants_all or "sorting" in options.names:
+        print_sorting(options.threads)
     if wants_all or "scaling" in options.names:
         print_scaling(options.models)
     if wants_all or "estimates" in options.names:

@@ -88,10 +88,12 @@ class Worker:
         self._process.join()
 
 
-def alternate(workers: list[Worker], drops_slow_peers: bool = False) -> None:
+def alternate(
+    workers: list[Worker], drops_slow_peers: bool = False, budget_seconds: float = BUDGET_SECONDS
+) -> None:
     """Gives turns to all in each round. Slow peers of the first may stop after two rounds."""
     spent, rounds = 0.0, 0
-    while rounds < MIN_ROUNDS or spent < BUDGET_SECONDS:
+    while rounds < MIN_ROUNDS or spent < budget_seconds:
         start = time.perf_counter()
         for worker in workers:
             worker.take_turn()

@@ -57,6 +57,7 @@ def pages() -> dict[str, str]:
                 "Network ops": generate("-gen-op-doc", "Dialect/NetworkOps.td"),
                 "Composite ops": generate("-gen-op-doc", "Dialect/CompositeOps.td"),
                 "Pinned ops": generate("-gen-op-doc", "Dialect/PinnedOps.td"),
+                "Pinned ops on whole rows": generate("-gen-op-doc", "Dialect/SortOps.td"),
                 "Attributes": generate("-gen-attrdef-doc", "Dialect/PinnedOps.td"),
             },
         ),

@@ -12,10 +12,12 @@ from typing import Any
 
 import arithmetic
 import numpy as np
+from cases import graph_of
 from gpu_graphs import export, gemm, tiled_graph
 from library import HERE, SEED, STEP, digest, large_inputs
 from onnx_models import save
 from pinned_graphs import Graph
+from sort_graphs import random_cases
 
 import dlc
 from dlc._compiler import TOOLS
@@ -97,6 +99,8 @@ def main() -> None:
             bundle.add(f"ops_{seed}", graph.text(), list(graph.feeds().values()))
             text, feeds = tiled_graph(seed)
             bundle.add(f"tiles_{seed}", text, list(feeds.values()))
+            text, feeds = graph_of(random_cases(seed))
+            bundle.add(f"sorts_{seed}", text, list(feeds.values()))
         for entry in arithmetic.entries(options.values) if options.values else ():
             bundle.add(*entry)
         if not options.no_networks:

@@ -22,14 +22,20 @@ dlc_compiler_library(DlcCodegen
   Common/Placement.cpp
   Common/PlanMemory.cpp
   Common/Regions.cpp
+  Common/Routines.cpp
   Common/SplitSums.cpp
+  Common/StageRoutines.cpp
   Common/Target.cpp
   CPU/ChooseTiles.cpp
+  CPU/ColumnKernels.cpp
   CPU/KernelBuilder.cpp
+  CPU/RowBuilder.cpp
   CPU/SkewLayouts.cpp
   CPU/SliceBatches.cpp
   CPU/SliceLargeTensors.cpp
   CPU/Slices.cpp
+  CPU/SortKernel.cpp
+  CPU/SuppressKernel.cpp
   CPU/TileEmitter.cpp
   CPU/VectorBody.cpp
   CPU/VectorMemory.cpp
@@ -41,6 +47,7 @@ dlc_compiler_library(DlcCodegen
   GPU/LowerGpuOps.cpp
   GPU/NestBuilder.cpp
   GPU/PointKernels.cpp
+  GPU/RoutineKernels.cpp
   GPU/ThreadBuilder.cpp
   GPU/TiledKernel.cpp
   GPU/Tiling.cpp

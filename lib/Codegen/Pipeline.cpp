@@ -26,6 +26,7 @@ void dlc::buildCodegenPipeline(OpPassManager &passes, StringRef target) {
                    .isGpu();
   OpPassManager &graph = passes.nest<func::FuncOp>();
   graph.addPass(createFormNests());
+  graph.addPass(createStageRoutines({name}));
   graph.addPass(createFuseNests());
   // After fusion, so that the terms' maps go with the first half of a sum and
   // the epilogue with the second.

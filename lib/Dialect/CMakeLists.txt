@@ -17,6 +17,7 @@ dlc_compiler_library(DlcDialect
   Scopes.cpp
   ShapeRules.cpp
   Sizes.cpp
+  SortOps.cpp
   Tensor.cpp
   TensorBuilder.cpp
   TrainingOps.cpp

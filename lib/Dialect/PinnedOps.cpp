@@ -3,6 +3,7 @@
 #include "dlc/Dialect/Constants.h"
 #include "dlc/Dialect/LinearMap.h"
 #include "dlc/Dialect/Program.h"
+#include "dlc/Dialect/SortOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/DialectImplementation.h"
@@ -20,12 +21,13 @@ void DlcDialect::registerPinnedOps() {
 #define GET_OP_LIST
 #include "dlc/Dialect/PinnedOps.cpp.inc"
       >();
+  addOperations<ArgsortOp, PrefixOp, SuppressOp>();
 }
 
 bool dlc::isPinned(Operation *op) {
   return isa<ConstantOp, RunArgumentOp, ExtentOp, ChooseOp, ReshapeOp, ConcatOp,
              MapOp, ContractOp, AccumulateOp, ScatterRowsOp>(op) ||
-         isProgramOp(op);
+         isRowOp(op) || isProgramOp(op);
 }
 
 /// Loops may split the axes of a tensor, so there can be more of them.

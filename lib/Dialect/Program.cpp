@@ -1,5 +1,6 @@
 #include "dlc/Dialect/Program.h"
 #include "dlc/Dialect/Sizes.h"
+#include "dlc/Dialect/SortOps.h"
 #include "dlc/Dialect/SourceName.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -82,7 +83,8 @@ std::string dlc::refusalOf(Operation *op) {
 
 int64_t dlc::versionNeeded(func::FuncOp function) {
   Block &body = function.front();
-  if (llvm::any_of(llvm::make_pointer_range(body), isProgramOp))
+  if (llvm::any_of(
+          body, [](Operation &op) { return isProgramOp(&op) || isRowOp(&op); }))
     return 3;
   return !inputDims(function).empty() ||
                  llvm::any_of(body, llvm::IsaPred<ExtentOp, ChooseOp>)

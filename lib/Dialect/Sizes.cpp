@@ -3,6 +3,7 @@
 #include "dlc/Dialect/LinearMap.h"
 #include "dlc/Dialect/NetworkOps.h"
 #include "dlc/Dialect/Program.h"
+#include "dlc/Dialect/SortOps.h"
 #include "dlc/Dialect/SourceName.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -174,6 +175,15 @@ void Requirements::addThoseOf(Operation *op) {
                   llvm::formatv("needs {0} elements of an axis that has {1}",
                                 size, extent));
         }
+      })
+      .Case([&](ArgsortOp sort) {
+        Extent length = shapeOf(sort.getKeys()).back();
+        Extent count = shapeOf(sort.getType()).back();
+        atLeast(
+            length, count, source,
+            llvm::formatv("cannot take {0} of {1} elements", count, length));
+        atLeast(kMaxSortedLength, length, source,
+                "would sort 2^31 elements or more");
       })
       .Case([&](MapOp map) { withinLimits(map.getLoops(), source); })
       .Case([&](ContractOp sum) {

@@ -61,10 +61,11 @@ add_library(DlcImport STATIC
   Rules/RoiAlign.cpp
   Rules/Sampling.cpp
   Rules/Sequences.cpp
+  Rules/Sorting.cpp
   Rules/Sources.cpp
   Rules/Spectra.cpp
   Rules/Taps.cpp
-  Rules/TopK.cpp
+  Rules/Suppression.cpp
   Rules/Windows.cpp)
 target_include_directories(DlcImport PRIVATE .)
 target_link_libraries(DlcImport PUBLIC dlc-mlir

@@ -38,9 +38,10 @@ Rules resizeRules();
 Rules roiAlignRules();
 Rules samplingRules();
 Rules sequenceRules();
+Rules sortingRules();
 Rules sourceRules();
 Rules spectrumRules();
-Rules topKRules();
+Rules suppressionRules();
 Rules windowRules();
 
 const llvm::StringMap<Rule> &allRules();

@@ -54,6 +54,6 @@ void reference::evaluate(Operation *op, Operands operands, char *result,
       })
       .Case([&](ReshapeOp) { std::copy_n(operands[0], bytes, result); })
       .Case([&](ConcatOp concat) { concatenate(concat, operands, result); })
-      .Case<MapOp, ContractOp, AccumulateOp, ScatterRowsOp>(
-          [&](auto typed) { run(typed, operands, result); });
+      .Case<MapOp, ContractOp, AccumulateOp, ScatterRowsOp, ArgsortOp, PrefixOp,
+            SuppressOp>([&](auto typed) { run(typed, operands, result); });
 }

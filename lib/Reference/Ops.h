@@ -2,7 +2,7 @@
 #ifndef DLC_LIB_REFERENCE_OPS_H
 #define DLC_LIB_REFERENCE_OPS_H
 
-#include "dlc/Dialect/PinnedOps.h"
+#include "dlc/Dialect/SortOps.h"
 
 namespace dlc::reference {
 
@@ -12,6 +12,9 @@ void run(MapOp op, Operands operands, char *result);
 void run(ContractOp op, Operands operands, char *result);
 void run(AccumulateOp op, Operands operands, char *result);
 void run(ScatterRowsOp op, Operands operands, char *result);
+void run(ArgsortOp op, Operands operands, char *result);
+void run(PrefixOp op, Operands operands, char *result);
+void run(SuppressOp op, Operands operands, char *result);
 
 } // namespace dlc::reference
 

@@ -114,6 +114,27 @@ def run_everywhere(tmp_path, targets):
 
 
 @pytest.fixture
+def run_at_sizes(tmp_path, targets):
+    """Compiles `text` once for each target. Returns the reference's results for each feed."""
+
+    def run(text, all_feeds):
+        path = tmp_path / "graph.mlir"
+        path.write_text(text)
+        reference = dlc.compile(path, "reference")
+        expected = [reference.run(feeds) for feeds in all_feeds]
+        for target in targets():
+            model = dlc.compile(path, target, threads=3)
+            for feeds, results in zip(all_feeds, expected, strict=True):
+                for name, actual in model.run(feeds).items():
+                    if bits(actual) != bits(results[name]):
+                        shapes = [array.shape for array in feeds.values()]
+                        pytest.fail(f"{target} differs in {name} at {shapes}")
+        return expected
+
+    return run
+
+
+@pytest.fixture
 def check_bits(run_everywhere):
     """`run_everywhere` for a list of cases."""
 

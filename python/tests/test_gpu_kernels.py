@@ -185,7 +185,7 @@ def unpack_bundle(folder, *flags):
 def test_the_bundle_tells_right_bits_from_wrong(tmp_path):
     bundle = unpack_bundle(tmp_path, "--graphs=1", "--values=0", "--no-networks")
     check = (sys.executable, "-E", bundle / "check.py", "--small")
-    assert output_of(*check).count("passed") == 4
+    assert output_of(*check).count("passed") == 6
     cases = bundle / "cases.json"
     cases.write_text(cases.read_text().replace('"digest": "', '"digest": "0', 1))
     done = run(*check)

@@ -128,12 +128,17 @@ MOVEMENT = [
         *(r(1, 4, 2), ROWS, r(1, 3, 2)),
     ),
 ]
+WITH_ZEROS = np.array([[2.0, 3, 4, 5], [2, 0, 4, 3], [0, 3, 0, 2], [3, 2, 0, 0]])
 LAYERS = [
     reduce("sum", torch.sum, r(3, 5)),
     reduce("mean", torch.mean, r(3, 5)),
     reduce("max", torch.amax, r(3, 5)),
     reduce("min", torch.amin, r(3, 5)),
     reduce("prod", torch.prod, np.array([[2.0, 3, 4], [2, 0, 4], [0, 3, 0]])),
+    ("dlc.prefix add $a axis 0 : $A", lambda x: x.cumsum(0), r(40, 2)),
+    ("dlc.prefix add $a axis 1 reverse : $A", lambda x: x.flip(1).cumsum(1).flip(1), r(2, 5)),
+    ("dlc.prefix mul $a axis 1 : $A", lambda x: x.cumprod(1), WITH_ZEROS),
+    ("dlc.prefix mul $a axis 0 reverse : $A", lambda x: x.flip(0).cumprod(0).flip(0), WITH_ZEROS),
     ("dlc.softmax $a axis 0 : $A", lambda x: x.softmax(0), r(3, 5)),
     ("dlc.log_softmax $a axis 1 : $A", lambda x: x.log_softmax(1), r(3, 5)),
     ("dlc.gemm $a, $b {transpose_rhs} : $sig", lambda a, b: a @ b.T, r(2, 3, 5), r(4, 5)),

@@ -36,13 +36,13 @@ def test_a_model_cut_at_any_length_is_refused(tmp_path):
 
 def test_all_unsupported_ops_are_listed_before_shapes_are_known():
     model = parse("""g (float[n,3] x, bool c) => (float[n] y) {
-        [first] a = NonZero(x)  [again] b = NonZero(x)  [second] d = com.example.Mine(x)
+        [first] a = StringSplit(x)  [again] b = StringSplit(x)  [second] d = com.example.Mine(x)
         y = If(c) <then_branch = t () => (float[n] r) { [third] r = Det(x) },
                    else_branch = e () => (float[n] s) { s = Neg(x) }> }""")
     with pytest.raises(dlc.Error) as error:
         dlc.compile(model)
     assert str(error.value) == (
-        "model.onnx: unsupported ops: Det (node 'third'), NonZero (node 'first'), "
+        "model.onnx: unsupported ops: Det (node 'third'), StringSplit (node 'first'), "
         "com.example.Mine (node 'second')"
     )
 

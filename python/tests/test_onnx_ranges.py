@@ -368,7 +368,7 @@ ONE = np.int64(1)
 #: Each needs `n` fixed, and not `m`.
 NEEDS = {
     "RNN": graph("float[n, m, 1] x", "y = RNN<hidden_size = 1>(x, w, w)", w=np.float32([[[1]]])),
-    "TopK": graph("float[m, n] x", "y, i = TopK(x, k)", k=[1]),
+    "Unique": graph("float[m, n] x", "y = Unique<axis = 0>(x)"),
     "If": graph("float[n, m] x", SIZE + branches("Equal(n, k)"), k=ONE),
     "Squeeze": graph("float[n] x, float[m] z", "y = Squeeze(x)"),
     "Conv": graph("float[m, 1, 9] x, float[1, 1, n] w", "y = Conv(x, w)"),

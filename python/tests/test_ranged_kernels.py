@@ -18,27 +18,6 @@ EDGES = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 13, 15, 16, 17, 23, 24, 25, 31, 32, 3
 QUICK_SEEDS = [0, 1, 2, 1020]
 
 
-@pytest.fixture
-def run_at_sizes(tmp_path, targets):
-    """Compiles `text` once for each target. Returns the reference's results for each feed."""
-
-    def run(text, all_feeds):
-        path = tmp_path / "graph.mlir"
-        path.write_text(text)
-        reference = dlc.compile(path, "reference")
-        expected = [reference.run(feeds) for feeds in all_feeds]
-        for target in targets():
-            model = dlc.compile(path, target, threads=3)
-            for feeds, results in zip(all_feeds, expected, strict=True):
-                for name, actual in model.run(feeds).items():
-                    if bits(actual) != bits(results[name]):
-                        shapes = [array.shape for array in feeds.values()]
-                        pytest.fail(f"{target} differs in {name} at {shapes}")
-        return expected
-
-    return run
-
-
 @pytest.mark.parametrize(
     "seed",
     [

@@ -210,7 +210,7 @@ def test_an_input_without_a_rank():
         ("y = Slice(rows, n, far)", "culprit.*batch axis is lost"),
         ("wide = Concat<axis = 0>(one, n)\ny = Expand(h, wide)", "culprit.*pairs samples"),
         ("y = CumSum(h, zero)", "culprit.*batch"),
-        ("some, y = TopK<axis = 0>(h, one)", "culprit.*batch"),
+        ("y, places = TopK<axis = 0>(h, one)", "culprit.*batch"),
     ],
 )
 def test_what_depends_on_the_batch_around_a_sample_is_refused(nodes, message):

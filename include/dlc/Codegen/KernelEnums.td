@@ -12,4 +12,13 @@ def Dlck_Sweep : I32EnumAttr<"Sweep", "the order of a nest's tiles", [
   let genSpecializedAttr = 0;
 }
 
+def Dlck_Routine : I32EnumAttr<"Routine", "what a routine computes", [
+    I32EnumAttrCase<"Scatter", 0, "scatter">, I32EnumAttrCase<"Sort", 1, "sort">,
+    I32EnumAttrCase<"Prefix", 2, "prefix">,
+    I32EnumAttrCase<"Suppress", 3, "suppress">,
+    I32EnumAttrCase<"Merge", 4, "merge">, I32EnumAttrCase<"Totals", 5, "totals">,
+    I32EnumAttrCase<"Bases", 6, "bases">]> {
+  let cppNamespace = "::dlc::kernel";
+}
+
 #endif // DLC_KERNEL_ENUMS_TD

@@ -203,12 +203,49 @@ def Dlck_DefineOp : Dlck_Op<"define"> {
   let hasVerifier = 1;
 }
 
-def Dlck_ScatterOp : Dlck_Op<"scatter"> {
-  let summary = "`dlc.scatter_rows` in place on `dest`";
-  let description = [{ All three buffers are row-major. }];
-  let arguments = (ins AnyMemRef:$rows, AnyMemRef:$updates, AnyMemRef:$dest,
-                       OptionalAttr<Dlc_Combiner>:$combiner);
-  let assemblyFormat = "($combiner^)? operands attr-dict `:` type(operands)";
+def Dlck_RoutineOp : Dlck_Op<"routine", [
+    AttrSizedOperandSegments,
+    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "A kernel that is no loop nest";
+  let description = [{
+    All its operands are row-major, and nothing is fused to it. On tensors it
+    has a result. On buffers it writes to `dest`.
+
+    - `scatter` is `dlc.scatter_rows` in place, from the rows and the updates.
+    - `sort`, `prefix` and `suppress` are `dlc.argsort`, `dlc.prefix` and
+      `dlc.suppress`. A sort in `reverse` is descending.
+    - `merge` is a stage of a sort. It takes the keys and, unless `span` is
+      1, the first positions of each sorted run of `span` keys. It gives
+      those of longer runs.
+    - `totals` gives the value of each chunk of a prefix's axis, and `bases`
+      turns those into what comes before each chunk. A `prefix` may take that
+      as a second input.
+  }];
+  let arguments = (ins Dlck_Routine:$kind, Variadic<AnyShaped>:$inputs,
+                       Optional<AnyShaped>:$scratch, Optional<AnyMemRef>:$dest,
+                       OptionalAttr<Dlc_Combiner>:$combiner, UnitAttr:$reverse,
+                       DefaultValuedAttr<I64Attr, "0">:$axis,
+                       DefaultValuedAttr<I64Attr, "1">:$span);
+  let results = (outs Optional<AnyRankedTensor>:$result);
+  let assemblyFormat = [{
+    $kind `(` $inputs `:` type($inputs) `)`
+    (`scratch` `(` $scratch^ `:` type($scratch) `)`)?
+    (`dest` `(` $dest^ `:` type($dest) `)`)? attr-dict (`->` type($result)^)?
+  }];
+  let extraClassDeclaration = [{
+    /// The tensor or buffer that the routine fills.
+    ::mlir::Value getOutput() {
+      return getDest() ? ::mlir::Value(getDest()) : getResult();
+    }
+  }];
+  let hasVerifier = 1;
+}
+
+def Dlck_ScratchOp : Dlck_Op<"scratch", [Pure]> {
+  let summary = "Bytes that one routine may use while it runs";
+  let description = [{ They are planned like a tensor, and start with any value. }];
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = "attr-dict `:` type($result)";
 }
 
 def Dlck_WeightsOp : Dlck_Op<"weights", [Pure]> {

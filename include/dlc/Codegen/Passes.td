@@ -18,9 +18,18 @@ class TargetPass<string name, string anchor = "::mlir::func::FuncOp">
 def FormNests : CodegenPass<"dlc-form-nests"> {
   let summary = "Turn pinned ops into loop nests";
   let description = [{
-    Needs a pinned graph. Leaves nests, constants, concatenations, scatters, and
-    the reshapes that merge axes, which no linear index map can express. Nothing
-    computes an empty tensor afterwards.
+    Needs a pinned graph. Leaves nests, routines, constants, concatenations,
+    scatters, and the reshapes that merge axes, which no linear index map can
+    express. Nothing computes an empty tensor afterwards.
+  }];
+}
+
+def StageRoutines : TargetPass<"dlc-stage-routines"> {
+  let summary = "Give sorts, prefixes and suppressions what their kernels need";
+  let description = [{
+    On a CPU each is one launch, which may get scratch. On a GPU a sort becomes
+    merges of 16 runs at a time, and a long prefix becomes three launches over
+    chunks of its axis.
   }];
 }
 

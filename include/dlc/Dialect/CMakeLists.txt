@@ -11,3 +11,5 @@ dlc_tablegen(DlcNetworkOpsGen NetworkOps.td
   NetworkEnums.h.inc -gen-enum-decls NetworkEnums.cpp.inc -gen-enum-defs)
 dlc_tablegen(DlcCompositeOpsGen CompositeOps.td
   CompositeOps.h.inc -gen-op-decls CompositeOps.cpp.inc -gen-op-defs)
+dlc_tablegen(DlcSortOpsGen SortOps.td
+  SortOps.h.inc -gen-op-decls SortOps.cpp.inc -gen-op-defs)

@@ -3,16 +3,10 @@
 #ifndef DLC_PINNED_OPS_TD
 #define DLC_PINNED_OPS_TD
 
-include "dlc/Dialect/Dialect.td"
+include "dlc/Dialect/Combiner.td"
 include "mlir/IR/BuiltinAttributeInterfaces.td"
 include "mlir/IR/EnumAttr.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
-
-def Dlc_Combiner : I32EnumAttr<"Combiner", "how two values are joined", [
-    I32EnumAttrCase<"Add", 0, "add">, I32EnumAttrCase<"Mul", 1, "mul">,
-    I32EnumAttrCase<"Max", 2, "max">, I32EnumAttrCase<"Min", 3, "min">]> {
-  let cppNamespace = "::dlc";
-}
 
 def Dlc_RunArgument : I32EnumAttr<"RunArgument", "a value of the run options", [
     I32EnumAttrCase<"Seed", 0, "seed">, I32EnumAttrCase<"Step", 1, "step">,
@@ -185,10 +179,6 @@ def Dlc_ContractOp : Dlc_Op<"contract", [
   }];
   let hasVerifier = 1;
 }
-
-// Narrow floats and bools are widened before they are combined.
-def Dlc_CombinableTensor
-    : Dlc_TensorOf<[F32, F64, I8, I16, I32, I64, UI8, UI16, UI32, UI64]>;
 
 def Dlc_AccumulateOp : Dlc_Op<"accumulate", [
     Pure, SameOperandsAndResultElementType]> {

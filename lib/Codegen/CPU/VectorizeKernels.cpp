@@ -1,3 +1,4 @@
+#include "CPU/Generators.h"
 #include "CPU/TileEmitter.h"
 #include "CPU/Workload.h"
 #include "dlc/Codegen/Passes.h"
@@ -15,11 +16,6 @@ using namespace dlc;
 using namespace dlc::kernel;
 
 namespace {
-
-struct KernelNeeds {
-  Extent tasks;
-  int64_t scratchBytes = 0;
-};
 
 /// The loops around the register tiles of a nest, as its `tiles` describe them.
 class NestEmitter {
@@ -205,45 +201,20 @@ private:
   Index firstRow, firstColumn;
 };
 
-/// A task owns some columns of one batch entry and applies the updates to them
-/// in order, so rows that repeat need no lock.
-KernelNeeds emitScatter(ScatterOp op, const Target &target) {
-  constexpr int64_t kColumnBlock = 256;
-  ShapedType type = shapedType(op.getDest());
-  Type element = scalarType(type.getElementType());
-  Shape shape = shapeOf(type);
-  Extent rows = shape[1], width = shape[2], updates = shapeOf(op.getRows())[1];
-  Shape taskCounts = {shape[0], ceilDiv(width, kColumnBlock)};
-
-  KernelBuilder b(op->getParentOfType<func::FuncOp>(), target,
-                  VectorLanes(target, element));
-  // The loops are the row, counted over the whole batch, and the column.
-  Shape extents = {kMaxElements, width};
-  VectorMemory memory(b, extents, /*vectorLoop=*/1);
-  Stream from{op.getUpdates(), element, {{width, 1}}};
-  Stream to{op.getDest(), element, {{width, 1}}};
-  TypedAttr zero = b.getZeroAttr(element);
-  Point task = b.delinearize(b.task, taskCounts);
-  b.loop(updates, 1, [&](const Index &number) {
-    Index update = task[0] * updates + number;
-    Value row = LLVM::LoadOp::create(
-        b, b.getI64Type(),
-        b.advance(b.addressOf(op.getRows()), b.getI64Type(), update));
-    Point place = {task[0] * rows + row, {}};
-    auto apply = [&](ArrayRef<Columns> tile) {
-      Value value = memory.load(from, {update, {}}, tile.front(), zero, true);
-      if (std::optional<Combiner> combiner = op.getCombiner())
-        value = combine(
-            b, b.getLoc(), *combiner, type.getElementType().isUnsignedInteger(),
-            memory.load(to, place, tile.front(), zero, false), value);
-      memory.store(to, place, tile.front(), value);
-    };
-    b.onlyIf(b.compare(arith::CmpIPredicate::ult, row, rows), [&] {
-      b.forEachColumnTile(task[1] * kColumnBlock, kColumnBlock, width, 1,
-                          apply);
-    });
-  });
-  return {product(taskCounts), 0};
+KernelNeeds emit(Operation *op, const Target &target) {
+  auto routine = dyn_cast<RoutineOp>(op);
+  if (!routine)
+    return NestEmitter(cast<NestOp>(op), target).emit();
+  switch (routine.getKind()) {
+  case Routine::Scatter:
+    return emitScatter(routine, target);
+  case Routine::Sort:
+    return emitSort(routine, target);
+  case Routine::Suppress:
+    return emitSuppress(routine, target);
+  default:
+    return emitPrefix(routine, target);
+  }
 }
 
 struct VectorizeKernels : dlc::impl::VectorizeKernelsBase<VectorizeKernels> {
@@ -257,8 +228,7 @@ struct VectorizeKernels : dlc::impl::VectorizeKernelsBase<VectorizeKernels> {
       nest.emitOpError("has no tiles; run --dlc-choose-tiles first");
       return signalPassFailure();
     }
-    KernelNeeds needs = nest ? NestEmitter(nest, target).emit()
-                             : emitScatter(cast<ScatterOp>(op), target);
+    KernelNeeds needs = emit(op, target);
     source.erase();
     Builder builder(kernel);
     kernel->setAttr(kTasksAttr, ExtentAttr::get(&getContext(), needs.tasks));

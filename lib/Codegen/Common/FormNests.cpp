@@ -1,6 +1,7 @@
 #include "Common/Nest.h"
 #include "dlc/Codegen/Passes.h"
 #include "dlc/Dialect/Program.h"
+#include "dlc/Dialect/SortOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -60,7 +61,8 @@ public:
       return EmptyOp::create(builder, op->getLoc(), op->getResult(0).getType());
     return llvm::TypeSwitch<Operation *, Operation *>(op)
         .Case<ConstantOp, ExtentOp, ReshapeOp, ConcatOp, MapOp, ContractOp,
-              AccumulateOp>([&](auto typed) { return form(typed); })
+              AccumulateOp, ArgsortOp, PrefixOp, SuppressOp>(
+            [&](auto typed) { return form(typed); })
         .Default(nullptr);
   }
 
@@ -186,6 +188,22 @@ private:
                    .writes = LinearMap::identity(shape.size())},
                   op.getCombiner(), op.getOrder());
   }
+
+  RoutineOp routine(Operation *op, Routine kind, bool reverse = false,
+                    CombinerAttr combiner = {}, uint64_t axis = 0) {
+    return RoutineOp::create(builder, op->getLoc(), op->getResult(0).getType(),
+                             kind, op->getOperands(), /*scratch=*/Value(),
+                             /*dest=*/Value(), combiner, reverse, axis);
+  }
+
+  Operation *form(ArgsortOp op) {
+    return routine(op, Routine::Sort, op.getDescending());
+  }
+  Operation *form(PrefixOp op) {
+    return routine(op, Routine::Prefix, op.getReverse(), op.getCombinerAttr(),
+                   op.getAxis());
+  }
+  Operation *form(SuppressOp op) { return routine(op, Routine::Suppress); }
 
   OpBuilder builder;
   Value iota;

@@ -282,6 +282,21 @@ void IndexBuilder::loop(const Index &end, const Index &step,
   });
 }
 
+Values IndexBuilder::loopWhile(ValueRange carried,
+                               function_ref<Value(Values)> goesOn,
+                               function_ref<Values(Values)> body) {
+  auto loop = scf::WhileOp::create(*this, carried.getTypes(), carried, nullptr,
+                                   nullptr);
+  InsertionGuard guard(*this);
+  setInsertionPointToEnd(loop.getBeforeBody());
+  Value holds = goesOn(llvm::to_vector_of<Value>(loop.getBeforeArguments()));
+  scf::ConditionOp::create(*this, holds, loop.getBeforeArguments());
+  setInsertionPointToEnd(loop.getAfterBody());
+  Values next = body(llvm::to_vector_of<Value>(loop.getAfterArguments()));
+  scf::YieldOp::create(*this, next);
+  return loop.getResults();
+}
+
 Values IndexBuilder::choose(Value condition, function_ref<Values()> ifTrue,
                             function_ref<Values()> ifFalse) {
   // The types of the results are known only once an arm is built.

@@ -76,6 +76,10 @@ public:
               llvm::function_ref<Values(Index, Values)> body);
   void loop(const Index &end, const Index &step,
             llvm::function_ref<void(Index)> body);
+  /// Replaces `carried` by what `body` makes of it, as long as it `goesOn`.
+  Values loopWhile(mlir::ValueRange carried,
+                   llvm::function_ref<mlir::Value(Values)> goesOn,
+                   llvm::function_ref<Values(Values)> body);
   Values choose(mlir::Value condition, llvm::function_ref<Values()> ifTrue,
                 llvm::function_ref<Values()> ifFalse);
   /// A null `condition` is true.

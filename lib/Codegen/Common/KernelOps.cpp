@@ -64,6 +64,20 @@ void NestOp::getEffects(
   effects.emplace_back(MemoryEffects::Write::get());
 }
 
+void RoutineOp::getEffects(
+    SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  if (!getDest())
+    return;
+  effects.emplace_back(MemoryEffects::Read::get());
+  effects.emplace_back(MemoryEffects::Write::get());
+}
+
+LogicalResult RoutineOp::verify() {
+  if (!getDest() == !getResult())
+    return emitOpError("needs either a result or a dest");
+  return success();
+}
+
 LogicalResult NestOp::verify() {
   if (!getDest() == !getResult())
     return emitOpError("needs either a result or a dest");

@@ -112,7 +112,8 @@ bool kernel::needsRowMajor(Value tensor) {
       return isa<LoopOp>(user->getParentOp()) ||
              needsRowMajor(
                  user->getParentOp()->getResult(use.getOperandNumber()));
-    return isa<ReshapeOp, ScatterRowsOp, LoopOp, func::ReturnOp>(user) ||
+    return isa<ReshapeOp, ScatterRowsOp, RoutineOp, LoopOp, func::ReturnOp>(
+               user) ||
            (isa<SliceOp, ChooseOp>(user) && needsRowMajor(user->getResult(0)));
   });
 }

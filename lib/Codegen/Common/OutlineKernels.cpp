@@ -23,7 +23,7 @@ namespace {
 StringRef familyOf(Operation *op) {
   auto nest = dyn_cast<NestOp>(op);
   if (!nest)
-    return "scatter";
+    return stringifyRoutine(cast<RoutineOp>(op).getKind());
   if (!nest.isReduction())
     return isCopy(nest) ? "copy" : "map";
   Nest loops = Nest::of(nest);
@@ -147,7 +147,7 @@ struct OutlineKernels : dlc::impl::OutlineKernelsBase<OutlineKernels> {
     kernels.clear();
     for (func::FuncOp function : getOperation().getOps<func::FuncOp>())
       function.walk<WalkOrder::PreOrder>([&](Operation *op) {
-        if (!isa<NestOp, ScatterOp>(op))
+        if (!isa<NestOp, RoutineOp>(op))
           return WalkResult::advance();
         launch(op);
         return WalkResult::skip();

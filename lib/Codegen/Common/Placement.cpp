@@ -14,8 +14,8 @@ static Value beforeReshapes(Value tensor) {
 }
 
 bool kernel::isComputed(Value tensor) {
-  return isa_and_present<NestOp, ConcatOp, ScatterRowsOp, ForSlicesOp, SwitchOp,
-                         LoopOp>(tensor.getDefiningOp());
+  return isa_and_present<NestOp, ConcatOp, ScatterRowsOp, RoutineOp, ScratchOp,
+                         ForSlicesOp, SwitchOp, LoopOp>(tensor.getDefiningOp());
 }
 
 static bool isCarried(Value tensor) {
@@ -46,7 +46,7 @@ static Place sliceOf(Place whole, Value part, size_t axis, Extent start) {
 
 static bool isReshaped(Value tensor) {
   return llvm::any_of(tensor.getUsers(), [](Operation *user) {
-    return isa<ReshapeOp, ScatterRowsOp>(user) ||
+    return isa<ReshapeOp, ScatterRowsOp, RoutineOp>(user) ||
            (isa<kernel::SliceOp>(user) && isReshaped(user->getResult(0)));
   });
 }
@@ -108,8 +108,8 @@ bool Placement::isFree(OpOperand &use, Value tensor) {
            mayBeOverwritten(tensor);
   if (isa<YieldOp>(user) && isCarried(resultFor(use)))
     return true;
-  // The other places may have gaps, which a scatter or a reshape would read.
-  if (tensor.getDefiningOp<ScatterRowsOp>())
+  // The other places may have gaps, which only a nest steps over.
+  if (isa<ScatterRowsOp, RoutineOp>(tensor.getDefiningOp()))
     return false;
   if (isa<YieldOp>(user))
     return haveSameLayout(tensor, resultFor(use)) && !isReshaped(tensor) &&

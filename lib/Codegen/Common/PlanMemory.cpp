@@ -105,7 +105,7 @@ private:
       lifetimes[owner].last = std::max(lifetimes[owner].last, span.second);
     };
     for (auto [step, op] : llvm::enumerate(ops)) {
-      if (!isa<NestOp, ScatterRowsOp, MeasureOp>(op))
+      if (!isa<NestOp, ScatterRowsOp, RoutineOp, MeasureOp>(op))
         continue;
       for (Value operand : op->getOperands())
         use(operand, op, int64_t(step));
@@ -164,7 +164,7 @@ private:
   void bufferize(Block &block) {
     for (Operation &op : block)
       llvm::TypeSwitch<Operation *>(&op)
-          .Case<NestOp, ScatterRowsOp, MeasureOp>(
+          .Case<NestOp, ScatterRowsOp, RoutineOp, MeasureOp>(
               [&](auto typed) { bufferize(typed); })
           .Case([&](RequireOp) { builder.clone(op); })
           .Case<ForSlicesOp, SwitchOp, LoopOp>(
@@ -197,16 +197,24 @@ private:
     builder.clone(*op, count);
   }
 
-  void bufferize(NestOp op) {
+  /// `op` without its regions, and with a last operand for its result.
+  template <typename Op> Op withDest(Op op) {
     SmallVector<Value> operands;
     for (Value tensor : op.getOperands())
       operands.push_back(viewOf(tensor));
     operands.push_back(viewOf(op.getResult()));
-    NestOp::Properties properties = op.getProperties();
+    typename Op::Properties properties = op.getProperties();
     properties.operandSegmentSizes.back() = 1;
     auto onBuffers =
-        NestOp::create(builder, op.getLoc(), TypeRange{}, operands, properties);
+        Op::create(builder, op.getLoc(), TypeRange{}, operands, properties);
     onBuffers->setDiscardableAttrs(op->getDiscardableAttrDictionary());
+    return onBuffers;
+  }
+
+  void bufferize(RoutineOp op) { withDest(op); }
+
+  void bufferize(NestOp op) {
+    NestOp onBuffers = withDest(op);
     onBuffers->removeAttr(kLayoutAttr);
     onBuffers->removeAttr(kSkewAttr);
     onBuffers.getTerm().takeBody(op.getTerm());
@@ -217,7 +225,9 @@ private:
     if (elementCount(op.getUpdates()) == 0)
       return;
     Value rows = viewOf(op.getRows()), updates = viewOf(op.getUpdates());
-    ScatterOp::create(builder, op.getLoc(), rows, updates, viewOf(op),
+    Value dest = viewOf(op);
+    RoutineOp::create(builder, op.getLoc(), Type(), Routine::Scatter,
+                      {rows, updates}, /*scratch=*/Value(), dest,
                       op.getCombinerAttr());
   }
 

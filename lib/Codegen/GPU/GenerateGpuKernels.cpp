@@ -21,7 +21,7 @@ namespace {
 Grid emit(Operation *op) {
   auto nest = dyn_cast<NestOp>(op);
   if (!nest)
-    return emitScatterKernel(cast<ScatterOp>(op));
+    return emitRoutineKernel(cast<RoutineOp>(op));
   if (auto tile = op->getAttrOfType<DenseI64ArrayAttr>(kGpuTileAttr))
     return emitTiledKernel(nest, {tile[0], tile[1], tile[2], tile[3], tile[4]});
   return emitPointKernel(nest);

@@ -2,18 +2,18 @@
 #ifndef DLC_CODEGEN_GPU_GENERATORS_H
 #define DLC_CODEGEN_GPU_GENERATORS_H
 
-#include "GPU/Tiling.h"
+#include "GPU/ThreadBuilder.h"
 
 namespace dlc::kernel {
 
-struct Grid {
-  Extent blocks;
-  int64_t threads;
-};
+/// A merge joins this many runs. More would save launches, and cost searches.
+constexpr int64_t kMergedRuns = 16;
+/// The part of a long prefix that one thread takes: a group of groups.
+constexpr int64_t kPrefixChunk = 1024;
 
 /// Each builds the kernel for `op` beside the function that holds it.
 Grid emitPointKernel(NestOp op);
-Grid emitScatterKernel(ScatterOp op);
+Grid emitRoutineKernel(RoutineOp op);
 Grid emitTiledKernel(NestOp op, const GpuTile &tile);
 
 } // namespace dlc::kernel

@@ -32,6 +32,17 @@ ThreadBuilder::ThreadBuilder(Operation *op, unsigned indexBits)
                                      pure<gpu::BlockIdOp>(gpu::Dimension::x));
 }
 
+Grid ThreadBuilder::forEachThread(Extent count,
+                                  function_ref<void(const Index &)> body) {
+  constexpr int64_t kWarp = 32, kMaxThreads = 128;
+  int64_t threads =
+      std::clamp(roundUp(count.highest(), kWarp), kWarp, kMaxThreads);
+  Index number = block * threads + thread;
+  onlyIf(surely::multipleOf(count, threads) ? Value() : isBelow(number, count),
+         [&] { body(number); });
+  return {ceilDiv(count, threads), threads};
+}
+
 void ThreadBuilder::barrier() { gpu::BarrierOp::create(*this); }
 
 Value ThreadBuilder::sharedArray(int64_t count) {

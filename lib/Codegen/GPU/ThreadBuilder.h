@@ -7,6 +7,11 @@
 
 namespace dlc::kernel {
 
+struct Grid {
+  Extent blocks;
+  int64_t threads;
+};
+
 /// A null mask is true. Where a mask or a bound fails, nothing is accessed.
 class ThreadBuilder : public IndexBuilder {
 public:
@@ -15,6 +20,10 @@ public:
 
   /// The thread's number in its block, and the block's in the grid.
   Index thread, block;
+
+  /// Gives each of `count` numbers to a thread of its own.
+  Grid forEachThread(Extent count,
+                     llvm::function_ref<void(const Index &)> body);
 
   /// Waits for the block's threads, and makes their stores visible.
   void barrier();

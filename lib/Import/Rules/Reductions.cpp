@@ -1,5 +1,6 @@
 // Reductions, running sums and the positions of extremes.
 #include "Rules.h"
+#include "dlc/Dialect/SortOps.h"
 
 using namespace mlir;
 
@@ -112,34 +113,22 @@ static Tensor importHardmax(Node &node) {
       .reshape(x.shape());
 }
 
-/// Each round joins an element with the one a power of two before it. So a
-/// prefix is a tree of logarithmic depth, and what follows it changes nothing.
-/// Nor do the rounds that only a longer axis needs, which join the identity.
-static Tensor scan(Node &node, function_ref<Tensor(Tensor, Tensor)> join,
-                   double identity) {
+template <Combiner Kind> static Tensor prefixRule(Node &node) {
   Tensor x = node.input(0);
-  int64_t axis = node.knownInteger(1);
-  int64_t direction = node.flag("reverse") ? -1 : 1;
-  auto shifted = [&](int64_t distance, double fill) {
-    return x.pad(axis, direction * distance, -direction * distance, fill);
-  };
+  int64_t axis = x.axis(node.knownInteger(1));
+  bool reverse = node.flag("reverse");
+  int64_t shift = reverse ? -1 : 1;
   if (node.flag("exclusive"))
-    x = shifted(1, std::abs(identity));
-  int64_t longest = std::min(x.dim(axis).highest(), kMaxElements);
-  for (int64_t distance = 1; distance < longest; distance *= 2)
-    x = join(shifted(distance, identity), x);
-  return x;
+    x = x.pad(axis, shift, -shift, Kind == Combiner::Mul ? 1 : 0);
+  return node.graph().make<PrefixOp>(x.type(), Kind, x, axis, reverse);
 }
 
 Rules reductionRules() {
   return {
       {"ArgMax", importArgExtreme<Reduction::Max>},
       {"ArgMin", importArgExtreme<Reduction::Min>},
-      {"CumProd",
-       [](Node &node) { return scan(node, std::multiplies(), 1); },
-       {1}},
-      // Adding +0 would turn -0 into +0.
-      {"CumSum", [](Node &node) { return scan(node, std::plus(), -0.0); }, {1}},
+      {"CumProd", prefixRule<Combiner::Mul>, {1}},
+      {"CumSum", prefixRule<Combiner::Add>, {1}},
       {"GlobalAveragePool", globalPoolRule<mean>},
       {"GlobalLpPool", importGlobalLpPool},
       {"GlobalMaxPool", globalPoolRule<extreme<Reduction::Max>>},

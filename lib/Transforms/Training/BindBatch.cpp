@@ -5,6 +5,7 @@
 #include "../FoldConstants.h"
 
 #include "dlc/Dialect/Program.h"
+#include "dlc/Dialect/SortOps.h"
 #include "dlc/Transforms/Passes.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -22,7 +23,9 @@ static bool mixesSamples(Operation *op, int64_t axis) {
     return typed.getAxisAttr().getInt() == axis;
   };
   return llvm::TypeSwitch<Operation *, bool>(op)
-      .Case<SoftmaxOp, LogSoftmaxOp, ConcatOp, IotaOp>(isAlongBatch)
+      .Case<SoftmaxOp, LogSoftmaxOp, ConcatOp, IotaOp, PrefixOp>(isAlongBatch)
+      .Case(
+          [&](ArgsortOp sort) { return axis == sort.getType().getRank() - 1; })
       .Case([&](GatherOp gather) {
         std::optional<BatchAxis> table = batchAxisOf(gather.getInput());
         return table && isAlongBatch(gather);
@@ -44,7 +47,8 @@ static bool mixesSamples(Operation *op, int64_t axis) {
                sumsOverBatch(gemm.getRhs(), !gemm.getTransposeRhs());
       })
       .Case<ConvOp, ConvTransposeOp, MaxPoolOp, AveragePoolOp, BatchNormOp,
-            BatchNormTrainingOp, ScatterRowsOp>([&](auto) { return axis != 0; })
+            BatchNormTrainingOp, ScatterRowsOp, SuppressOp>(
+          [&](auto) { return axis != 0; })
       // Their loops say nothing of samples.
       .Case<MapOp, ContractOp, AccumulateOp, ConstantOp>(
           [](auto) { return true; })

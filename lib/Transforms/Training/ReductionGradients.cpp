@@ -1,6 +1,7 @@
-// The gradients of reductions, softmax and pooling.
+// The gradients of reductions, prefixes, softmax and pooling.
 #include "Autodiff.h"
 
+#include "dlc/Dialect/SortOps.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -31,6 +32,26 @@ static Tensor rule(const Backward &at, ReduceOp reduce) {
   // Equal extremes share the gradient.
   Tensor wins = equal(x, at.y.reshape(kept)).to(x.element());
   return wins * (dy / wins.sum(axes));
+}
+
+static Tensor rule(const Backward &at, PrefixOp prefix) {
+  auto running = [&](Combiner combiner, Tensor terms, bool goesBack) {
+    return at.builder().make<PrefixOp>(terms.type(), combiner, terms,
+                                       prefix.getAxis(),
+                                       prefix.getReverse() != goesBack);
+  };
+  if (prefix.getCombiner() == Combiner::Add)
+    return running(Combiner::Add, at.dy, true);
+  // No zero is divided by. The first is left out of the products instead, and
+  // what follows it changes none.
+  Tensor x = at.x(), isZero = equal(x, 0);
+  Tensor zeros =
+      running(Combiner::Add, isZero.to(at.builder().getI64Type()), false);
+  Tensor isFirstZero = isZero & equal(zeros, 1);
+  Tensor others = running(Combiner::Mul, where(isFirstZero, 1, x), false);
+  return where(
+      equal(zeros, 0), running(Combiner::Add, at.dy * at.y, true) / x,
+      where(isFirstZero, running(Combiner::Add, at.dy * others, true), 0));
 }
 
 static Tensor rule(const Backward &at, SoftmaxOp softmax) {
@@ -155,11 +176,15 @@ bool dlc::differentiateReduction(const Backward &at) {
                ShapedType::getNumElements(max.getStrides()) <= kMaxUnrolled &&
                ShapedType::getNumElements(max.getKernel()) <= kMaxUnrolled))
     return false;
+  if (auto prefix = dyn_cast<PrefixOp>(at.op);
+      prefix && prefix.getCombiner() != Combiner::Add &&
+      prefix.getCombiner() != Combiner::Mul)
+    return false;
   return llvm::TypeSwitch<Operation *, bool>(at.op)
-      .Case<ReduceOp, SoftmaxOp, LogSoftmaxOp, AveragePoolOp, MaxPoolOp>(
-          [&](auto typed) {
-            at.give(0, rule(at, typed));
-            return true;
-          })
+      .Case<ReduceOp, PrefixOp, SoftmaxOp, LogSoftmaxOp, AveragePoolOp,
+            MaxPoolOp>([&](auto typed) {
+        at.give(0, rule(at, typed));
+        return true;
+      })
       .Default(false);
 }
