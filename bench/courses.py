@@ -27,7 +27,9 @@ def _write_voice(folder: Path) -> None:
     """Without noise, so that both engines speak for equally long."""
     from huggingface_hub import hf_hub_download
 
-    voice, settings = (hf_hub_download("rhasspy/piper-voices", VOICE + end) for end in ("", ".json"))
+    voice, settings = (
+        hf_hub_download("rhasspy/piper-voices", VOICE + end) for end in ("", ".json")
+    )
     (folder / "model.onnx").write_bytes(Path(voice).read_bytes())
     numbers = json.loads(Path(settings).read_bytes())["phoneme_id_map"]
     ids = np.array([[numbers[symbol][0] for symbol in "_".join(f"^{PHONEMES}$")]])
