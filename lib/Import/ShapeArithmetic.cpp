@@ -134,8 +134,10 @@ private:
                    holds * (valueOf(wholeValue(read(1, index))) - otherwise));
   }
 
-  /// Of integers alone, to one element.
+  /// Of integers, or of a single float, to one element.
   Formula pick(ReduceOp reduce, const Index &) {
+    if (operands[0].size() == 1)
+      return operands[0].front();
     if (element.isFloat() || elementCount(reduce) != 1 || operands[0].empty())
       throw Lost();
     Formula total = operands[0].front();

@@ -57,6 +57,12 @@ def test_a_loop_that_does_not_begin_gives_its_inputs_and_no_rows():
         assert rows.shape == (0, 2, 3)
 
 
+def test_a_scan_of_no_rows_gives_its_first_state():
+    y, rows = dlc.compile(MODELS["scan_both_ways"][0])(normal(0, 3))
+    assert np.array_equal(y, CONSTANTS["w"][0])
+    assert rows.shape == (3, 0)
+
+
 def test_each_iteration_draws_afresh(targets):
     model = network(
         "(int64 count) => (rows)",

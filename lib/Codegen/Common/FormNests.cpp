@@ -100,6 +100,13 @@ private:
   }
 
   Operation *form(ReshapeOp op) {
+    // No copy folds into a table, and an input is row-major already.
+    if (isa<BlockArgument>(op.getInput()) &&
+        llvm::any_of(op->getUsers(), [&](Operation *user) {
+          auto map = dyn_cast<MapOp>(user);
+          return map && llvm::is_contained(map.getTables(), op.getResult());
+        }))
+      return nullptr;
     Shape shape = shapeOf(op.getType());
     std::optional<LinearMap> map = splittingMap(shapeOf(op.getInput()), shape);
     if (!map)

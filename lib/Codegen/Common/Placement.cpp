@@ -167,6 +167,11 @@ Extent Placement::halfBytes(OpResult carried) {
 }
 
 Extent Placement::bytesOf(Value owner) {
+  // The body of a loop that never begins still needs a place for its row.
+  if (auto loop = owner.getDefiningOp<LoopOp>();
+      loop && !isCarried(owner) && shapeOf(owner)[0] == 0)
+    return capacities.of(
+        tensorBytes(withShape(owner.getType(), shapeOf(owner).drop_front())));
   return isCarried(owner) ? 2 * halfBytes(cast<OpResult>(owner))
                           : capacities.of(storageBytes(owner));
 }

@@ -178,8 +178,10 @@ private:
     if (to)
       return *to;
     Graph &graph = node.graph();
-    // Rounding to f32 can add a part in 2^24.
-    Extent most = from * static_cast<int64_t>(std::floor(scale) + 2);
+    // A fraction just above the scale also covers the rounding to f32.
+    constexpr int64_t kParts = 1 << 16;
+    auto parts = static_cast<int64_t>(scale * (kParts + 1)) + 1;
+    Extent most = floorDiv(from * parts, kParts);
     return graph.measure((graph.integer(from).to(graph.getF64Type()) * scale)
                              .to(graph.getF32Type()),
                          most);
