@@ -46,6 +46,8 @@ def export_detector(name: str, path: Path) -> None:
     for layer in module.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.train().momentum = 1.0
+            # Around zero, every activation would amplify the rounding errors before it.
+            layer.bias.data.fill_(1.5)
     if name == "ssdlite":
         for block in module.head.classification_head.module_list:
             _spread(block[-1], 1.0, background=7.5)
