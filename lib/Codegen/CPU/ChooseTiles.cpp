@@ -25,7 +25,7 @@ constexpr int64_t kMaxRowBlock = 192;
 /// Hardware prefetchers follow a few streams, each within a page.
 constexpr int64_t kPageBytes = 4096, kSlabTerms = 8, kSlabPages = 4,
                   kBandRows = 4;
-constexpr int64_t kFewRows = 64, kStripColumns = 64;
+constexpr int64_t kFewTasks = 8, kFewRows = 64, kStripColumns = 64;
 
 struct RegisterTile {
   int64_t rowLoops, rows, vectors;
@@ -247,22 +247,39 @@ constexpr std::array<Strategy, 7> kStrategies = {
     packLargeMatrix, map,   streams, smallWeights, shortChains,
     matrixReadOnce,  panels};
 
+/// The units of a task. Two threads would take as long over three tasks as over
+/// four, which a recurrent layer's small product pays in every step.
+Extent unitsOfTask(const Workload &work, const Tiling &tiling) {
+  const LoopModel &model = work.model;
+  Extent rows = work.rowCount(tiling.tile.rowLoops);
+  Extent unitWork =
+      work.vectorWork() * min(tiling.rowBlock, rows) *
+      ceilDiv(min(tiling.columnBlock, model.columns()), work.lanes.least);
+  Extent wanted = max(
+      floorDiv(work.taskWork(tiling.tile.rowLoops), max(unitWork, 1)), 1);
+  if (!wanted.isFixed() || !areFixed(model.extents))
+    return wanted;
+  Extent units = model.pointsOf(model.outerLoops(tiling.tile.rowLoops)) *
+                 ceilDiv(rows, tiling.rowBlock) *
+                 ceilDiv(model.columns(), tiling.columnBlock);
+  int64_t tasks = ceilDiv(units, wanted).fixed();
+  return tasks > 1 && tasks < kFewTasks ? ceilDiv(units, roundUp(tasks, 2))
+                                        : wanted;
+}
+
 TilesAttr chooseTiles(const Workload &work) {
   std::optional<Tiling> tiling;
   for (const Strategy *next = kStrategies.begin(); !tiling; ++next)
     tiling = (*next)(work);
   auto [tile, sweep, rowBlock, columnBlock, unroll] = *tiling;
 
-  Extent unitWork =
-      work.vectorWork() * min(rowBlock, work.rowCount(tile.rowLoops)) *
-      ceilDiv(min(columnBlock, work.model.columns()), work.lanes.least);
   bool isLongStep =
       !work.op.isReduction() ||
       countArithmetic(work.op.getTerm()) * tile.rows * tile.vectors > 32;
   return TilesAttr::get(
       work.op.getContext(), tile.rows, tile.vectors, tile.rowLoops, rowBlock,
       columnBlock,
-      max(floorDiv(work.taskWork(tile.rowLoops), max(unitWork, 1)), 1), sweep,
+      unitsOfTask(work, *tiling), sweep,
       unroll.value_or(isLongStep ? 1 : 4));
 }
 
