@@ -28,6 +28,11 @@ Preparation kernel::choosePreparation(NestOp op, const Nest &nest,
   for (auto [other, extent] : llvm::enumerate(extents))
     if (other != 0 || !op.getPartBlocks())
       (access.dependsOn(other) ? distinct : reuse) *= double(extent.typical());
+  // A copy of all that comes from outside a loop is made once, ahead of it.
+  if (auto around = dyn_cast<LoopOp>(op->getParentOp());
+      around && distinct == size &&
+      Value(access.source).getParentBlock() != op->getBlock())
+    reuse *= double(around.getTotal().typical());
 
   // Packing overlapping windows would be im2col.
   if (isTerm && op.isContraction() && distinct <= size &&
