@@ -81,9 +81,9 @@ def test_piper_links_into_a_c_program_with_libc_alone(piper, tmp_path):
 
 
 @pytest.mark.slow
-def test_kokoro_matches_onnx_runtime_on_both_sides_of_its_phase(tmp_path):
+def test_kokoro_matches_onnx_runtime_on_both_sides_of_its_spectra(tmp_path):
     """It takes the angle of spectra that are mere rounding errors where the voice is silent. So
-    ONNX Runtime's own waveform changes entirely with its optimizations, unless the angle is fed."""
+    ONNX Runtime's own waveform changes entirely with its optimizations, unless they are fed."""
     path = hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
     random = np.random.default_rng(0)
     feeds = {
@@ -96,10 +96,14 @@ def test_kokoro_matches_onnx_runtime_on_both_sides_of_its_phase(tmp_path):
     assert np.isfinite(published).all()
 
     model = onnx.load(path)
-    name = "/decoder/decoder/generator/Where_1_output_0"
-    next(node for node in model.graph.node if name in node.output).output[0] = "unused"
-    model.graph.input.append(onnx.helper.make_tensor_value_info(name, 1, [1, 11, "frames"]))
-    onnx.save(model, tmp_path / "fed.onnx")
-    feeds[name] = random.uniform(-3, 3, (1, 11, published.size // 5 + 1)).astype(np.float32)
-    ours = dlc.compile(tmp_path / "fed.onnx").run(feeds)["waveform"]
-    assert relative_error(ours, run_onnxruntime(tmp_path / "fed.onnx", feeds)[0]) < 1e-3
+    generator = "/decoder/decoder/generator/"
+    (joined,) = (node for node in model.graph.node if generator + "Where_1_output_0" in node.input)
+    name, joined.output[0] = joined.output[0], "unused"
+    model.graph.input.append(onnx.helper.make_tensor_value_info(name, 1, [1, 22, "frames"]))
+    phases = generator + "m_source/l_sin_gen/Resize_1_output_0"
+    model.graph.output.append(onnx.helper.make_empty_tensor_value_info(phases))
+    onnx.save(model, fed := tmp_path / "fed.onnx")
+    feeds[name] = random.random((1, 22, published.size // 5 + 1), np.float32)
+    results = dlc.compile(fed).run(feeds).values()
+    for ours, theirs in zip(results, run_onnxruntime(fed, feeds), strict=True):
+        assert relative_error(ours, theirs) < 1e-4
