@@ -39,6 +39,7 @@ add_library(DlcImport STATIC
   RealExtent.cpp
   Regions.cpp
   Rules.cpp
+  Scope.cpp
   ShapeArithmetic.cpp
   Sort.cpp
   Rules/Activations.cpp
@@ -62,6 +63,7 @@ add_library(DlcImport STATIC
   Rules/Sampling.cpp
   Rules/Sequences.cpp
   Rules/Sorting.cpp
+  Rules/Slicing.cpp
   Rules/Sources.cpp
   Rules/Spectra.cpp
   Rules/Taps.cpp

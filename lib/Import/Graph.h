@@ -55,7 +55,7 @@ public:
   /// that each run measures. Without `atMost`, the bound is the one that the
   /// ops before it imply, or else the user's.
   Extent measure(Tensor count, std::optional<Extent> atMost = {});
-  Shape measureEach(Tensor list);
+  Shape measureEach(Tensor list, std::optional<Extent> atMost = {});
   /// As i64 scalars, each of which is known or sized if it can be.
   llvm::SmallVector<Tensor> elementsOf(Tensor list);
   /// What the ops before `x` imply that no element passes.
@@ -196,6 +196,9 @@ mlir::Type computedAs(mlir::Type element);
 
 /// `x` with these extents, which a run has made equal to its own.
 Tensor cropped(Tensor x, Extents shape);
+
+/// `x` with its first axis in the place `axis`.
+Tensor firstAxisTo(Tensor x, int64_t axis);
 
 /// The elements along the first axis of `rows`, joined along one of theirs.
 Tensor joinRows(Tensor rows, int64_t axis);

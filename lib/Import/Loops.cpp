@@ -10,11 +10,15 @@ namespace dlc::importer {
 /// An extent that can reach this is no bound to plan memory for.
 constexpr int64_t kVast = int64_t{1} << 24;
 
+Tensor firstAxisTo(Tensor x, int64_t axis) {
+  IntList order = axesBetween(1, x.rank());
+  order.insert(order.begin() + x.axis(axis), 0);
+  return x.transpose(order);
+}
+
 Tensor joinRows(Tensor rows, int64_t axis) {
   axis = graphOf(rows).axis(axis, rows.rank() - 1);
-  IntList order = axesBetween(1, rows.rank());
-  order.insert(order.begin() + axis, 0);
-  return rows.transpose(order).regroup(axis, 2,
+  return firstAxisTo(rows, axis).regroup(axis, 2,
                                        {rows.dim(0) * rows.dim(axis + 1)});
 }
 

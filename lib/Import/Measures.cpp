@@ -228,11 +228,11 @@ Extent Graph::measure(Tensor count, std::optional<Extent> atMost) {
   return dim;
 }
 
-Shape Graph::measureEach(Tensor list) {
+Shape Graph::measureEach(Tensor list, std::optional<Extent> atMost) {
   if (isKnown(list) || exactExtents(list.to(getI64Type())))
     return knownExtents(list);
   return llvm::map_to_vector(elementsOf(list),
-                             [&](Tensor count) { return measure(count); });
+                             [&](Tensor count) { return measure(count, atMost); });
 }
 
 Tensor Graph::withShortExtents(Tensor x) {

@@ -12,7 +12,7 @@ const llvm::StringMap<Rule> &allRules() {
              matrixRules,          movementRules,    normalizationRules,
              randomRules,          recurrentRules,   reductionRules,
              resizeRules,          roiAlignRules,    samplingRules,
-             sequenceRules,        sortingRules,     sourceRules,
+             sequenceRules,        sortingRules,     slicingRules, sourceRules,
              spectrumRules,        suppressionRules, windowRules,
          })
       for (const Rule &rule : family())

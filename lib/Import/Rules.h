@@ -39,6 +39,7 @@ Rules roiAlignRules();
 Rules samplingRules();
 Rules sequenceRules();
 Rules sortingRules();
+Rules slicingRules();
 Rules sourceRules();
 Rules spectrumRules();
 Rules suppressionRules();

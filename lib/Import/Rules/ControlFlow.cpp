@@ -96,11 +96,8 @@ static Tensors scan(Node &node, ArrayRef<Tensor> inputs, StringRef directions) {
   Tensors results =
       repeat(node.graph(), {length}, inputs.take_front(carried), step);
   for (auto [rows, axis, reversed] : llvm::zip_equal(
-           llvm::drop_begin(results, carried), outputAxes, outputReversed)) {
-    IntList order = axesBetween(1, rows.rank());
-    order.insert(order.begin() + rows.axis(axis), 0);
-    rows = (reversed != 0 ? backwards(rows) : rows).transpose(order);
-  }
+           llvm::drop_begin(results, carried), outputAxes, outputReversed))
+    rows = firstAxisTo(reversed != 0 ? backwards(rows) : rows, axis);
   return results;
 }
 

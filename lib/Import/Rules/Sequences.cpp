@@ -111,10 +111,7 @@ static Tensor importConcatFromSequence(Node &node) {
   Sequence sequence = node.sequence(0);
   if (!node.flag("new_axis"))
     return sequence.joined(node.integer("axis"));
-  Tensor rows = sequence.stacked();
-  IntList order = axesBetween(1, rows.rank());
-  order.insert(order.begin() + rows.axis(node.integer("axis")), 0);
-  return rows.transpose(order);
+  return firstAxisTo(sequence.stacked(), node.integer("axis"));
 }
 
 /// PyTorch writes `split`, `chunk` and `unbind` as this and `SequenceAt`.
@@ -124,7 +121,7 @@ static Tensor importSplitToSequence(Node &node) {
   // Parts of a given size always keep the axis.
   bool keepsAxis = node.flag("keepdims", true) || node.hasInput(1);
   if (node.hasInput(1) && node.stored(1).rank() > 0)
-    return node.setSequence({.parts = split(x, axis, node.knownExtents(1))});
+    return node.setSequence({.parts = split(x, axis, node.graph().measureEach(node.stored(1), x.dim(axis)))});
   int64_t each = node.hasInput(1) ? node.knownInteger(1) : 1;
   if (each < 1)
     refuse("a part cannot have {0} elements", each);
