@@ -22,6 +22,7 @@ def keys(random, shape, dtype, order):
     if order in ("equal", "few") and x.size:
         return random.choice(x.ravel()[: 1 if order == "equal" else 7], shape)
     if order in ("sorted", "reversed"):
+        x = random.choice(x.ravel(), shape) if x.size else x  # With ties.
         return np.sort(x)[..., :: 1 if order == "sorted" else -1].copy()
     return x
 

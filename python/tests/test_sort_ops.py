@@ -117,6 +117,11 @@ def test_the_order_of_a_prefix(check):
     assert np.signbit(sums).all()
 
 
+@every_target
+def test_suppression_of_no_boxes(check):
+    check([sort_graphs.suppress_case(np.random.default_rng(0), (2, 1, 0), 0, 3, np.float32)])
+
+
 def test_a_long_prefix_is_accurate(tmp_path):
     """One chain of these would be off by a percent."""
     x = np.full(2**21, 0.1, np.float32)

@@ -109,12 +109,15 @@ Value RowBuilder::broadcast(Value scalar) {
                                    scalar);
 }
 
-Value RowBuilder::firstLanes(const Index &count) {
-  Value numbers = constant(getI32VectorAttr(
+Value RowBuilder::countingVector() {
+  return constant(getI32VectorAttr(
       llvm::to_vector(llvm::seq(static_cast<int32_t>(kRowLanes)))));
+}
+
+Value RowBuilder::firstLanes(const Index &count) {
   Value end =
       pure<arith::TruncIOp>(getI32Type(), value(minimum(count, kRowLanes)));
-  return pure<arith::CmpIOp>(arith::CmpIPredicate::slt, numbers,
+  return pure<arith::CmpIOp>(arith::CmpIPredicate::slt, countingVector(),
                              broadcast(end));
 }
 

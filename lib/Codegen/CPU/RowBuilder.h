@@ -43,6 +43,8 @@ public:
   mlir::Value loadVectorBefore(const Array &array, const Index &at, Extent end);
 
   mlir::Value broadcast(mlir::Value scalar);
+  /// 0, 1, 2, ... as i32.
+  mlir::Value countingVector();
   /// Which lanes have a number below `count`.
   mlir::Value firstLanes(const Index &count);
   /// An index with one bit for each lane of `mask`.

@@ -115,7 +115,7 @@ private:
       byCounting();
     else
       pick(fewest - count, byCounting,
-           [&] { return sortByRadix(count), Index(); });
+           [&] { return sortMany(count), Index(); });
   }
 
   /// Builds only the arms that can run.
@@ -181,15 +181,39 @@ private:
     b.store(padded.keys, count, b.broadcast(greatest));
   }
 
+  /// Puts the keys of the row from `at` on in the list from `slot` on.
+  void storeVector(const Index &slot, const Index &at, Value keys) {
+    Value first = b.pure<TruncIOp>(b.getI32Type(), b.value(at));
+    b.store(list.keys, slot, keys);
+    b.store(list.positions, slot,
+            b.pure<AddIOp>(b.countingVector(), b.broadcast(first)));
+  }
+
   Index takeAll() {
-    b.loop(length, kRowLanes, [&](const Index &at) {
-      Value lanes = b.constant(b.getI32VectorAttr(
-          llvm::to_vector(llvm::seq(static_cast<int32_t>(kRowLanes)))));
-      Value first = b.pure<TruncIOp>(b.getI32Type(), b.value(at));
-      b.store(list.keys, at, keysAt(at));
-      b.store(list.positions, at, b.pure<AddIOp>(lanes, b.broadcast(first)));
-    });
+    b.loop(length, kRowLanes,
+           [&](const Index &at) { storeVector(at, at, keysAt(at)); });
     return length;
+  }
+
+  /// Lists the keys from `at` on that may win. Returns the new count.
+  Value appendUpTo(Value limit, const Index &at, Value count) {
+    Value keys = keysAt(at), inside = inRow(at), limits = b.broadcast(limit);
+    // Once there are enough, one more at the limit loses to all of them.
+    Value passing = select(b.compare(slt, count, wanted),
+                           b.bitsOf(b.both(compare(sle, keys, limits), inside)),
+                           b.bitsOf(compare(slt, keys, limits)));
+    Index found = b.bitCount(passing);
+    auto append = [&](const Index &lane, const Values &slot) {
+      Value element = b.load(input, at + lane);
+      b.store(list.keys, slot[0], kernel::sortKeys(b, op, element));
+      b.storeIndex(list.positions, slot[0], at + lane);
+      return Values{b.value(Index(slot[0]) + 1)};
+    };
+    b.choose(
+        b.compare(eq, found, kRowLanes),
+        [&] { return storeVector(count, at, keys), Values(); },
+        [&] { return b.forEachBit(passing, found, count, append), Values(); });
+    return b.value(found + count);
   }
 
   /// Returns the number of candidates.
@@ -224,19 +248,7 @@ private:
     keepFirst(spare, groups, cut);
 
     auto append = [&](const Index &at, Value count) {
-      Value keys = keysAt(at);
-      Value passing =
-          b.bitsOf(b.both(compare(sle, keys, b.broadcast(cut.key)), inRow(at)));
-      return b
-          .forEachBit(passing, b.bitCount(passing), count,
-                      [&](const Index &lane, const Values &slot) {
-                        Value element = b.load(input, at + lane);
-                        b.store(list.keys, slot[0],
-                                kernel::sortKeys(b, op, element));
-                        b.storeIndex(list.positions, slot[0], at + lane);
-                        return Values{b.value(Index(slot[0]) + 1)};
-                      })
-          .front();
+      return appendUpTo(cut.key, at, count);
     };
     return b
         .loop(wanted, 1, b.value(0),
@@ -353,23 +365,50 @@ private:
     writeOut(spare.positions);
   }
 
-  void sortByRadix(const Index &count) {
-    Values falls = b.loop(
+  /// Whether no key is in that relation to the next.
+  Value isNever(CmpIPredicate predicate, const Index &count) {
+    Values seen = b.loop(
         count, kRowLanes, b.value(0), [&](const Index &at, const Values &seen) {
-          Value isFall = b.both(compare(sgt, b.loadVector(list.keys, at),
-                                        b.loadVector(list.keys, at + 1)),
-                                b.firstLanes(count - 1 - at));
-          return Values{b.pure<OrIOp>(seen[0], b.bitsOf(isFall))};
+          Value holds = b.both(compare(predicate, b.loadVector(list.keys, at),
+                                       b.loadVector(list.keys, at + 1)),
+                               b.firstLanes(count - 1 - at));
+          return Values{b.pure<OrIOp>(seen[0], b.bitsOf(holds))};
         });
+    return b.compare(eq, seen[0], 0);
+  }
+
+  /// Keys that are in order, or in the opposite one, need no sorting.
+  void sortMany(const Index &count) {
+    auto unlessRising = [&] {
+      return b.choose(
+          isNever(slt, count), [&] { return Values{turnAround(count)}; },
+          [&] { return Values{sortByRadix(count)}; });
+    };
     Values sorted = b.choose(
-        b.compare(eq, falls[0], 0),
-        [&] { return Values{list.positions.address}; },
-        [&] { return Values{dealByDigits(count)}; });
+        isNever(sgt, count), [&] { return Values{list.positions.address}; },
+        unlessRising);
     writeOut({sorted[0], list.positions.element});
   }
 
+  /// Reverses the order of the runs of equal keys, but not within them. Returns
+  /// the address of the positions.
+  Value turnAround(const Index &count) {
+    b.loop(count, 1, b.value(0), [&](const Index &at, const Values &run) {
+      Index first = run[0], end = at + 1;
+      Value isLast = b.pure<OrIOp>(
+          compare(ne, b.load(list.keys, at), b.load(list.keys, end)),
+          b.compare(eq, end, count));
+      b.loop(b.select(isLast, end - first, 0), 1, [&](const Index &step) {
+        b.store(spare.positions, count - end + step,
+                b.load(list.positions, first + step));
+      });
+      return Values{b.value(b.select(isLast, end, first))};
+    });
+    return spare.positions.address;
+  }
+
   /// Returns the address of the sorted positions.
-  Value dealByDigits(const Index &count) {
+  Value sortByRadix(const Index &count) {
     int64_t passes = keyType.getWidth() / kDigitBits;
     Array counters{b.scratch, b.getI32Type()};
     countersBytes = passes * kDigits * elementBytes(counters.element);

@@ -65,7 +65,7 @@ void stageForGpu(RoutineOp op) {
   else if (op.getKind() == Routine::Prefix)
     stageChunks(op);
   else if (op.getKind() == Routine::Suppress)
-    addScratch(op, elementCount(op.getInputs()[1]));
+    addScratch(op, max(elementCount(op.getInputs()[1]), 1));
 }
 
 void stageForCpu(RoutineOp op) {
