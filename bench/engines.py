@@ -50,8 +50,9 @@ def open_dlc_over(ranged: set[str] | None, folder: Path, feeds: Feeds, threads: 
 
 def open_dlc_for_all(folder: Path, feeds: Feeds, threads: int) -> Call:
     """With the ranges that the package chooses by itself, and the first of several outputs."""
-    import dlc
     import onnx
+
+    import dlc
 
     inputs = onnx.load(folder / "model.onnx").graph.input
     names = {dim.dim_param for each in inputs for dim in each.type.tensor_type.shape.dim} - {""}

@@ -18,8 +18,8 @@ Tensor firstAxisTo(Tensor x, int64_t axis) {
 
 Tensor joinRows(Tensor rows, int64_t axis) {
   axis = graphOf(rows).axis(axis, rows.rank() - 1);
-  return firstAxisTo(rows, axis).regroup(axis, 2,
-                                       {rows.dim(0) * rows.dim(axis + 1)});
+  return firstAxisTo(rows, axis)
+      .regroup(axis, 2, {rows.dim(0) * rows.dim(axis + 1)});
 }
 
 static Iteration iterate(Graph &graph, LoopBody body, Extent index,

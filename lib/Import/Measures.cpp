@@ -231,8 +231,8 @@ Extent Graph::measure(Tensor count, std::optional<Extent> atMost) {
 Shape Graph::measureEach(Tensor list, std::optional<Extent> atMost) {
   if (isKnown(list) || exactExtents(list.to(getI64Type())))
     return knownExtents(list);
-  return llvm::map_to_vector(elementsOf(list),
-                             [&](Tensor count) { return measure(count, atMost); });
+  return llvm::map_to_vector(
+      elementsOf(list), [&](Tensor count) { return measure(count, atMost); });
 }
 
 Tensor Graph::withShortExtents(Tensor x) {

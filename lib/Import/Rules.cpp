@@ -12,8 +12,9 @@ const llvm::StringMap<Rule> &allRules() {
              matrixRules,          movementRules,    normalizationRules,
              randomRules,          recurrentRules,   reductionRules,
              resizeRules,          roiAlignRules,    samplingRules,
-             sequenceRules,        sortingRules,     slicingRules, sourceRules,
-             spectrumRules,        suppressionRules, windowRules,
+             sequenceRules,        sortingRules,     slicingRules,
+             sourceRules,          spectrumRules,    suppressionRules,
+             windowRules,
          })
       for (const Rule &rule : family())
         byOp.try_emplace(rule.op, rule);

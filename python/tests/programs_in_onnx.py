@@ -90,7 +90,8 @@ define("shrinking", X_TO_Y, """
 define("prefixes", X_TO_Y, LENGTH + """
     y = Loop(n, yes) <body = b """ + STEP + """) => (bool on, float[3] row) {
         on = Identity(go) after = Add(i, one) stop = Unsqueeze(after, l0)
-        seen = Slice(x, l0, stop, l0) row = ReduceMean<keepdims=0>(seen, l0) }>""", ROWS)  # fmt: skip
+        seen = Slice(x, l0, stop, l0)
+        row = ReduceMean<keepdims=0>(seen, l0) }>""", ROWS)  # fmt: skip
 define("nested", "(float[n,3] x) => (y, rows)", LENGTH + """
     y, rows = Loop(n, yes, w) <body = b """ + STEP + """, float[3,3] h)
             => (bool on, float[3,3] next, float[3,3] row) {

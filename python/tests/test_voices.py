@@ -13,7 +13,11 @@ from onnx_models import relative_error, run_onnxruntime
 
 import dlc
 
-SENTENCES = ["Hello.", "The quick brown fox jumps over the lazy dog, and then does it again.", "No."]
+SENTENCES = [
+    "Hello.",
+    "The quick brown fox jumps over the lazy dog, and then does it again.",
+    "No.",
+]
 PROGRAM = r"""
 #include "voice.h"
 #include <stdio.h>

@@ -255,8 +255,8 @@ Extent unitsOfTask(const Workload &work, const Tiling &tiling) {
   Extent unitWork =
       work.vectorWork() * min(tiling.rowBlock, rows) *
       ceilDiv(min(tiling.columnBlock, model.columns()), work.lanes.least);
-  Extent wanted = max(
-      floorDiv(work.taskWork(tiling.tile.rowLoops), max(unitWork, 1)), 1);
+  Extent wanted =
+      max(floorDiv(work.taskWork(tiling.tile.rowLoops), max(unitWork, 1)), 1);
   if (!wanted.isFixed() || !areFixed(model.extents))
     return wanted;
   Extent units = model.pointsOf(model.outerLoops(tiling.tile.rowLoops)) *
@@ -276,11 +276,10 @@ TilesAttr chooseTiles(const Workload &work) {
   bool isLongStep =
       !work.op.isReduction() ||
       countArithmetic(work.op.getTerm()) * tile.rows * tile.vectors > 32;
-  return TilesAttr::get(
-      work.op.getContext(), tile.rows, tile.vectors, tile.rowLoops, rowBlock,
-      columnBlock,
-      unitsOfTask(work, *tiling), sweep,
-      unroll.value_or(isLongStep ? 1 : 4));
+  return TilesAttr::get(work.op.getContext(), tile.rows, tile.vectors,
+                        tile.rowLoops, rowBlock, columnBlock,
+                        unitsOfTask(work, *tiling), sweep,
+                        unroll.value_or(isLongStep ? 1 : 4));
 }
 
 struct ChooseTiles : dlc::impl::ChooseTilesBase<ChooseTiles> {

@@ -121,7 +121,9 @@ static Tensor importSplitToSequence(Node &node) {
   // Parts of a given size always keep the axis.
   bool keepsAxis = node.flag("keepdims", true) || node.hasInput(1);
   if (node.hasInput(1) && node.stored(1).rank() > 0)
-    return node.setSequence({.parts = split(x, axis, node.graph().measureEach(node.stored(1), x.dim(axis)))});
+    return node.setSequence(
+        {.parts = split(
+             x, axis, node.graph().measureEach(node.stored(1), x.dim(axis)))});
   int64_t each = node.hasInput(1) ? node.knownInteger(1) : 1;
   if (each < 1)
     refuse("a part cannot have {0} elements", each);

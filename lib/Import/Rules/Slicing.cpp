@@ -35,7 +35,9 @@ static Tensor importSplit(Node &node) {
   if (node.integer("num_outputs", count) != count)
     refuse("num_outputs is {0} but it lists {1} outputs",
            node.integer("num_outputs"), count);
-  Shape sizes = node.hasInput(1) ? node.graph().measureEach(node.stored(1), x.dim(axis)) : Shape(node.integers("split"));
+  Shape sizes = node.hasInput(1)
+                    ? node.graph().measureEach(node.stored(1), x.dim(axis))
+                    : Shape(node.integers("split"));
   if (sizes.empty() && count > 0)
     return node.setOutputs(
         splitEvenly(x, axis, ceilDiv(x.dim(axis), count), count));

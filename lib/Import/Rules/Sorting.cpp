@@ -25,7 +25,9 @@ Tensor positionsOfTrue(Tensor mask) {
 static Tensor importTopK(Node &node) {
   Tensor x = node.input(0);
   int64_t axis = x.axis(node.integer("axis", -1));
-  Extent k = node.opset() < 10 ? node.integer("k") : node.graph().measure(node.stored(1), x.dim(axis));
+  Extent k = node.opset() < 10
+                 ? node.integer("k")
+                 : node.graph().measure(node.stored(1), x.dim(axis));
   auto complaint =
       llvm::formatv("cannot take {0} of {1} elements", k, x.dim(axis));
   node.graph().require(k, 0, complaint);
