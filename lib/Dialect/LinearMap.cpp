@@ -151,15 +151,18 @@ bool LinearMap::covers(Extents shape, Extents extents) const {
           return axis.steps[loop] != 0 && extents[loop] != 1;
         });
     Extent reach = 1;
+    bool isReached = false;
     while (!digits.empty()) {
       auto *next = llvm::find_if(
           digits, [&](size_t loop) { return axis.steps[loop] == reach; });
       if (next == digits.end() || std::exchange(used[*next], true))
         return false;
+      // Bounds alone cannot show this where `size` is a quotient itself.
+      isReached = reach.lowest() > 0 && extents[*next] == ceilDiv(size, reach);
       reach *= extents[*next];
       digits.erase(next);
     }
-    if (axis.offset != 0 || !surely::atLeast(reach, size))
+    if (axis.offset != 0 || !(isReached || surely::atLeast(reach, size)))
       return false;
   }
   return llvm::all_of(llvm::seq(loopCount), [&](size_t loop) {

@@ -138,8 +138,9 @@ private:
     for (auto [number, x] : llvm::enumerate(carried)) {
       Tensor argument = arguments[number];
       if (x.rank() != argument.rank() || x.element() != elements[number])
-        refuse("a carried value changes from a {0} to a {1}",
-               withElement(argument.type(), elements[number]), x.type());
+        refuse("a carried value changes from {0}{1} to {2}{3}",
+               elements[number], listText(argument.shape()), x.element(),
+               listText(x.shape()));
       for (int64_t axis : axesBetween(0, x.rank()))
         if (x.dim(axis) != argument.dim(axis) && !areEqual(x, argument, axis))
           changing.insert({number, axis});
@@ -205,7 +206,8 @@ private:
   Extent sameInEachIteration(Extent extent) const {
     if (!isOuter(atStart(extent)))
       refuse("the iterations give results whose extent {0} depends on data, so "
-             "they cannot be stacked",
+             "they cannot be stacked, as a scan output or a sequence that an "
+             "inner loop appends to must be",
              extent);
     return atStart(extent);
   }

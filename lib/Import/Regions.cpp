@@ -63,9 +63,10 @@ Tensors branch(Graph &graph, Extent holds, function_ref<Tensors(bool)> build) {
     if (!no || !yes)
       cases[!yes].add([&] { (no ? yes : no) = withoutRows(no ? no : yes); });
     if (no.rank() != yes.rank() || no.element() != yes.element())
-      refuse("one branch gives a {0} and the other a {1}, but a condition that "
-             "only a run knows needs one rank and element type",
-             yes.type(), no.type());
+      refuse("one branch gives {0}{1} and the other {2}{3}, but a condition "
+             "that only a run knows needs one rank and element type",
+             yes.element(), listText(yes.shape()), no.element(),
+             listText(no.shape()));
     Shape shape;
     for (auto [a, b] : llvm::zip_equal(no.shape(), yes.shape())) {
       if (a != b && !joinedDims.contains({a, b}))

@@ -63,6 +63,11 @@ Tensor otherResult(Tensor first, unsigned index) {
       mlir::Value(first).getDefiningOp()->getResult(index));
 }
 
+Tensor stepAlong(Tensor x, int64_t axis, Extent index) {
+  return x.dim(axis) == 0 ? x.pad(axis, 0, 1, 0).squeeze(axis)
+                          : x.at(axis, index);
+}
+
 Tensor backwards(Tensor x) {
   return x.dim(0) == 0 ? x : x.slice(0, x.dim(0) - 1, x.dim(0), -1);
 }

@@ -66,6 +66,10 @@ llvm::SmallVector<Tensor> split(Tensor x, int64_t axis, Extents sizes);
 llvm::SmallVector<Tensor> splitEvenly(Tensor x, int64_t axis, Extent each,
                                       int64_t count);
 
+/// What iteration `index` of a loop takes of an axis. An empty axis gives
+/// zeros, with which the body that never runs is built.
+Tensor stepAlong(Tensor x, int64_t axis, Extent index);
+
 /// Reversed along the first axis.
 Tensor backwards(Tensor x);
 

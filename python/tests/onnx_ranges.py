@@ -18,6 +18,8 @@ WIDE, FROM_ZERO = (1, 65536), (0, 65536)
 
 
 def _program(model, flags, target):
+    if any(node.op_type == "Loop" for node in model.graph.node):
+        flags = [*flags, "--bound=1024"]
     return Program(open_session(1), Compilation(hold(model), [f"--target={target}", *flags]))
 
 

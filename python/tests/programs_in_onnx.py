@@ -167,3 +167,11 @@ define("reshape", "(float[n,3] x, int64[1,2] wanted) => (y, z)", """
 define("measured_between_parts", X_TO_Y, "early = Exp(x)" + COUNT + """
     wanted = Concat<axis=0>(l1, listed) head = Slice(x, l0, l1, l1) late = Expand(head, wanted)
     y = Concat<axis=1>(early, late)""", SCALES)  # fmt: skip
+define("unbind_as_torchscript_writes_it", X_TO_Y, """
+    items = SplitToSequence<axis=0, keepdims=0>(x, one) row = SequenceAt(items, zero)
+    y = Softmax<axis=0>(row)""", ROWS)  # fmt: skip
+define("loop_over_an_empty_sequence", X_TO_Y, """
+    none = Slice(w, l0, l0) parts = SplitToSequence(none, two) n = SequenceLength(parts)
+    y = Loop(n, yes, x) <body = b """ + STEP + """, float[n,3] h) => (bool on, float[n,3] next) {
+        on = Identity(go) part = SequenceAt(parts, i) s = ReduceSum(part) next = Add(h, s) }>
+    """, ROWS)  # fmt: skip

@@ -33,10 +33,11 @@ def interpret(model, feeds):
 def spell_out_defaults(model):
     """Returns whether any was left out before."""
     size = model.ByteSize()
-    opset = max(each.version for each in model.opset_import if not each.domain)
+    opsets = {each.domain: each.version for each in model.opset_import}
     for node in model.graph.node:
         given = {each.name for each in node.attribute}
-        for name, attribute in onnx.defs.get_schema(node.op_type, opset).attributes.items():
+        schema = onnx.defs.get_schema(node.op_type, opsets[node.domain], node.domain)
+        for name, attribute in schema.attributes.items():
             if name not in given and attribute.default_value.type:
                 node.attribute.append(attribute.default_value)
     return model.ByteSize() > size

@@ -69,10 +69,13 @@ def test_all_unsupported_ops_are_listed_before_shapes_are_known():
         ("(float[n,3] x) => (float y) { y = Neg(x) }", "open shape [n, 3]; fix it with --shape"),
         ("(float[2097152,1048576] x) => (float y) { y = Neg(x) }", "2^40 elements"),
         (f"(float[{','.join('1' * 17)}] x) => (float y) {{ y = Neg(x) }}", "at most 16 axes"),
-        (RESHAPE[2:], "the value of input 'shape' decides a shape; give it with --value"),
         (
-            """(float[2,3] x, int64[2,2] m) => (float y) {
-                s = ReduceMax<axes = [0], keepdims = 0>(m)  y = Reshape(x, s) }""",
+            "(float[2,3] x, int64[1] axes) => (float y) { y = ReduceSum(x, axes) }",
+            "the value of input 'axes' decides a shape; give it with --value",
+        ),
+        (
+            """(float[2,3] x, int64[2,1] m) => (float y) {
+                s = ReduceMax<axes = [0], keepdims = 0>(m)  y = ReduceSum(x, s) }""",
             "depends on the data in input 'm'",
         ),
         (
@@ -94,7 +97,7 @@ def test_a_bad_graph_is_refused(graph, message, tmp_path):
         (["--shape=a=1x4"], "input 'a' has shape [1, 4] but the model takes [n, 3]"),
         (["--shape=a=1x3", "--shape=b=2"], "'n' is 1 by input 'a' but 2 by input 'b'"),
         (["--dim=m=1"], "no input has a dimension named 'm'"),
-        (["--value=b=1"], "input 'b' decides no shape"),
+        (["--value=a=1"], "input 'a' decides no shape"),
     ],
 )
 def test_a_bad_binding_is_refused(flags, message, tmp_path):

@@ -24,7 +24,8 @@ def load(name):
     """Inputs that decide shapes become initializers."""
     folder = onnx_cases.cases()[name]
     model = onnx.load(folder / "model.onnx")
-    inputs = [each for each in Compilation(hold(model), []).inputs if not each["has_default"]]
+    signature = Compilation(hold(model), ["--bound=1024"]).inputs
+    inputs = [each for each in signature if not each["has_default"]]
     feeds = {}
     for index, each in enumerate(inputs):
         tensor = onnx.load_tensor(folder / "test_data_set_0" / f"input_{index}.pb")

@@ -358,8 +358,9 @@ def test_a_size_of_one_that_would_broadcast_gets_code_of_its_own():
 
 
 def branches(condition):
+    """They differ in rank."""
     return (
-        f"c = {condition} y = If<then_branch = a () => (float p) {{ p = Neg(x) }}, "
+        f"c = {condition} y = If<then_branch = a () => (float p) {{ p = Unsqueeze(x, k) }}, "
         "else_branch = b () => (float q) { q = Abs(x) }>(c)"
     )
 
@@ -367,9 +368,8 @@ def branches(condition):
 ONE = np.int64(1)
 #: Each needs `n` fixed, and not `m`.
 NEEDS = {
-    "RNN": graph("float[n, m, 1] x", "y = RNN<hidden_size = 1>(x, w, w)", w=np.float32([[[1]]])),
     "Unique": graph("float[m, n] x", "y = Unique<axis = 0>(x)"),
-    "If": graph("float[n, m] x", SIZE + branches("Equal(n, k)"), k=ONE),
+    "If": graph("float[n, m] x", SIZE + branches("Equal(n, k)"), k=np.int64([1])),
     "Squeeze": graph("float[n] x, float[m] z", "y = Squeeze(x)"),
     "Conv": graph("float[m, 1, 9] x, float[1, 1, n] w", "y = Conv(x, w)"),
     "Pow": graph("float[n, m] x", SIZE + "y = Pow(x, n)"),

@@ -82,7 +82,7 @@ static Tensors scan(Node &node, ArrayRef<Tensor> inputs, StringRef directions) {
     for (auto [input, axis, reversed] :
          llvm::zip_equal(inputs.drop_front(carried), inputAxes, inputReversed))
       values.push_back(
-          input.at(axis, reversed != 0 ? length - 1 - index : index));
+          stepAlong(input, axis, reversed != 0 ? length - 1 - index : index));
     values = node.call("body", values);
     checkCount("the body's list of outputs", values.size(), node.outputCount());
     Iteration next;
@@ -117,7 +117,7 @@ static Tensor importScan(Node &node) {
   return node.setOutputs(
       repeat(node.graph(), {batch}, {}, [&](Extent sample, auto) {
         auto own = llvm::map_to_vector(
-            inputs, [&](Tensor x) { return x.at(0, sample); });
+            inputs, [&](Tensor x) { return stepAlong(x, 0, sample); });
         Iteration next;
         for (Tensor result : scan(node, own, "directions"))
           next.pieces.push_back({result});

@@ -40,6 +40,9 @@ public:
 
   Tensor run() {
     Trips trips = readTrips();
+    // Such a body need make no sense, as when it reads an empty sequence.
+    if (trips.most == 0 && node.outputCount() == std::ssize(initial))
+      return node.setItems(initial);
     findShapesOfEmptySequences();
     Tensors first;
     for (auto [item, way] : llvm::zip_equal(initial, ways))

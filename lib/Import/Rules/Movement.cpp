@@ -105,7 +105,7 @@ static Tensor importSqueeze(Node &node) {
     bool isBatch = dim && dim.getName() == node.graph().bindings.batch;
     if (dropsAllOnes && !isBatch &&
         !node.graph().sizes().unequal(x.dim(axis), 1))
-      fixedSize(x.dim(axis), "whether an axis is squeezed");
+      fixedSize(x.dim(axis), "a Squeeze that names no axes");
     bool dropped =
         dropsAllOnes ? x.dim(axis) == 1 : llvm::is_contained(axes, axis);
     if (dropped)

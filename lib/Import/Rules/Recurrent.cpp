@@ -125,7 +125,7 @@ static Tensor runOverTime(const Layer &layer, const Cell &cell, Tensor inputs,
   Tensor lengths = cell.node.optionalInput(4);
   auto step = [&](Extent index, ArrayRef<Tensor> before) {
     Extent time = isReversed ? length - 1 - index : index;
-    State next = layer.step(cell, inputs.at(0, time), State(before));
+    State next = layer.step(cell, stepAlong(inputs, 0, time), State(before));
     Tensor output = next[0];
     if (lengths) {
       Tensor running = lengths.reshape({inputs.dim(1), 1}) > time;

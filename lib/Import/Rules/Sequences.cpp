@@ -118,8 +118,9 @@ static Tensor importConcatFromSequence(Node &node) {
 static Tensor importSplitToSequence(Node &node) {
   Tensor x = node.stored(0);
   int64_t axis = x.axis(node.integer("axis", 0));
-  // Parts of a given size always keep the axis.
-  bool keepsAxis = node.flag("keepdims", true) || node.hasInput(1);
+  // ONNX ignores this beside a size, but PyTorch's `unbind` and ONNX Runtime
+  // heed it for the size 1.
+  bool keepsAxis = node.flag("keepdims", true);
   if (node.hasInput(1) && node.stored(1).rank() > 0)
     return node.setSequence(
         {.parts = split(
