@@ -385,7 +385,8 @@ NEEDS = {
 
 @pytest.mark.parametrize("op", NEEDS)
 def test_a_node_names_just_the_dimensions_that_it_needs_fixed(op):
-    with pytest.raises(NeedsFixedSizes, match=rf"node 'y' \({op}\): .*'n' needs a fixed") as need:
+    reason = "needs one rank" if op == "If" else "'n' needs a fixed"
+    with pytest.raises(NeedsFixedSizes, match=rf"node 'y' \({op}\): .*{reason}") as need:
         over(NEEDS[op], {"m": WIDE, "n": WIDE})
     assert need.value.dims == ["n"]
     feeds = feeds_at(NEEDS[op], {"m": 3, "n": 4}, np.random.default_rng(0))
