@@ -17,6 +17,7 @@ dlc_compiler_library(DlcCodegen
   Common/LowerKernels.cpp
   Common/Nest.cpp
   Common/Operands.cpp
+  Common/OrderUpdates.cpp
   Common/OutlineKernels.cpp
   Common/PackOperands.cpp
   Common/Placement.cpp

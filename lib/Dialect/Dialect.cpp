@@ -1,4 +1,5 @@
 #include "dlc/Dialect/Dialect.h"
+#include "dlc/Dialect/Program.h"
 
 #include "dlc/Dialect/PinnedOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -60,15 +61,31 @@ static LogicalResult verifyTensorAttribute(Operation *op,
   return success();
 }
 
+static LogicalResult verifyUpdate(func::FuncOp function, unsigned result) {
+  std::optional<unsigned> input = updatedInput(function, result);
+  if (!input ||
+      function.getArgumentTypes()[*input] != function.getResultTypes()[result])
+    return function.emitError("dlc.updates must name an input of the type of "
+                              "result ")
+           << result;
+  for (unsigned other : llvm::seq(result))
+    if (function.getResultAttr(other, DlcDialect::kUpdatesAttr) ==
+        function.getResultAttr(result, DlcDialect::kUpdatesAttr))
+      return function.emitError("two results update input ") << *input;
+  return success();
+}
+
 LogicalResult DlcDialect::verifyRegionArgAttribute(Operation *op, unsigned,
                                                    unsigned,
                                                    NamedAttribute attribute) {
   return verifyTensorAttribute(op, attribute);
 }
 
-LogicalResult
-DlcDialect::verifyRegionResultAttribute(Operation *op, unsigned, unsigned,
-                                        NamedAttribute attribute) {
+LogicalResult DlcDialect::verifyRegionResultAttribute(
+    Operation *op, unsigned, unsigned result, NamedAttribute attribute) {
+  if (auto function = dyn_cast<func::FuncOp>(op);
+      function && attribute.getName() == kUpdatesAttr)
+    return verifyUpdate(function, result);
   return verifyTensorAttribute(op, attribute);
 }
 

@@ -1,4 +1,5 @@
 #include "dlc/Dialect/Program.h"
+#include "dlc/Dialect/NetworkOps.h"
 #include "dlc/Dialect/Sizes.h"
 #include "dlc/Dialect/SortOps.h"
 #include "dlc/Dialect/SourceName.h"
@@ -81,8 +82,24 @@ std::string dlc::refusalOf(Operation *op) {
                              : llvm::formatv("{0}", measure.getAtMost()).str());
 }
 
+std::optional<unsigned> dlc::updatedInput(func::FuncOp function,
+                                          unsigned result) {
+  Attribute name = function.getResultAttr(result, DlcDialect::kUpdatesAttr);
+  for (unsigned input = 0; name && input < function.getNumArguments(); ++input)
+    if (function.getArgAttr(input, DlcDialect::kNameAttr) == name)
+      return input;
+  return std::nullopt;
+}
+
 int64_t dlc::versionNeeded(func::FuncOp function) {
   Block &body = function.front();
+  auto updates = [&](unsigned result) {
+    return function.getResultAttr(result, DlcDialect::kUpdatesAttr);
+  };
+  if (llvm::any_of(llvm::seq(function.getNumResults()), updates) ||
+      function.walk([](CustomGradientOp) { return WalkResult::interrupt(); })
+          .wasInterrupted())
+    return 4;
   if (llvm::any_of(
           body, [](Operation &op) { return isProgramOp(&op) || isRowOp(&op); }))
     return 3;
@@ -92,22 +109,51 @@ int64_t dlc::versionNeeded(func::FuncOp function) {
              : 1;
 }
 
+LoopOp dlc::withResultTypes(LoopOp loop, TypeRange types) {
+  OperationState state(loop.getLoc(), loop->getName(), loop->getOperands(),
+                       types, loop->getAttrs());
+  state.addRegion()->takeBody(loop.getRegion());
+  return cast<LoopOp>(OpBuilder(loop).create(state));
+}
+
+static Operation *withoutUnusedRows(LoopOp loop) {
+  llvm::BitVector unused;
+  SmallVector<Value> kept;
+  for (OpResult result : loop.getResults()) {
+    unused.push_back(!loop.isCarried(result.getResultNumber()) &&
+                     result.use_empty());
+    if (!unused.back())
+      kept.push_back(result);
+  }
+  if (unused.none())
+    return loop;
+  loop.getBody()->getTerminator()->eraseOperands(unused);
+  LoopOp shorter = withResultTypes(loop, ValueRange(kept).getTypes());
+  for (auto [old, result] : llvm::zip_equal(kept, shorter.getResults()))
+    old.replaceAllUsesWith(result);
+  loop.erase();
+  return shorter;
+}
+
 /// `needed` holds the dimensions that later ops use. It is null if no op gives
 /// any.
 static void eraseUnused(Block &block, llvm::SetVector<DimAttr> *needed) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
+  for (Operation *next = block.empty() ? nullptr : &block.back(); next;) {
+    Operation *op = std::exchange(next, next->getPrevNode());
     if (isa<MeasureOp, SwitchOp, LoopOp>(op)
-            ? op.use_empty() &&
-                  llvm::none_of(dimsGivenBy(&op),
+            ? op->use_empty() &&
+                  llvm::none_of(dimsGivenBy(op),
                                 [&](DimAttr dim) { return needed->count(dim); })
-            : isOpTriviallyDead(&op)) {
-      op.erase();
+            : isOpTriviallyDead(op)) {
+      op->erase();
     } else if (isa<SwitchOp, LoopOp>(op)) {
-      needed->insert_range(ownDimsOf(&op));
-      for (Region &region : op.getRegions())
+      if (auto loop = dyn_cast<LoopOp>(op))
+        op = withoutUnusedRows(loop);
+      needed->insert_range(ownDimsOf(op));
+      for (Region &region : op->getRegions())
         eraseUnused(region.front(), needed);
     } else if (needed) {
-      needed->insert_range(dimsOf(&op));
+      needed->insert_range(dimsOf(op));
     }
   }
 }

@@ -24,3 +24,19 @@ BatchNormTrainingOp::inferReturnTypes(MLIRContext *context,
   types.append(2, op.getMean().getType());
   return success();
 }
+
+LogicalResult CustomGradientOp::verify() {
+  if (getValues().empty() ||
+      !llvm::equal(getValues().getTypes(), getResultTypes()))
+    return emitOpError("needs a result like each value");
+  if (!llvm::equal(getGradients().getTypes(), getInputs().getTypes()))
+    return emitOpError("needs a gradient like each input");
+  auto isSeed = [](Value seed) { return seed.getDefiningOp<GradientSeedOp>(); };
+  if (getInputs().empty()
+          ? !getSeeds().empty()
+          : !llvm::equal(getSeeds().getTypes(), getResultTypes()) ||
+                !llvm::all_of(getSeeds(), isSeed))
+    return emitOpError("needs a dlc.gradient_seed like each value if it has "
+                       "inputs, and none otherwise");
+  return success();
+}

@@ -38,6 +38,9 @@ public:
   /// DLC_OK, DLC_CANCELLED, or DLC_SYSTEM_ERROR if the other end is gone.
   dlc_status state() const { return failure; }
 
+  /// For what must not arrive by halves.
+  void ignoreInterrupts() { isInterrupted = {}; }
+
   void sendBytes(const void *data, size_t bytes) {
     transferBytes(Send, const_cast<void *>(data), bytes);
   }

@@ -142,6 +142,8 @@ private:
     }
     auto status = channel.receive<Status>();
     auto outcome = channel.receive<Outcome>();
+    // An output may be an input's buffer.
+    channel.ignoreInterrupts();
     for (size_t i = 0; !status.failed() && i < outcome.shapes.size(); ++i)
       channel.receiveBytes(*buffer++, outcome.bytes(variant, i));
     if (call.outcome)

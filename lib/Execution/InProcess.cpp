@@ -1,6 +1,7 @@
 // An executable that the runtime library loads into this process.
 #include "Session.h"
 
+#include <algorithm>
 #include <ctime>
 
 namespace dlc {
@@ -16,10 +17,16 @@ int64_t coarseMilliseconds() {
 struct Watcher {
   const Call &call;
   bool isGpu;
+  /// The buffers of the inputs that outputs may update, sorted.
+  std::vector<const void *> updated;
+  /// Once an input has been overwritten, only the whole run leaves it whole.
+  bool mustFinish = false;
   int64_t lastAsked = coarseMilliseconds();
 
   static int afterLaunch(void *self, int64_t launch, const void *result) {
-    auto &[call, isGpu, lastAsked] = *static_cast<Watcher *>(self);
+    auto &[call, isGpu, updated, mustFinish, lastAsked] =
+        *static_cast<Watcher *>(self);
+    mustFinish |= std::ranges::binary_search(updated, result);
     // What a GPU launches more than once has no bytes to observe.
     std::vector<char> copy(isGpu && launch >= 0 ? call.bytesToObserve(launch, 0)
                                                 : 0);
@@ -30,7 +37,7 @@ struct Watcher {
     }
     if (call.observe && launch >= 0)
       call.observe(launch, result);
-    if (!call.isInterrupted ||
+    if (!call.isInterrupted || mustFinish ||
         coarseMilliseconds() - lastAsked < kInterruptMilliseconds)
       return false;
     lastAsked = coarseMilliseconds();
@@ -80,6 +87,10 @@ public:
 
   Status run(const Call &call) override {
     Watcher watcher{call, info.device_code != nullptr};
+    for (uint64_t output = 0; output < info.output_count; ++output)
+      if (int64_t input = dlc_input_updated_by(&info, output); input >= 0)
+        watcher.updated.push_back(call.buffers[input]);
+    std::ranges::sort(watcher.updated);
     bool isWatched = call.observe || call.isInterrupted;
     return start(call, isWatched ? &watcher : nullptr, dlc_model_run);
   }

@@ -55,9 +55,13 @@ dlc_status runChecked(const Run &run, dlc_context &context, Message &error) {
   }
   if (!allocated)
     return error.fail(DLC_OUT_OF_MEMORY, "not enough memory for a checked run");
+  for (uint64_t i = 0; i < info.output_count; ++i)
+    if (int64_t input = dlc_input_updated_by(&info, i);
+        input >= 0 && run.buffers[input] == run.buffers[info.input_count + i])
+      addresses[input] = addresses[info.input_count + i];
   for (uint64_t i = 0; i < info.input_count; ++i) {
     std::copy_n(static_cast<char *>(run.buffers[i]), copies[i].size(),
-                copies[i].data());
+                static_cast<char *>(addresses[i]));
     copies[i].makeReadOnly();
   }
 

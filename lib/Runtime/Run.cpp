@@ -96,7 +96,10 @@ dlc_status checkAddresses(const Buffers &buffers,
                         buffers.role(i), tensors[i].name);
     for (uint64_t j = 0; !buffers.isInput(i) && j < i; ++j)
       if (start(i) < start(j) + tensors[j].bytes &&
-          start(j) < start(i) + tensors[i].bytes && tensors[j].bytes)
+          start(j) < start(i) + tensors[i].bytes && tensors[j].bytes &&
+          !(start(i) == start(j) &&
+            dlc_input_updated_by(&buffers.model,
+                                 i - buffers.model.input_count) == int64_t(j)))
         return error.fail(DLC_BAD_ARGUMENT, "output '%s' overlaps %s '%s'",
                           tensors[i].name, buffers.role(j), tensors[j].name);
   }

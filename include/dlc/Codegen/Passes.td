@@ -100,6 +100,15 @@ def FormBranches : CodegenPass<"dlc-form-branches"> {
   }];
 }
 
+def OrderUpdates : CodegenPass<"dlc-order-updates"> {
+  let summary = "Let a result share its buffer with the input that it updates";
+  let description = [{
+    Needs layouts. Moves the nest that writes a result with `dlc.updates` after
+    the other readers of that input, and after each op that can fail. Where that
+    cannot be, the result is computed in the workspace and copied at the end.
+  }];
+}
+
 def SkewLayouts : CodegenPass<"dlc-skew-layouts"> {
   let summary = "Keep the streams of a kernel out of each other's cache sets";
   let description = [{

@@ -28,11 +28,12 @@ def Dlc_Dialect : Dialect {
   let hasRegionResultAttrVerify = 1;
   let useDefaultAttributePrinterParser = 1;
   let extraClassDeclaration = [{
-    static constexpr int64_t kVersion = 3;
+    static constexpr int64_t kVersion = 4;
     static constexpr ::llvm::StringLiteral kBoundsAttr = "dlc.bounds";
     static constexpr ::llvm::StringLiteral kRequiresAttr = "dlc.requires";
     static constexpr ::llvm::StringLiteral kVersionAttr = "dlc.version";
     static constexpr ::llvm::StringLiteral kNameAttr = "dlc.name";
+    static constexpr ::llvm::StringLiteral kUpdatesAttr = "dlc.updates";
     static constexpr ::llvm::StringLiteral kDimNamesAttr = "dlc.dim_names";
 
   private:

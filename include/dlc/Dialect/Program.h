@@ -26,8 +26,16 @@ DimAttr boundOf(mlir::Operation *op);
 /// What a run says when the size of a measure or a loop is out of bounds.
 std::string refusalOf(mlir::Operation *op);
 
+/// The input whose next value `result` is, by its `dlc.updates`. A caller may
+/// give both the same buffer.
+std::optional<unsigned> updatedInput(mlir::func::FuncOp function,
+                                     unsigned result);
+
 /// The oldest version of the format that can hold `function`.
 int64_t versionNeeded(mlir::func::FuncOp function);
+
+/// A new loop before `loop`, which takes over its body and all but its results.
+LoopOp withResultTypes(LoopOp loop, mlir::TypeRange types);
 
 /// Erases the ops of a function's body that no result depends on.
 void eraseUnusedOps(mlir::Block &body);

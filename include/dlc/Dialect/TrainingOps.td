@@ -66,7 +66,49 @@ def Dlc_BatchTotalOp : Dlc_Op<"batch_total", [
     `input` is a sum over the samples at hand, and the result is that sum over
     the whole batch. They are equal unless `--dlc-split-step` cuts the graph here.
   }];
-  let arguments = (ins Dlc_FloatTensor:$input);
-  let results = (outs Dlc_FloatTensor:$result);
+  let arguments = (ins Dlc_Tensor:$input);
+  let results = (outs Dlc_Tensor:$result);
   let assemblyFormat = "$input attr-dict `:` type($input)";
+}
+
+def Dlc_GradientSeedOp : Dlc_Op<"gradient_seed", [
+    Pure, AllTypesMatch<["like", "result"]>]> {
+  let summary = "Stands for the gradient that reaches a `dlc.custom_gradient`";
+  let description = [{
+    It has no value of its own, so only the `gradients` of such an op may depend
+    on it.
+  }];
+  let arguments = (ins Dlc_FloatTensor:$like);
+  let results = (outs Dlc_FloatTensor:$result);
+  let assemblyFormat = "$like attr-dict `:` type($like)";
+}
+
+def Dlc_CustomGradientOp : Dlc_Op<"custom_gradient", [
+    Pure, AttrSizedOperandSegments]> {
+  let summary = "Values whose gradients the graph itself spells out";
+  let description = [{
+    The results are `values`, which get no gradient. Instead each of `inputs` gets
+    its entry of `gradients`, computed with the gradient of each result in the
+    place of its entry of `seeds`. Without inputs it stops the gradient, and
+    needs no seeds.
+
+    ```mlir
+    %seed = dlc.gradient_seed %rounded : tensor<4xf32>
+    %y = dlc.custom_gradient %rounded seeds(%seed : tensor<4xf32>)
+        gives(%seed : tensor<4xf32>) to(%x : tensor<4xf32>)
+        : tensor<4xf32> -> tensor<4xf32>
+    ```
+  }];
+  let arguments = (ins Variadic<Dlc_FloatTensor>:$values,
+                       Variadic<Dlc_FloatTensor>:$seeds,
+                       Variadic<Dlc_FloatTensor>:$gradients,
+                       Variadic<Dlc_FloatTensor>:$inputs);
+  let results = (outs Variadic<Dlc_FloatTensor>:$results);
+  let assemblyFormat = [{
+    $values (`seeds` `(` $seeds^ `:` type($seeds) `)`
+             `gives` `(` $gradients `:` type($gradients) `)`
+             `to` `(` $inputs `:` type($inputs) `)`)?
+    attr-dict `:` type($values) `->` type($results)
+  }];
+  let hasVerifier = 1;
 }

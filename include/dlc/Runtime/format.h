@@ -23,6 +23,8 @@ enum {
   /* Of one with loops, or with sizes that depend on data: see
    * dlc_flow_model_info. */
   DLC_FLOW_VERSION = 3,
+  /* Of one with outputs that update inputs: see dlc_updating_model_info. */
+  DLC_UPDATES_VERSION = 4,
   /* The weights follow the header of their file at this offset. */
   DLC_WEIGHTS_OFFSET = 4096
 };
@@ -158,6 +160,21 @@ typedef struct dlc_flow_model_info {
   dlc_status (*drive)(const int64_t *dims, const void *driver,
                       dlc_outcome *outcome);
 } dlc_flow_model_info;
+
+/* What the dlc_model_info of version 4 is the start of. */
+typedef struct dlc_updating_model_info {
+  dlc_flow_model_info flow;
+  /* For each output, the input whose next value it is, or -1. */
+  const int64_t *updates;
+} dlc_updating_model_info;
+
+/* The input whose very buffer may also be that of `output`, or -1. */
+static inline int64_t dlc_input_updated_by(const dlc_model_info *model,
+                                           uint64_t output) {
+  return model->version >= DLC_UPDATES_VERSION
+             ? ((const dlc_updating_model_info *)model)->updates[output]
+             : -1;
+}
 
 /* Null for a model of version 1 or 2. */
 static inline const dlc_flow_model_info *

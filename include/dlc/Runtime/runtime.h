@@ -155,7 +155,8 @@ dlc_status dlc_model_prepare_shaped(const dlc_model *model,
  * returns when every output is written. It prepares for them first, if need be.
  *
  * `inputs` and `outputs` hold one buffer per model input and output, in order.
- * All are borrowed for this call only; an output may overlap no other buffer.
+ * All are borrowed for this call only; an output may overlap no other buffer,
+ * unless it is that of the input which it updates.
  * Threads may share a `model` as long as each brings its own `context`.
  *
  * Returns DLC_BAD_ARGUMENT, with outputs untouched, if a shape or element type

@@ -141,3 +141,9 @@ NestOp kernel::createRelayout(OpBuilder &builder, Location loc, Value tensor,
       copy.setVectorLoop(axis);
   return copy;
 }
+
+Value kernel::beforeReshapes(Value tensor) {
+  while (auto reshape = tensor.getDefiningOp<ReshapeOp>())
+    tensor = reshape.getInput();
+  return tensor;
+}

@@ -26,6 +26,9 @@ Extent storageBytes(mlir::Value tensor);
 /// Whether two tensors of equal rank order their longer axes alike.
 bool haveSameLayout(mlir::Value part, mlir::Value whole);
 
+/// The tensor in whose memory `tensor` lies, if that is a reshape.
+mlir::Value beforeReshapes(mlir::Value tensor);
+
 /// Whether a user of `tensor` takes it as a dense row-major array.
 bool needsRowMajor(mlir::Value tensor);
 

@@ -7,12 +7,6 @@ using namespace mlir;
 using namespace dlc;
 using namespace dlc::kernel;
 
-static Value beforeReshapes(Value tensor) {
-  while (auto reshape = tensor.getDefiningOp<ReshapeOp>())
-    tensor = reshape.getInput();
-  return tensor;
-}
-
 bool kernel::isComputed(Value tensor) {
   return isa_and_present<NestOp, ConcatOp, ScatterRowsOp, RoutineOp, ScratchOp,
                          ForSlicesOp, SwitchOp, LoopOp>(tensor.getDefiningOp());

@@ -245,9 +245,13 @@ private:
                 module.getFunction("entry_at_sizes")});
     if (version == DLC_RANGES_VERSION)
       return ranged;
-    return record(
+    Constant *flow = record(
         {ranged, word(plan.bounds.size()), word(plan.measures()),
          orNull(target.isGpu() ? module.getFunction("entry_drive") : nullptr)});
+    if (version == DLC_FLOW_VERSION)
+      return flow;
+    return record({flow, table(plan.updates,
+                               [&](int64_t input) { return word(input); })});
   }
 
   Constant *deviceCode(StringRef ptx) {

@@ -245,6 +245,20 @@ ModelPlan::ModelPlan(ArrayRef<Variant> graphs, const BuildOptions &options)
   for (const Variant &graph : graphs)
     variants.push_back(reader.read(graph));
   reader.gatherConstants();
+  const VariantPlan &first = variants.front();
+  ArrayRef<TensorPlan> inputs = ArrayRef(first.tensors).take_front(inputCount);
+  for (unsigned output = inputCount; output < first.tensors.size(); ++output) {
+    auto name =
+        func::FuncOp(first.main)
+            .getArgAttrOfType<StringAttr>(output, DlcDialect::kUpdatesAttr);
+    updates.push_back(name ? llvm::find_if(inputs,
+                                           [&](const TensorPlan &input) {
+                                             return input.name ==
+                                                    name.getValue();
+                                           }) -
+                                 inputs.begin()
+                           : -1);
+  }
   llvm::XXH128_hash_t hash = hashOf(weights);
   weightsHeader = {DLC_WEIGHTS_MAGIC,
                    DLC_FORMAT_VERSION,
@@ -254,6 +268,8 @@ ModelPlan::ModelPlan(ArrayRef<Variant> graphs, const BuildOptions &options)
 }
 
 uint64_t ModelPlan::version() const {
+  if (llvm::any_of(updates, [](int64_t input) { return input >= 0; }))
+    return DLC_UPDATES_VERSION;
   uint64_t needed = bounds.empty() ? DLC_FORMAT_VERSION : DLC_FLOW_VERSION;
   for (const VariantPlan &variant : variants) {
     if (!areFixed(variant.sizes))

@@ -74,6 +74,8 @@ struct ModelPlan {
   size_t inputCount = 0;
   /// The bounds are the last of `options.dimNames`.
   llvm::SmallVector<DimAttr> bounds;
+  /// For each output, the input that it updates, or -1.
+  llvm::SmallVector<int64_t> updates;
   std::vector<VariantPlan> variants;
   /// Variants share equal kernels and equal constants.
   std::vector<KernelPlan> kernels;
