@@ -45,8 +45,8 @@ std::string GraphOptions::cacheKey() const {
   for (const auto &[name, size] : bounds)
     key += llvm::formatv(" bound {0} {1} {2}", name.size(), name, size);
   if (!step.settings.empty())
-    key += llvm::formatv(" step {0} {1} {2} {3}", step.piece, step.part.size(),
-                         step.part, step.settings);
+    key += llvm::formatv(" step {0} {1} {2} {3} {4}", step.piece, step.phase,
+                         step.part.size(), step.part, step.settings);
   return key;
 }
 

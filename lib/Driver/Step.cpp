@@ -4,6 +4,7 @@
 #include "Step.h"
 
 #include "Bindings.h"
+#include "dlc/Dialect/PinnedOps.h"
 #include "dlc/Support/Diagnostics.h"
 #include "dlc/Support/Error.h"
 #include "dlc/Transforms/Passes.h"
@@ -104,10 +105,33 @@ public:
   }
 
 private:
-  /// Imports with the batch and `symbols` as dimensions.
+  /// A loop whose gradient fails, or keeps the batch from being split, may do
+  /// better written out. That must not depend on whether this step is split.
   Expected<Graph> buildWith(const std::set<std::string> &symbols) const {
-    OnnxBindings bindings{
-        options.shapes, options.dims, options.values, {}, batch};
+    bool hasLoop = false;
+    Expected<Graph> graph = buildWhole(symbols, /*unrolls=*/false, hasLoop);
+    if (hasLoop && (!graph || needsWholeBatchForLoop(**graph))) {
+      Expected<Graph> unrolled = buildWhole(symbols, /*unrolls=*/true, hasLoop);
+      bool isBetter =
+          unrolled || (!graph && unrolled.errorIsA<NeedsFixedSizes>());
+      if (isBetter)
+        std::swap(graph, unrolled);
+      llvm::consumeError(unrolled.takeError());
+    }
+    if (!graph || step.part.empty())
+      return graph;
+    if (Error error =
+            run(**graph, createSplitStepPass({.phase = int64_t(step.phase)}),
+                "part=" + step.part))
+      return userError("{0}: {1}", path, toString(std::move(error)));
+    return graph;
+  }
+
+  /// Imports with the batch and `symbols` as dimensions.
+  Expected<Graph> buildWhole(const std::set<std::string> &symbols, bool unrolls,
+                             bool &hasLoop) const {
+    OnnxBindings bindings{options.shapes, options.dims, options.values, {},
+                          batch,          {},           unrolls};
     GraphOptions sizes;
     bindings.ranges[batch] = kAnyBatch;
     sizes.ranges[batch] = samplesAtHand();
@@ -121,6 +145,7 @@ private:
     Expected<Graph> graph = importOnnx(context, path, bindings);
     if (!graph)
       return graph;
+    (*graph)->walk([&](LoopOp) { hasLoop = true; });
     if (Error error = transform(**graph, sizes))
       return userError("{0}: {1}", path, toString(std::move(error)));
     return graph;
@@ -133,15 +158,10 @@ private:
       return error;
     SizeRange whole = wanted.at(batch);
     int64_t wholeBatch = whole.lowest == whole.highest ? whole.lowest : -1;
-    if (Error error =
-            run(graph,
-                createBuildStepPass(
-                    {.wholeBatch = step.part.empty() ? 0 : wholeBatch}),
-                step.settings))
-      return error;
-    return step.part.empty()
-               ? Error::success()
-               : run(graph, createSplitStepPass(), "part=" + step.part);
+    return run(
+        graph,
+        createBuildStepPass({.wholeBatch = step.part.empty() ? 0 : wholeBatch}),
+        step.settings);
   }
 
   SizeRange samplesAtHand() const {

@@ -48,7 +48,9 @@ add_library(DlcImport STATIC
   Rules/Classical.cpp
   Rules/ControlFlow.cpp
   Rules/Fourier.cpp
+  Rules/Gradients.cpp
   Rules/Indexing.cpp
+  Rules/Positions.cpp
   Rules/LinearAttention.cpp
   Rules/Loop.cpp
   Rules/Losses.cpp

@@ -98,7 +98,7 @@ Value Graph::complete(Operation *op) {
     return llvm::any_of(op->getOperands(),
                         [&](Value value) { return values.contains(value); });
   };
-  if (isa<RandomOp>(op) || reads(varying))
+  if (isa<RandomOp, GradientSeedOp>(op) || reads(varying))
     varying.insert_range(op->getResults());
   else if (hasRanges && (reads(sized) || !dimsOf(op).empty()))
     if (Value simpler = followSized(op); simpler != result)

@@ -22,8 +22,7 @@ public:
   ~Graph() override;
 
   const OnnxBindings &bindings;
-  /// Whether it is for training, which takes no loop, switch or measure.
-  bool isStraight() const { return !bindings.batch.empty(); }
+  bool isTrained() const { return !bindings.batch.empty(); }
 
   mlir::MLIRContext &context() { return *getContext(); }
   /// Where the ops that follow come from.
@@ -81,6 +80,9 @@ public:
   /// What `make` gave before for the same key, if that is visible here.
   Tensor remembered(llvm::StringRef purpose, mlir::Value source, int64_t part,
                     llvm::function_ref<Tensor()> make);
+
+  /// For an op that was not added as a tensor's.
+  void verify(mlir::Operation *op);
 
   /// Makes a known tensor a constant now.
   void precompute(Tensor tensor);
@@ -147,7 +149,6 @@ private:
   void dropSubgraphs();
 
   mlir::Value complete(mlir::Operation *op) override;
-  void verify(mlir::Operation *op);
   /// Makes the extents of the operands equal wherever `op` needs them to be.
   void agree(mlir::Operation *op);
   void agreeToReshape(ReshapeOp reshape);

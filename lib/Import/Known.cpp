@@ -65,7 +65,7 @@ void Graph::refuseUnknown(Value value, const Twine &what) const {
     refuse("the value of input '{0}' decides a shape; give it with --value",
            input);
   refuse("{0} must be known at compile time{1}, but depends on {2}", what.str(),
-         isStraight() ? " for training" : "",
+         isTrained() ? " for training" : "",
          input.empty() ? "random numbers, a loop or a branch"
                        : "the data in input '" + input.str() + "'");
 }

@@ -296,12 +296,12 @@ private:
 
 Tensors repeat(Graph &graph, Trips trips, ArrayRef<Tensor> initial,
                LoopBody body) {
-  if (trips.unrolls || graph.isStraight()) {
-    if (trips.isOpen)
-      refuse("a loop without a fixed number of iterations cannot be trained");
-    return unroll(graph, fixedSize(trips.most, "the length of a trained loop"),
+  if (graph.isTrained() && trips.isOpen)
+    refuse("a loop without a limit on its iterations cannot be trained");
+  if (trips.unrolls || graph.bindings.unrollsLoops)
+    return unroll(graph,
+                  fixedSize(trips.most, "the length of an unrolled loop"),
                   initial, body);
-  }
   Location source = graph.getLoc();
   try {
     for (Axes changing;;)

@@ -47,6 +47,8 @@ std::optional<int64_t> Graph::givenBound() const {
 Extent Graph::newBound() {
   std::string name = nextBoundName();
   std::optional<int64_t> highest = givenBound();
+  if (isTrained())
+    refuse("a size depends on data, and training needs the graph to bound it");
   if (!highest)
     throw Refusal{.message = "a size depends on data, and nothing in the graph "
                              "bounds it; give a bound with --bound '" +
@@ -209,9 +211,8 @@ Extent Graph::measure(Tensor count, std::optional<Extent> atMost) {
   // Fixed sizes give such a count exactly, so it is measured only on request.
   llvm::SetVector<DimAttr> sources =
       isSized(count) ? dimsBehind(count) : llvm::SetVector<DimAttr>();
-  if (isStraight() ||
-      (isSized(count) && !givenBound() &&
-       !isMeasured(product(Shape(sources.begin(), sources.end())))))
+  if (isSized(count) && !givenBound() &&
+      !isMeasured(product(Shape(sources.begin(), sources.end()))))
     refuseUnknown(count, "a size that has no exact formula");
   if (!atMost && !bindings.bounds.contains(nextBoundName()))
     atMost = highestIn(count, 0);

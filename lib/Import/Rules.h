@@ -24,6 +24,7 @@ Rules arithmeticRules();
 Rules attentionRules();
 Rules classicalRules();
 Rules controlFlowRules();
+Rules gradientRules();
 Rules indexingRules();
 Rules linearAttentionRules();
 Rules loopRules();
@@ -75,6 +76,9 @@ Tensor backwards(Tensor x);
 
 /// Indices as i64, with the negative ones counted back from `extent`.
 Tensor fromEnd(Tensor indices, Extent extent);
+
+/// Whether each element of `x` is, by its making, its own index along `axis`.
+bool countsAlong(mlir::Value x, int64_t axis);
 
 /// The rule of an op that is one function of its one input.
 template <Tensor (*Function)(Tensor)> Tensor unaryRule(Node &node) {

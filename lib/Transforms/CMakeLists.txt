@@ -24,15 +24,20 @@ dlc_compiler_library(DlcTransforms
   Training/Autodiff.cpp
   Training/Batch.cpp
   Training/BatchStatistics.cpp
+  Training/BatchTracker.cpp
   Training/BindBatch.cpp
   Training/BuildStep.cpp
   Training/ContractionGradients.cpp
   Training/ElementwiseGradients.cpp
   Training/Entry.cpp
+  Training/LoopGradient.cpp
+  Training/Loss.cpp
   Training/MovementGradients.cpp
   Training/Optimizer.cpp
   Training/Probe.cpp
   Training/ReductionGradients.cpp
+  Training/Regions.cpp
+  Training/RowSums.cpp
   Training/SplitStep.cpp
   Trigonometry.cpp
   LINK DlcDialect DlcReference)

@@ -114,12 +114,22 @@ void dlc::expandComposites(Block &block) {
             });
 }
 
+void dlc::dropCustomGradients(Block &block) {
+  for (Operation &op : llvm::make_early_inc_range(block))
+    if (auto custom = dyn_cast<CustomGradientOp>(op)) {
+      custom.replaceAllUsesWith(custom.getValues());
+      custom.erase();
+    }
+}
+
 namespace {
 struct ExpandComposites
     : dlc::impl::ExpandCompositesPassBase<ExpandComposites> {
   void runOnOperation() override {
-    for (Block *block : tensorBlocks(getOperation()))
+    for (Block *block : tensorBlocks(getOperation())) {
       expandComposites(*block);
+      dropCustomGradients(*block);
+    }
   }
 };
 } // namespace

@@ -23,6 +23,9 @@ Lowered lowerRandom(Emitter &builder, mlir::Operation *op);
 /// Writes attention and the norms in simpler network ops.
 void expandComposites(mlir::Block &block);
 
+/// Replaces each `dlc.custom_gradient` of `block` by its values.
+void dropCustomGradients(mlir::Block &block);
+
 /// Replaces every network op of `block`, as the lowering passes together do.
 mlir::LogicalResult lowerNetworkOps(mlir::Block &block);
 

@@ -37,8 +37,9 @@ func.func @main(%x: !x) -> !x {
 #n = #dlc.dim<"n", 1, 64>
 !x = tensor<?xf32, #dlc.extents<#n>>
 
+// CHECK: dlc.needs_whole_batch = "{{.*}} depends on a sample's place in the batch"
+// CHECK-NOT: dlc.slice {{.*}} dlc.batch
 func.func @main(%x: !x, %table: tensor<64xf32>) -> !x {
-  // expected-error@+1 {{dlc.slice, which depends on a sample's place in the batch}}
   %y = dlc.slice %table starts [0] sizes [#n] steps [1] : tensor<64xf32> -> !x
   return %y : !x
 }
@@ -47,8 +48,8 @@ func.func @main(%x: !x, %table: tensor<64xf32>) -> !x {
 
 #n = #dlc.dim<"n", 1, 64>
 
+// CHECK: dlc.needs_whole_batch = "{{.*}} picks elements by the batch size"
 func.func @main(%x: tensor<?xf32, #dlc.extents<#n>>, %table: tensor<99xf32>) -> tensor<1xf32> {
-  // expected-error@+1 {{dlc.slice, which picks elements by the batch size}}
   %y = dlc.slice %table starts [#n] sizes [1] steps [1] : tensor<99xf32> -> tensor<1xf32>
   return %y : tensor<1xf32>
 }

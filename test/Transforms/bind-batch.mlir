@@ -15,8 +15,8 @@ func.func @main(%x: tensor<7x3x2xf32>) -> tensor<42xf32> {
 
 // -----
 
+// expected-error@+1 {{depends on a sample's place in the batch}}
 func.func @main(%x: tensor<7x2xf32>) -> tensor<2x7xf32> {
-  // expected-error@+1 {{dlc.reshape, which depends on a sample's place in the batch}}
   %y = dlc.reshape %x : tensor<7x2xf32> -> tensor<2x7xf32>
   return %y : tensor<2x7xf32>
 }

@@ -86,6 +86,7 @@ void addFlags(Flags &flags, Options &options) {
   flags.add("--step=SETTINGS", "", options.graph.step.settings);
   flags.add("--step-part=PART", "", options.graph.step.part);
   flags.add("--step-piece=N", "", options.graph.step.piece, 1, INT32_MAX);
+  flags.add("--step-phase=N", "", options.graph.step.phase, 0, INT32_MAX);
 }
 
 Error clearCache() {

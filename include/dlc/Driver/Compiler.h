@@ -23,6 +23,8 @@ struct StepOptions {
   std::string part;
   /// The samples that a part sees; 0 for any number up to the batch's.
   uint64_t piece = 0;
+  /// As for `--dlc-split-step`.
+  uint64_t phase = 0;
 };
 
 /// What decides the pinned graph of a model file, and so its bits.

@@ -75,12 +75,14 @@ struct OnnxBindings {
   /// that need only lie in its range.
   std::map<std::string, SizeRange> ranges;
   /// The one of `ranges` that counts a training step's samples. A Squeeze
-  /// without axes keeps its axis, even for one sample. Loops are unrolled,
-  /// and no size may depend on data.
+  /// without axes keeps its axis, even for one sample. The graph must bound
+  /// every size and every loop.
   std::string batch;
   /// The highest bound that a run may give a size which depends on data, by the
   /// name of its node. The one for the empty name serves all the others.
   std::map<std::string, int64_t> bounds;
+  /// Writes out each iteration of each loop.
+  bool unrollsLoops = false;
 };
 
 /// Fails, naming them all, if the model has ops that dlc does not support.

@@ -6,13 +6,22 @@
 
 namespace dlc {
 
-enum class Loss : uint8_t { CrossEntropy, SoftCrossEntropy, SquaredError };
+enum class Loss : uint8_t {
+  CrossEntropy,
+  SoftCrossEntropy,
+  SquaredError,
+  BinaryCrossEntropy,
+  Given
+};
 
 /// The graphs into which `--dlc-split-step` cuts a training step.
 enum class StepPart : uint8_t { Sums, Merge, Update };
 
 #define GEN_PASS_DECL
 #include "dlc/Transforms/Passes.h.inc"
+
+/// Whether a step cannot be split only because of a sum in a loop's gradient.
+bool needsWholeBatchForLoop(mlir::Operation *graph);
 
 struct PinOptions {
   /// Sum each convolution's own products, whatever a faster algorithm saves.

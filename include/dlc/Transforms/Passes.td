@@ -20,12 +20,15 @@ def BindBatchPass : Pass<"dlc-bind-batch", "::mlir::ModuleOp"> {
   let summary = "Follow the batch axis through a graph";
   let description = [{
     Needs network ops, and a batch that is the dimension `dim`. Notes on each
-    value where its batch lies, and refuses an op that joins samples, batch-norm
-    aside. Random ops then draw by the sample's index in the whole batch, and a
-    `dlc.extent` counts the whole batch, as the dimension `dlc.whole_batch`.
+    value where its batch lies. A sum or a mean over the batch then ends in
+    `dlc.batch_total`. Random ops and `dlc.iota` go by the sample's index in the
+    whole batch, and a `dlc.extent` counts the whole batch, as the dimension
+    `dlc.whole_batch`. If another op joins samples, batch-norm aside, `@main`
+    names it in `dlc.needs_whole_batch`.
 
     Without `dim`, the graph has a fixed batch of `probe`, a prime that divides
-    no other extent. Its multiples become the dimension first.
+    no other extent. Its multiples become the dimension first, and an op that
+    joins samples is an error.
   }];
   let dependentDialects = ["::dlc::DlcDialect"];
   let options = [
@@ -42,6 +45,8 @@ def BuildStepPass : Pass<"dlc-build-step", "::mlir::ModuleOp"> {
     The first result gives way to `loss`: the sum of the loss's terms over the
     new input `count`. Further new inputs are `labels`, `rate` and the optimizer's
     state, which starts at zero. A result `new.X` is the next value of input `X`.
+    A `given` loss has no `labels` and no `count`. Group `G` above 0 has its own
+    `rate.G`.
 
     Every sum over the batch is a pairwise tree that ends in `dlc.batch_total`.
     A dimension that no other input gives, such as `dlc.whole_batch`, gets an
@@ -54,7 +59,13 @@ def BuildStepPass : Pass<"dlc-build-step", "::mlir::ModuleOp"> {
       clEnumValN(::dlc::Loss::CrossEntropy, "cross-entropy", "of classes"),
       clEnumValN(::dlc::Loss::SoftCrossEntropy, "soft-cross-entropy",
                  "of probabilities"),
-      clEnumValN(::dlc::Loss::SquaredError, "squared-error", "of values"))}]>,
+      clEnumValN(::dlc::Loss::SquaredError, "squared-error", "of values"),
+      clEnumValN(::dlc::Loss::BinaryCrossEntropy, "binary-cross-entropy",
+                 "of logits"),
+      clEnumValN(::dlc::Loss::Given, "given",
+                 "the first result: a scalar, or a value a sample"))}]>,
+    Option<"labelSmoothing", "label-smoothing", "double", "0",
+           "The share of each label that is spread over all classes">,
     Option<"sampleGroup", "sample-group", "int64_t", "1",
            "The samples in a leaf of the tree">,
     Option<"statisticsGroup", "statistics-group", "int64_t", "0",
@@ -72,6 +83,12 @@ def BuildStepPass : Pass<"dlc-build-step", "::mlir::ModuleOp"> {
     Option<"epsilon", "epsilon", "double", "1e-8", "AdamW's epsilon">,
     Option<"nesterov", "nesterov", "bool", "false", "Nesterov's momentum">,
     Option<"weightDecay", "weight-decay", "double", "0", "The weight decay">,
+    ListOption<"groups", "groups", "unsigned",
+               "For each trained input its group; by default all are in 0">,
+    ListOption<"weightDecays", "weight-decays", "double",
+               "Those of the groups from 1 on">,
+    Option<"inPlace", "in-place", "bool", "false",
+           "Let each `new.X` update `X`, and count the steps in `steps`">,
     Option<"clipNorm", "clip-norm", "double", "0",
            "The limit on the norm of all gradients; 0 for none">,
     Option<"describe", "describe", "bool", "false",
@@ -87,13 +104,18 @@ def SplitStepPass : Pass<"dlc-split-step", "::mlir::ModuleOp"> {
     `more.sum.I`; `update` finishes the step from `sum.I`. Merging aligned
     subtrees of the batch gives the bits of the uncut step. A part has inputs
     `size.NAME` as a step does.
+
+    A sum may need the total of another, as a masked mean's gradient needs its
+    count. That one belongs to an earlier *phase*. Phase 0 is the last, and the
+    sums of phase `P` above it are named `sumP.I`. `update` takes those of all.
   }];
   let options = [
     Option<"part", "part", "::dlc::StepPart", "::dlc::StepPart::Sums",
            "The part to keep", [{::llvm::cl::values(
       clEnumValN(::dlc::StepPart::Sums, "sums", "up to the sums"),
       clEnumValN(::dlc::StepPart::Merge, "merge", "add two sets of sums"),
-      clEnumValN(::dlc::StepPart::Update, "update", "from the sums on"))}]>];
+      clEnumValN(::dlc::StepPart::Update, "update", "from the sums on"))}]>,
+    Option<"phase", "phase", "int64_t", "0", "Whose sums to give or merge">];
 }
 
 def StateRequirementsPass
@@ -112,7 +134,8 @@ def ExpandCompositesPass
   let description = [{
     Leaves no `dlc.attention`, `dlc.layer_norm`, `dlc.rms_norm` or
     `dlc.rotary_embedding`. It comes before all that reads a graph's arithmetic,
-    so those ops have the rounding and the gradients of their formulas.
+    so those ops have the rounding and the gradients of their formulas. It also
+    replaces each `dlc.custom_gradient` by its values.
   }];
 }
 

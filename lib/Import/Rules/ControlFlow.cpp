@@ -37,8 +37,10 @@ static SmallVector<Item> decideInRun(Node &node, Extent holds) {
 static Tensor importIf(Node &node) {
   Graph &graph = node.graph();
   Tensor condition = node.stored(0).to(graph.getI1Type());
-  Extent holds =
-      graph.isStraight() ? node.knownInteger(0) : graph.measure(condition, 1);
+  // A step with a branch in it cannot be split, but one for each size can.
+  Extent holds = graph.isTrained() && graph.isSized(condition)
+                     ? node.knownInteger(0)
+                     : graph.measure(condition, 1);
   if (holds.isFixed()) {
     node.ignore(branchName(holds == 0));
     return node.setItems(node.call(branchName(holds != 0), {}));

@@ -46,9 +46,23 @@ static Tensor linearize(ArrayRef<Tensor> coordinates, Extents extents,
   return where(inside, position, -1);
 }
 
+namespace {
+
+/// Points in `x`, seen as `[leading..., extents..., rest...]`. Those at one
+/// position of the leading axes pick only from there.
+struct Points {
+  int64_t leading;
+  Shape extents;
+  /// Each point's row-major position in `extents`.
+  Tensor rows;
+};
+
+} // namespace
+
 /// The last axis of `indices` holds points in the axes of `x` from `first` on.
-static std::pair<Tensor, Shape> linearizePoints(Tensor x, Tensor indices,
-                                                int64_t first) {
+/// A coordinate that only counts along its axis makes that a leading one, which
+/// keeps the samples of a batch apart.
+static Points linearizePoints(Tensor x, Tensor indices, int64_t first) {
   int64_t depth = fixedSize(indices.dim(-1), "the length of an index");
   auto fits = [&](int64_t axis) {
     return graphOf(x).equate(x.dim(axis), indices.dim(axis));
@@ -58,18 +72,24 @@ static std::pair<Tensor, Shape> linearizePoints(Tensor x, Tensor indices,
     refuse("indices of shape {0} do not fit data of shape {1}",
            listText(indices.shape()), listText(x.shape()));
   SmallVector<Tensor> coordinates;
-  for (int64_t axis = 0; axis < depth; ++axis)
-    coordinates.push_back(indices.at(-1, axis));
-  Shape extents = x.shape().drop_front(first).take_front(depth);
-  return {linearize(coordinates, extents, graphOf(x))
-              .broadcast(indices.shape().drop_back()),
-          extents};
+  for (int64_t axis = 0; axis < depth; ++axis) {
+    Tensor coordinate = indices.at(-1, axis);
+    if (coordinates.empty() && first < coordinate.rank() &&
+        coordinate.dim(first) == x.dim(first) && countsAlong(coordinate, first))
+      ++first;
+    else
+      coordinates.push_back(coordinate);
+  }
+  Shape extents = x.shape().drop_front(first).take_front(coordinates.size());
+  return {first, extents,
+          linearize(coordinates, extents, graphOf(x))
+              .broadcast(indices.shape().drop_back())};
 }
 
 static Tensor importGatherND(Node &node) {
   Tensor x = node.stored(0);
-  int64_t batch = node.integer("batch_dims", 0);
-  auto [rows, extents] = linearizePoints(x, node.stored(1), batch);
+  auto [batch, extents, rows] =
+      linearizePoints(x, node.stored(1), node.integer("batch_dims", 0));
   int64_t depth = std::ssize(extents);
   Shape points = rows.shape().drop_front(batch);
   return x.regroup(batch, depth, {product(extents)})
@@ -78,8 +98,7 @@ static Tensor importGatherND(Node &node) {
       .regroup(batch, 1, points);
 }
 
-/// Writes `updates` to `x`, both seen as rows of `width` elements.
-static Tensor scatter(Node &node, Tensor rows, Extent rowCount, Extent width) {
+static Tensor scatter(Node &node, const Points &points) {
   StringRef reduction =
       node.choice("reduction", {"none", "add", "mul", "max", "min"});
   CombinerAttr combiner;
@@ -87,18 +106,19 @@ static Tensor scatter(Node &node, Tensor rows, Extent rowCount, Extent width) {
     combiner = CombinerAttr::get(&node.graph().context(), *kind);
   Tensor x = combiner ? node.input(0) : node.stored(0);
   Tensor updates = combiner ? node.input(2) : node.stored(2);
+  auto [leading, extents, rows] = points;
+  Extent tables = product(x.shape().take_front(leading));
+  Extent count = product(rows.shape().drop_front(leading));
+  Extent width = product(x.shape().drop_front(leading + extents.size()));
   return node.graph()
-      .infer<ScatterRowsOp>(x.reshape({1, rowCount, width}),
-                            rows.reshape({1, rows.size()}),
-                            updates.reshape({1, rows.size(), width}), combiner)
+      .infer<ScatterRowsOp>(x.reshape({tables, product(extents), width}),
+                            rows.reshape({tables, count}),
+                            updates.reshape({tables, count, width}), combiner)
       .reshape(x.shape());
 }
 
 static Tensor importScatterND(Node &node) {
-  Tensor x = node.stored(0);
-  auto [rows, extents] = linearizePoints(x, node.stored(1), 0);
-  return scatter(node, rows, product(extents),
-                 product(x.shape().drop_front(extents.size())));
+  return scatter(node, linearizePoints(node.stored(0), node.stored(1), 0));
 }
 
 static Tensor importScatterElements(Node &node) {
@@ -109,13 +129,16 @@ static Tensor importScatterElements(Node &node) {
           [&](Extent a, Extent b) { return node.graph().equate(a, b); }))
     refuse("the indices have shape {0} but the updates {1}",
            listText(indices.shape()), listText(node.stored(2).shape()));
-  int64_t scattered = x.axis(node.integer("axis", 0));
+  int64_t scattered = x.axis(node.integer("axis", 0)), leading = 0;
+  while (leading < scattered && indices.dim(leading) == x.dim(leading))
+    ++leading;
   SmallVector<Tensor> coordinates;
-  for (int64_t axis : axesBetween(0, x.rank()))
+  for (int64_t axis : axesBetween(leading, x.rank()))
     coordinates.push_back(axis == scattered ? indices
                                             : indices.positions(axis));
-  return scatter(node, linearize(coordinates, x.shape(), node.graph()),
-                 x.size(), 1);
+  Shape extents = x.shape().drop_front(leading);
+  return scatter(
+      node, {leading, extents, linearize(coordinates, extents, node.graph())});
 }
 
 static Tensor importTensorScatter(Node &node) {

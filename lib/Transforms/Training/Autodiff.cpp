@@ -5,7 +5,10 @@
 
 #include "../Order.h"
 
+#include "dlc/Dialect/Program.h"
 #include "dlc/Transforms/Passes.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/RegionUtils.h"
 
 namespace dlc {
 #define GEN_PASS_DEF_AUTODIFFPASS
@@ -15,12 +18,51 @@ namespace dlc {
 using namespace mlir;
 using namespace dlc;
 
-void Backward::give(unsigned operand, Tensor gradient) const {
-  if (!needs(operand))
+Tape::Tape(Operation *function, const BatchOptions &options)
+    : options(options), context(function->getContext()) {
+  for (DimAttr dim : dimsOf(function))
+    dimNames.insert(dim.getName());
+}
+
+static bool isFloatTensor(Value value) {
+  return tensorType(value).getElementType().isFloat();
+}
+
+void Tape::spreadThrough(Operation *op) {
+  auto isActive = [&](Value value) { return active.contains(value); };
+  auto custom = dyn_cast<CustomGradientOp>(op);
+  if (llvm::any_of(custom ? custom.getInputs() : op->getOperands(), isActive) ||
+      (isProgramOp(op) && !capturedBy(op).empty()))
+    active.insert_range(
+        llvm::make_filter_range(op->getResults(), isFloatTensor));
+}
+
+llvm::SetVector<Value> Tape::capturedBy(Operation *op) const {
+  llvm::SetVector<Value> captured;
+  getUsedValuesDefinedAbove(op->getRegions(), captured);
+  captured.remove_if([&](Value value) { return !active.contains(value); });
+  return captured;
+}
+
+DimAttr Tape::newDim(int64_t lowest, int64_t highest) {
+  for (size_t number = dimNames.size();; ++number)
+    if (auto name = StringAttr::get(context, "dlc.back#" + Twine(number));
+        dimNames.insert(name).second)
+      return DimAttr::get(context, name, lowest, highest);
+}
+
+void dlc::addGradient(const Tape &tape, Gradients &gradients, Value value,
+                      Tensor gradient) {
+  if (!tape.active.contains(value))
     return;
-  assert(gradient.type() == op->getOperand(operand).getType());
-  Value &sum = gradients[op->getOperand(operand)];
-  sum = sum ? gradient + tensor(sum) : gradient;
+  assert(gradient.type() == value.getType());
+  Value &sum = gradients[value];
+  sum = sum ? gradient + gradient.builder().tensor(sum) : gradient;
+}
+
+void Backward::give(unsigned operand, Tensor gradient) const {
+  if (needs(operand))
+    addGradient(tape, gradients, op->getOperand(operand), gradient);
 }
 
 std::optional<BatchAxis> Backward::sharedOver(Value operand) const {
@@ -67,21 +109,37 @@ Tensor Backward::sumPerChannel(Tensor terms) const {
   return sumTo(terms, shape, batchAxisOf(y)).reshape(shape[1]);
 }
 
-static bool isFloatTensor(Value value) {
-  return tensorType(value).getElementType().isFloat();
-}
-
-static DenseSet<Value> dependentValues(Block &block, ValueRange sources) {
-  DenseSet<Value> active(sources.begin(), sources.end());
-  for (Operation &op : block)
-    if (llvm::any_of(op.getOperands(),
-                     [&](Value operand) { return active.contains(operand); }))
-      active.insert_range(
-          llvm::make_filter_range(op.getResults(), isFloatTensor));
-  return active;
+/// Copies the ops between the seeds and the gradients, with the real ones.
+static void applyCustom(CustomGradientOp custom, TensorBuilder &builder,
+                        Tape &tape, Gradients &gradients) {
+  IRMapping copies;
+  Operation *first = custom;
+  for (auto [seed, result] :
+       llvm::zip(custom.getSeeds(), custom.getResults())) {
+    Value gradient = gradients.lookup(result);
+    copies.map(seed, gradient ? gradient : splat(builder, tensorType(seed), 0));
+    if (Operation *own = seed.getDefiningOp();
+        own->getBlock() == first->getBlock() && own->isBeforeInBlock(first))
+      first = own;
+  }
+  auto isCopied = [&](Value value) { return copies.contains(value); };
+  for (Operation *op = first; op != custom; op = op->getNextNode()) {
+    llvm::SetVector<Value> operands(op->operand_begin(), op->operand_end());
+    getUsedValuesDefinedAbove(op->getRegions(), operands);
+    if (llvm::any_of(operands, isCopied))
+      builder.clone(*op, copies);
+  }
+  for (auto [input, gradient] :
+       llvm::zip_equal(custom.getInputs(), custom.getGradients()))
+    addGradient(tape, gradients, input,
+                builder.tensor(copies.lookupOrDefault(gradient)));
 }
 
 static LogicalResult applyRule(const Backward &at) {
+  if (isa<BatchTotalOp>(at.op)) {
+    at.give(0, at.dy);
+    return success();
+  }
   if (auto norm = dyn_cast<BatchNormTrainingOp>(at.op)) {
     std::optional<BatchStatistics> statistics =
         BatchStatistics::expand(norm, at.options);
@@ -100,32 +158,52 @@ static LogicalResult applyRule(const Backward &at) {
          << " has no gradient here; freeze the parameters that come before it";
 }
 
+static LogicalResult sweepBack(Operation *op, TensorBuilder &builder,
+                               Tape &tape, Gradients &gradients) {
+  if (auto loop = dyn_cast<LoopOp>(op))
+    return differentiateLoop(loop, builder, tape, gradients);
+  if (auto branch = dyn_cast<SwitchOp>(op))
+    return differentiateSwitch(branch, builder, tape, gradients);
+  if (auto custom = dyn_cast<CustomGradientOp>(op)) {
+    applyCustom(custom, builder, tape, gradients);
+    return success();
+  }
+  if (llvm::any_of(op->getResults().drop_front(),
+                   [&](Value other) { return gradients.contains(other); }))
+    return emitError(op->getLoc(), "running statistics have no gradient");
+  Value y = op->getResult(0);
+  return applyRule({op, builder.tensor(y), builder.tensor(gradients.lookup(y)),
+                    tape, gradients});
+}
+
+LogicalResult dlc::sweepBack(ArrayRef<Operation *> ops, Operation *end,
+                             Tape &tape, Gradients &gradients) {
+  for (Operation *op : llvm::reverse(ops)) {
+    TensorBuilder builder(op->getLoc(), end);
+    if (llvm::any_of(
+            op->getResults(),
+            [&](Value result) { return gradients.contains(result); }) &&
+        failed(::sweepBack(op, builder, tape, gradients)))
+      return failure();
+  }
+  return success();
+}
+
 std::optional<SmallVector<Value>>
 dlc::differentiate(Block &block, Value output, Value seed, ValueRange sources,
                    const BatchOptions &options) {
-  DenseSet<Value> active = dependentValues(block, sources);
-  DenseMap<Value, Value> gradients;
-  if (active.contains(output))
+  hoistInvariants(block);
+  Tape tape(block.getParentOp(), options);
+  tape.active.insert_range(sources);
+  for (Operation &op : block)
+    tape.spreadThrough(&op);
+  Gradients gradients;
+  if (tape.active.contains(output))
     gradients[output] = seed;
   auto forward =
       llvm::to_vector(llvm::make_pointer_range(block.without_terminator()));
-  for (Operation *op : llvm::reverse(forward)) {
-    Value gradient = gradients.lookup(op->getResult(0));
-    if (llvm::any_of(op->getResults().drop_front(),
-                     [&](Value other) { return gradients.contains(other); })) {
-      emitError(op->getLoc(), "running statistics have no gradient");
-      return std::nullopt;
-    }
-    TensorBuilder builder(op->getLoc(), block.getTerminator());
-    if (gradient && failed(applyRule({op,
-                                      {builder, op->getResult(0)},
-                                      {builder, gradient},
-                                      options,
-                                      active,
-                                      gradients})))
-      return std::nullopt;
-  }
-  if (failed(expandBatchStatistics(block, options)))
+  if (failed(sweepBack(forward, block.getTerminator(), tape, gradients)) ||
+      failed(expandBatchStatistics(block, options)))
     return std::nullopt;
   return llvm::map_to_vector(
       sources, [&](Value source) { return gradients.lookup(source); });
@@ -172,6 +250,7 @@ struct Autodiff : dlc::impl::AutodiffPassBase<Autodiff> {
                          gradient ? Value(builder.tensor(gradient) + 0)
                                   : splat(builder, tensorType(source), 0)});
     setOutputs(main, outputs);
+    updateVersion(main);
     return success();
   }
 };

@@ -15,15 +15,54 @@ std::optional<llvm::SmallVector<mlir::Value>>
 differentiate(mlir::Block &block, mlir::Value output, mlir::Value seed,
               mlir::ValueRange sources, const BatchOptions &options);
 
+/// What all of one differentiation shares.
+class Tape {
+public:
+  Tape(mlir::Operation *function, const BatchOptions &options);
+
+  const BatchOptions &options;
+  /// The values that depend on a source.
+  llvm::DenseSet<mlir::Value> active;
+
+  /// Adds those that `op` computes from them.
+  void spreadThrough(mlir::Operation *op);
+  /// The active values from outside that the regions of `op` use.
+  llvm::SetVector<mlir::Value> capturedBy(mlir::Operation *op) const;
+  /// One that the function does not have yet.
+  DimAttr newDim(int64_t lowest, int64_t highest);
+
+private:
+  mlir::MLIRContext *context;
+  llvm::DenseSet<mlir::StringAttr> dimNames;
+};
+
+using Gradients = llvm::DenseMap<mlir::Value, mlir::Value>;
+
+/// Adds `gradient` to that of `value`, if that is active.
+void addGradient(const Tape &tape, Gradients &gradients, mlir::Value value,
+                 Tensor gradient);
+
+/// Takes `gradients` back through `ops`, with new ops before `end`.
+mlir::LogicalResult sweepBack(llvm::ArrayRef<mlir::Operation *> ops,
+                              mlir::Operation *end, Tape &tape,
+                              Gradients &gradients);
+
+/// Moves out of each loop the ops that are the same in all its iterations.
+void hoistInvariants(mlir::Block &block);
+/// These may replace their op.
+mlir::LogicalResult differentiateLoop(LoopOp loop, TensorBuilder &builder,
+                                      Tape &tape, Gradients &gradients);
+mlir::LogicalResult differentiateSwitch(SwitchOp branch, TensorBuilder &builder,
+                                        Tape &tape, Gradients &gradients);
+
 /// What a rule sees of one op: `y` is its result and `dy` the gradient of that.
 class Backward {
 public:
   mlir::Operation *op;
   Tensor y, dy;
-  const BatchOptions &options;
-  /// The values that depend on a source.
-  const llvm::DenseSet<mlir::Value> &active;
-  llvm::DenseMap<mlir::Value, mlir::Value> &gradients;
+  Tape &tape;
+  Gradients &gradients;
+  const BatchOptions &options = tape.options;
 
   TensorBuilder &builder() const { return y.builder(); }
   Tensor tensor(mlir::Value value) const { return builder().tensor(value); }
@@ -32,7 +71,7 @@ public:
   }
   bool needs(unsigned operand) const {
     return operand < op->getNumOperands() &&
-           active.contains(op->getOperand(operand));
+           tape.active.contains(op->getOperand(operand));
   }
 
   /// Adds `gradient`, which has the operand's shape, to the operand's.
@@ -56,6 +95,12 @@ bool differentiateElementwise(const Backward &at);
 bool differentiateMovement(const Backward &at);
 bool differentiateContraction(const Backward &at);
 bool differentiateReduction(const Backward &at);
+
+/// The `[count, width]` table in which each row is the sum of the `terms` that
+/// `rows` sends there. `samples` says whose each term is, and the order is that
+/// of `sumOverBatch`. A row of -1 drops its term.
+Tensor sumIntoRows(Tensor terms, Tensor rows, Tensor samples, Extent count,
+                   Extent sampleCount, Tape &tape);
 
 /// Which taps meet an element must not depend on the run's sizes. So padding
 /// that varies moves from `window` into the image, whose new shape is returned.

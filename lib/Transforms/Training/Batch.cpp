@@ -2,23 +2,36 @@
 
 #include "../Order.h"
 
+#include "dlc/Dialect/SourceName.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 using namespace mlir;
 using namespace dlc;
 
 constexpr StringLiteral kBatchAttr = "dlc.batch";
+constexpr StringLiteral kWholeBatchAttr = "dlc.needs_whole_batch";
 
-static func::FuncOp functionOf(BlockArgument argument) {
-  return cast<func::FuncOp>(argument.getOwner()->getParentOp());
+static func::FuncOp functionOf(Operation *op) {
+  auto function = dyn_cast<func::FuncOp>(op);
+  return function ? function : op->getParentOfType<func::FuncOp>();
+}
+
+/// The op that has the note of `value`, and the number of the result or input.
+static std::pair<Operation *, unsigned> holderOf(Value value) {
+  if (auto argument = dyn_cast<BlockArgument>(value))
+    return {argument.getOwner()->getParentOp(), argument.getArgNumber()};
+  return {value.getDefiningOp(), cast<OpResult>(value).getResultNumber()};
+}
+
+static std::string noteName(unsigned result) {
+  return kBatchAttr.str() + (result == 0 ? "" : "." + std::to_string(result));
 }
 
 std::optional<BatchAxis> dlc::batchAxisOf(Value value) {
-  Attribute note;
-  if (auto argument = dyn_cast<BlockArgument>(value))
-    note = functionOf(argument).getArgAttr(argument.getArgNumber(), kBatchAttr);
-  else if (cast<OpResult>(value).getResultNumber() == 0)
-    note = value.getDefiningOp()->getAttr(kBatchAttr);
+  auto [holder, number] = holderOf(value);
+  auto function = dyn_cast<func::FuncOp>(holder);
+  Attribute note = function ? function.getArgAttr(number, kBatchAttr)
+                            : holder->getAttr(noteName(number));
   if (!isa_and_present<DenseI64ArrayAttr, ExtentsAttr>(note))
     return std::nullopt;
   Shape fields = extentsIn(note);
@@ -27,23 +40,34 @@ std::optional<BatchAxis> dlc::batchAxisOf(Value value) {
   return BatchAxis{fields[0].fixed(), fields[1], fields[2], fields[3]};
 }
 
-void dlc::setBatchAxis(Value value, const BatchAxis &batch) {
+void dlc::setBatchAxis(Value value, std::optional<BatchAxis> batch) {
+  auto [holder, number] = holderOf(value);
+  if (!batch) {
+    holder->removeAttr(noteName(number));
+    return;
+  }
   Attribute note =
       extentsAttr(value.getContext(),
-                  {batch.axis, batch.outer, batch.samples, batch.inner});
-  if (auto argument = dyn_cast<BlockArgument>(value))
-    functionOf(argument).setArgAttr(argument.getArgNumber(), kBatchAttr, note);
+                  {batch->axis, batch->outer, batch->samples, batch->inner});
+  if (auto function = dyn_cast<func::FuncOp>(holder))
+    function.setArgAttr(number, kBatchAttr, note);
   else
-    value.getDefiningOp()->setAttr(kBatchAttr, note);
+    holder->setAttr(noteName(number), note);
 }
 
-LogicalResult dlc::refuseLostBatch(Operation *op, const Twine &reason) {
-  return emitError(op->getLoc())
-         << "the batch axis is lost at " << op->getName() << ", which "
-         << reason
-         << ". Training needs every sample computed on its own, with the batch "
-            "as axis 0 of the inputs and the output: rewrite this node so that "
-            "it leaves that axis whole";
+StringRef dlc::wholeBatchReason(Operation *inFunction) {
+  func::FuncOp function = functionOf(inFunction);
+  auto reason =
+      function ? function->getAttrOfType<StringAttr>(kWholeBatchAttr) : nullptr;
+  return reason ? reason.getValue() : "";
+}
+
+void dlc::requireWholeBatch(Operation *op, const Twine &reason) {
+  if (wholeBatchReason(op).empty())
+    functionOf(op)->setAttr(
+        kWholeBatchAttr,
+        StringAttr::get(op->getContext(),
+                        "node '" + sourceName(op->getLoc()) + "' " + reason));
 }
 
 DimAttr dlc::wholeBatchDim(MLIRContext *context) {
@@ -82,8 +106,7 @@ OrderAttr SummedLoops::order(MLIRContext *context, int64_t sampleGroup) const {
   if (overBatch) {
     // A leaf holds all terms of its samples.
     for (auto [size, extent] : llvm::zip_equal(block, over))
-      size = extent.isFixed() ? std::max<int64_t>(extent.fixed(), 1)
-                              : kMaxElements;
+      size = chainOver(extent);
     block.front() = sampleGroup;
   } else {
     OrderAttr ofRow = contractionOrder(context, over.back());
@@ -116,4 +139,33 @@ Tensor dlc::sumOverBatch(Tensor terms, const BatchAxis &batch,
       builder, withShape(terms.type(), shape), Combiner::Add, terms,
       loops.extents(), read.toAttr(context), loops.order(context, sampleGroup));
   return builder.tensor(BatchTotalOp::create(builder, sum));
+}
+
+Tensor dlc::totalOverBatch(Tensor terms, const BatchAxis &batch) {
+  auto [axis, outer, samples, inner] = batch;
+  auto noted = [&](Tensor x, int64_t at) {
+    setBatchAxis(x, BatchAxis{at, 1, samples, 1});
+    return x;
+  };
+  if (batch.extent() != samples) {
+    terms = noted(terms.regroup(axis, 1, {outer, samples, inner}), axis + 1);
+    terms = noted(terms.sum({axis, axis + 2}), axis + 1);
+    terms = noted(terms.regroup(axis, 3, samples), axis);
+  }
+  Tensor sum = terms.sum(axis);
+  return sum.builder().make<BatchTotalOp>(sum.type(), sum);
+}
+
+void dlc::orderTotals(Block &block, int64_t sampleGroup) {
+  for (BatchTotalOp total : llvm::to_vector(block.getOps<BatchTotalOp>())) {
+    auto sum = total.getInput().getDefiningOp<ReduceOp>();
+    if (!sum)
+      continue;
+    TensorBuilder builder(total.getLoc(), total);
+    Tensor terms = builder.tensor(sum.getInput());
+    int64_t axis = sum.getAxes().front();
+    total.replaceAllUsesWith(
+        Value(sumOverBatch(terms, {axis, 1, terms.dim(axis), 1}, sampleGroup)));
+    total.erase();
+  }
 }

@@ -17,14 +17,17 @@ struct BatchAxis {
   Extent extent() const { return outer * samples * inner; }
 };
 
-/// What `--dlc-bind-batch` noted; nothing if all samples share `value`.
+/// What `--dlc-bind-batch` noted. Nothing if all samples share `value`, or if
+/// it comes after an op that joins them.
 std::optional<BatchAxis> batchAxisOf(mlir::Value value);
-/// For a function's argument or an op's first result.
-void setBatchAxis(mlir::Value value, const BatchAxis &batch);
+/// What a loop carries has one note, inside and after it.
+void setBatchAxis(mlir::Value value, std::optional<BatchAxis> batch);
 
-/// Reports that training cannot follow the samples through `op`.
-mlir::LogicalResult refuseLostBatch(mlir::Operation *op,
-                                    const llvm::Twine &reason);
+/// Why the step needs its whole batch at once, such as "node 'x' pairs samples
+/// with each other". Empty if it does not.
+llvm::StringRef wholeBatchReason(mlir::Operation *inFunction);
+/// The first reason stays.
+void requireWholeBatch(mlir::Operation *op, const llvm::Twine &reason);
 
 /// The size of the whole batch, of which a graph may see only a piece.
 DimAttr wholeBatchDim(mlir::MLIRContext *context);
@@ -38,6 +41,11 @@ struct BatchOptions {
   /// The size of the whole batch; 0 if it is all at hand.
   Extent wholeBatch = 0;
 };
+
+/// The block of an order that takes a whole loop into one chain.
+inline int64_t chainOver(Extent extent) {
+  return extent.isFixed() ? std::max<int64_t>(extent.fixed(), 1) : kMaxElements;
+}
 
 /// The loops of a sum, which may run over the batch. They follow `loopCount`
 /// other loops.
@@ -68,6 +76,11 @@ private:
 
 /// The sum over the whole batch. The batch axis stays, with extent 1.
 Tensor sumOverBatch(Tensor terms, const BatchAxis &batch, int64_t sampleGroup);
+
+/// The same sum in network ops, which have gradients and no order yet.
+Tensor totalOverBatch(Tensor terms, const BatchAxis &batch);
+/// Gives each of those in `block` the order of `sumOverBatch`.
+void orderTotals(mlir::Block &block, int64_t sampleGroup);
 
 } // namespace dlc
 

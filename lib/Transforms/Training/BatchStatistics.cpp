@@ -32,6 +32,12 @@ BatchStatistics::expand(BatchNormTrainingOp norm, const BatchOptions &options) {
   BatchStatistics result;
   Shape grouped = result.inputShape = shapeOf(norm.getInput());
   result.batch = batchAxisOf(norm.getResult());
+  if (StringRef reason = wholeBatchReason(norm);
+      !result.batch && options.statisticsGroup > 0 && !reason.empty()) {
+    emitError(norm.getLoc(), "batch-norm cannot find its groups, since ")
+        << reason;
+    return std::nullopt;
+  }
   if (int64_t size = options.statisticsGroup; result.batch && size > 0) {
     auto [axis, outer, samples, inner] = *result.batch;
     Extent groupSize = min(samples, size);

@@ -16,7 +16,8 @@ func::FuncOp dlc::entryOf(ModuleOp graph) {
   if (main && main.getBody().hasOneBlock() &&
       llvm::all_of(main.getArgumentTypes(), isTensor) &&
       llvm::all_of(main.front().without_terminator(), isTensorOp)) {
-    expandComposites(main.front());
+    for (Block *block : tensorBlocks(main))
+      expandComposites(*block);
     return main;
   }
   emitError(graph.getLoc(), "the graph has no @main of one block with dlc's "
@@ -40,7 +41,9 @@ SmallVector<NamedValue> dlc::outputsOf(func::FuncOp main) {
     unsigned position = output.getOperandNumber();
     auto name =
         main.getResultAttrOfType<StringAttr>(position, DlcDialect::kNameAttr);
-    outputs.push_back({nameOr(name, position), output.get()});
+    outputs.push_back({nameOr(name, position), output.get(),
+                       main.getResultAttrOfType<StringAttr>(
+                           position, DlcDialect::kUpdatesAttr)});
   }
   return outputs;
 }
@@ -68,6 +71,9 @@ void dlc::setOutputs(func::FuncOp main, ArrayRef<NamedValue> outputs) {
   main.front().getTerminator()->setOperands(values);
   updateSignature(main);
   main.setAllResultAttrs(names);
+  for (auto [position, output] : llvm::enumerate(outputs))
+    if (output.updates)
+      main.setResultAttr(position, DlcDialect::kUpdatesAttr, output.updates);
   eraseUnusedOps(main.front());
 }
 
@@ -97,12 +103,18 @@ void dlc::updateSizeInputs(func::FuncOp main) {
 
   Builder builder(main);
   llvm::SetVector<DimAttr> used = dimsOf(main), given = inputDims(main);
+  main.walk([&](Operation *op) { given.insert_range(dimsGivenBy(op)); });
   for (DimAttr dim : used)
     if (!given.contains(dim))
       addInput(main, kPrefix + dim.getName().getValue(),
                tensorOf({dim, 0}, builder.getF32Type()));
+  updateVersion(main);
+}
+
+void dlc::updateVersion(func::FuncOp main) {
   Operation *graph = main->getParentOp();
-  if (!used.empty() || graph->hasAttr(DlcDialect::kVersionAttr))
+  if (int64_t version = versionNeeded(main);
+      version > 1 || graph->hasAttr(DlcDialect::kVersionAttr))
     graph->setAttr(DlcDialect::kVersionAttr,
-                   builder.getI64IntegerAttr(versionNeeded(main)));
+                   Builder(main).getI64IntegerAttr(version));
 }

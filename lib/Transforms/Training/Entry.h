@@ -10,6 +10,8 @@ namespace dlc {
 struct NamedValue {
   std::string name;
   mlir::Value value;
+  /// The name of the input that may share its buffer, or null.
+  mlir::StringAttr updates;
 };
 
 /// Null, after an error, unless the graph has a `@main` of one block that holds
@@ -34,6 +36,9 @@ mlir::LogicalResult replaceDim(mlir::func::FuncOp main, DimAttr dim, Extent by);
 /// A run gives sizes through the shapes of its inputs. So each dimension that
 /// no other input gives gets an empty one, `size.NAME`, of shape `[size, 0]`.
 void updateSizeInputs(mlir::func::FuncOp main);
+
+/// Gives the graph the oldest version that can hold it.
+void updateVersion(mlir::func::FuncOp main);
 
 } // namespace dlc
 

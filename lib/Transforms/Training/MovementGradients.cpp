@@ -66,18 +66,13 @@ static bool rule(const Backward &at, PadOp pad) {
 }
 
 /// For each position on the first `leading` axes of the gather's result, the
-/// row of the input that it came from, or -1. Each sample of a `batch` has rows
-/// of its own, after those of the sample before.
-static Tensor sourceRows(const Backward &at, GatherOp gather, int64_t leading,
-                         std::optional<BatchAxis> batch) {
+/// row of the input that it came from, or -1.
+static Tensor sourceRows(const Backward &at, GatherOp gather, int64_t leading) {
   Shape table = at.x().shape().take_front(leading);
   Tensor indices = at.x(1).reshape(at.x(1).shape().take_front(leading));
   MapBuilder map(at.builder(),
                  withShape(indices.type(), at.y.shape().take_front(leading)));
   Scalar picked = map.read(indices), row = picked.like(0);
-  if (batch)
-    row = map.index(batch->axis) / map.extent(max(batch->inner, 1)) %
-          map.extent(max(batch->samples, 1));
   for (auto [axis, extent] : llvm::enumerate(table)) {
     if (axis == gather.getAxis())
       row = row * map.extent(extent) + picked;
@@ -90,28 +85,44 @@ static Tensor sourceRows(const Backward &at, GatherOp gather, int64_t leading,
 
 static bool rule(const Backward &at, GatherOp gather) {
   std::optional<BatchAxis> batch = at.sharedOver(gather.getInput());
+  int64_t axis = gather.getAxisAttr().getInt();
+  Shape table = at.x().shape(), onePick = table;
+  onePick[axis] = 1;
+  // As when a loss picks its class. This form fuses with its readers.
+  if (!batch && at.y.shape() == onePick) {
+    at.give(0, where(equal(at.x().positions(axis), at.x(1)), at.dy, 0));
+    return true;
+  }
   // The axes after these are picked whole, as rows.
-  int64_t leading = gather.getAxisAttr().getInt() + 1;
-  for (int64_t axis = leading; axis < at.y.rank(); ++axis)
-    if (at.x(1).dim(axis) != 1 || (batch && batch->axis == axis))
-      leading = axis + 1;
-  Shape table = at.x().shape();
+  int64_t leading = axis + 1;
+  for (int64_t later = leading; later < at.y.rank(); ++later)
+    if (at.x(1).dim(later) != 1 || (batch && batch->axis == later))
+      leading = later + 1;
   Extent rows = product(table.take_front(leading));
   Extent width = product(table.drop_front(leading));
-  Extent picks = product(at.y.shape().take_front(leading));
-  Extent copies = batch ? batch->samples : 1;
+  Tensor targets = sourceRows(at, gather, leading);
+  Extent picks = targets.size();
+  Tensor terms = at.dy.reshape({picks, width});
 
   TensorBuilder &builder = at.builder();
-  Value zeros =
-      splat(builder, withShape(at.y.type(), {1, copies * rows, width}), 0);
-  Tensor targets = sourceRows(at, gather, leading, batch).reshape({1, picks});
-  Tensor sums = at.tensor(ScatterRowsOp::create(
-      builder, zeros, targets, at.dy.reshape({1, picks, width}),
-      CombinerAttr::get(builder.getContext(), Combiner::Add)));
-  if (batch)
-    sums = sumOverBatch(sums.reshape({copies, rows * width}), {0, 1, copies, 1},
-                        at.options.sampleGroup);
-  at.give(0, sums.reshape(table));
+  if (!batch) {
+    at.give(0, builder
+                   .infer<ScatterRowsOp>(
+                       terms.scalar(0).broadcast({1, rows, width}),
+                       targets.reshape({1, picks}), terms.unsqueeze(0),
+                       CombinerAttr::get(builder.getContext(), Combiner::Add))
+                   .reshape(table));
+    return true;
+  }
+  if (rows.lowest() >= int64_t{1} << 31)
+    return false;
+  Tensor samples = builder.iota(batch->samples, 1)
+                       .broadcast({batch->outer, batch->samples, batch->inner})
+                       .along(batch->axis, leading)
+                       .broadcast(targets.shape());
+  at.give(0, sumIntoRows(terms, targets.reshape(picks), samples.reshape(picks),
+                         rows, batch->samples, at.tape)
+                 .reshape(table));
   return true;
 }
 

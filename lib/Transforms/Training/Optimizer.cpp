@@ -19,23 +19,24 @@ static void clip(MutableArrayRef<Parameter> parameters, Tensor limit) {
 
 namespace {
 
-/// Ops on `rate` go to the start of the graph, where every update can use them.
+/// For one group. Ops on `rate` go to the start of the graph, where every
+/// update can use them.
 class Optimizer {
 public:
-  Optimizer(Tensor rate, func::FuncOp main, const BuildStepPassOptions &options)
-      : rate(rate), main(main), options(options),
-        firstCorrection(biasCorrection(options.momentum)),
+  Optimizer(Tensor rate, double weightDecay, func::FuncOp main,
+            const BuildStepPassOptions &options,
+            SmallVector<NamedValue> &outputs)
+      : rate(rate), weightDecay(weightDecay), outputs(outputs), main(main),
+        options(options), firstCorrection(biasCorrection(options.momentum)),
         secondCorrection(biasCorrection(options.secondMomentum)),
         stepSize(rate / firstCorrection),
-        rootOfCorrection(sqrt(secondCorrection)),
-        kept(1 - rate * options.weightDecay) {}
+        rootOfCorrection(sqrt(secondCorrection)), kept(1 - rate * weightDecay) {
+  }
 
   void update(const Parameter &parameter) {
     Tensor next = options.adamw ? adamw(parameter) : sgd(parameter);
     outputs.push_back({"new." + parameter.name, next});
   }
-
-  SmallVector<NamedValue> outputs;
 
 private:
   /// 1 - beta^t at step t, counted from 1. Unused by SGD, and then dropped.
@@ -68,8 +69,8 @@ private:
 
   Tensor sgd(const Parameter &parameter) {
     Tensor direction = parameter.gradient;
-    if (options.weightDecay != 0)
-      direction = fma(parameter.value, options.weightDecay, direction);
+    if (weightDecay != 0)
+      direction = fma(parameter.value, weightDecay, direction);
     if (options.momentum != 0) {
       Tensor velocity =
           blend(parameter, "velocity", options.momentum, direction);
@@ -92,6 +93,8 @@ private:
   }
 
   Tensor rate;
+  double weightDecay;
+  SmallVector<NamedValue> &outputs;
   func::FuncOp main;
   const BuildStepPassOptions &options;
   Tensor firstCorrection, secondCorrection, stepSize, rootOfCorrection, kept;
@@ -104,18 +107,26 @@ SmallVector<NamedValue>
 dlc::updateParameters(TensorBuilder &builder, func::FuncOp main,
                       MutableArrayRef<Parameter> parameters,
                       const BuildStepPassOptions &options) {
-  Tensor rate = builder.tensor(
-      addInput(main, "rate", tensorOf({}, builder.getF64Type())));
   if (options.clipNorm > 0)
-    clip(parameters, rate.scalar(options.clipNorm));
+    clip(parameters, builder.scalar(options.clipNorm, builder.getF64Type()));
   TensorBuilder prologue(builder.getLoc(), &main.front().front());
-  Optimizer optimizer(prologue.tensor(rate), main, options);
+  SmallVector<NamedValue> outputs;
+  std::vector<Optimizer> optimizers;
+  for (double decay : llvm::concat<const double>(ArrayRef(options.weightDecay),
+                                                 options.weightDecays)) {
+    size_t group = optimizers.size();
+    Value rate =
+        addInput(main, group == 0 ? "rate" : "rate." + std::to_string(group),
+                 tensorOf({}, builder.getF64Type()));
+    optimizers.emplace_back(prologue.tensor(rate), decay, main, options,
+                            outputs);
+  }
   for (const Parameter &parameter : parameters) {
     // Right after its gradient, which then need not be kept.
     OpBuilder::InsertionGuard guard(builder);
     if (Operation *gradient = Value(parameter.gradient).getDefiningOp())
       builder.setInsertionPointAfter(gradient);
-    optimizer.update(parameter);
+    optimizers[parameter.group].update(parameter);
   }
-  return optimizer.outputs;
+  return outputs;
 }

@@ -12,9 +12,10 @@ namespace dlc {
 struct Parameter {
   std::string name;
   Tensor value, gradient;
+  unsigned group;
 };
 
-/// Adds the learning rate and the optimizer's state to the inputs of `main`,
+/// Adds the learning rates and the optimizer's state to the inputs of `main`,
 /// and returns the new parameters and state.
 llvm::SmallVector<NamedValue>
 updateParameters(TensorBuilder &builder, mlir::func::FuncOp main,

@@ -33,7 +33,8 @@ DimAttr dlc::replaceProbe(func::FuncOp main, int64_t probe) {
     Value result = op.getResult(0);
     auto fill = dyn_cast_if_present<SplatElementsAttr>(constantValue(result));
     if (fill && isMultiple(fill, probe)) {
-      (void)refuseLostBatch(&op, "holds the batch size as a number");
+      emitError(op.getLoc(), "the batch axis is lost at ")
+          << op.getName() << ", which holds the batch size as a number";
       return nullptr;
     }
     Shape shape = shapeOf(result);
