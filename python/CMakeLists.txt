@@ -30,4 +30,9 @@ foreach(source IN LISTS sources CMAKE_RUNTIME_OUTPUT_DIRECTORY)
   file(CREATE_LINK ${source} ${CMAKE_CURRENT_BINARY_DIR}/dlc/${name} SYMBOLIC)
 endforeach()
 
+# What the wheel's metadata says, so that torch.compile finds its backend here too.
+set(metadata ${CMAKE_CURRENT_BINARY_DIR}/dlc_build_tree-0.dist-info)
+file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: dlc-build-tree\nVersion: 0\n")
+file(WRITE ${metadata}/entry_points.txt "[torch_dynamo_backends]\ndlc = dlc._dynamo:backend\n")
+
 install(TARGETS dlc-python DESTINATION . COMPONENT wheel EXCLUDE_FROM_ALL)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,7 @@ Array = NDArray[Any]
 
 #: DLPack's numbers for CUDA's device and managed memory.
 _GPU_MEMORY = (2, 13)
+_LINE_BYTES = 64
 
 
 def dtype_named(name: str) -> np.dtype[Any]:
@@ -56,6 +58,18 @@ def as_input(name: str, value: Any, dtype: np.dtype[Any]) -> Array:
     if array.dtype.newbyteorder("=") != dtype and array.dtype != dtype:
         raise Error(f"input '{name}' is {array.dtype.name}, but the model takes {dtype.name}")
     return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"])
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """NumPy's own start anywhere in a cache line, so that most vectors would lie in two."""
+    memory = np.zeros(math.prod(shape) * dtype.itemsize + _LINE_BYTES, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _LINE_BYTES)
+
+
+def aligned_copy(array: Array) -> Array:
+    copy = aligned_zeros(array.shape, array.dtype)
+    copy[...] = array
+    return copy
 
 
 def digest_of(arrays: Mapping[str, Array], notes: object = None) -> str:

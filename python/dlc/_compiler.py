@@ -8,12 +8,13 @@ import signal
 import subprocess
 import tempfile
 import weakref
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
 from . import _runtime
+from ._arrays import Array
 from ._errors import Error, HasBounds, NeedsFixedSizes
 
 TOOLS = Path(__file__).parent / "bin"
@@ -31,6 +32,8 @@ class InMemory:
 
     data: bytes
     file_name: str
+    #: Its external data: the files beside it, by their names.
+    beside: Mapping[str, Array] = field(default_factory=dict, compare=False)
 
 
 Source = str | os.PathLike[str] | bytes | Serializable | InMemory
@@ -45,7 +48,14 @@ def hold(source: Source) -> Path | InMemory:
     if isinstance(source, bytes):
         return InMemory(source, "model.onnx")
     if not hasattr(source, "SerializeToString"):
-        raise Error(f"a model must be a path or an onnx.ModelProto, not {type(source).__name__}")
+        if hasattr(source, "graph_signature"):
+            from ._torch import from_program
+
+            return from_program(source)
+        raise Error(
+            "a model must be a path, an onnx.ModelProto or a torch.export.ExportedProgram, "
+            f"not {type(source).__name__}"
+        )
     try:
         return InMemory(source.SerializeToString(), "model.onnx")
     except Exception as error:
@@ -63,6 +73,8 @@ def _as_file(source: Path | InMemory) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="dlc-") as folder:
         path = Path(folder, source.file_name)
         path.write_bytes(source.data)
+        for name, array in source.beside.items():
+            Path(folder, name).write_bytes(array.reshape(-1).view("u1").data)
         yield path
 
 

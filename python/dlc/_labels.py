@@ -11,14 +11,20 @@ from ._errors import Error
 IGNORED = -100
 
 
-def loss_for(loss: str, labels: Any) -> str:
+def loss_for(loss: str | None, labels: Any) -> str:
     """The loss as `--dlc-build-step` names it."""
+    if loss is None:
+        if labels is not None:
+            raise Error("with loss=None the model computes its loss, so labels go in the batch")
+        return "given"
+    if labels is None:
+        raise Error(f"the loss '{loss}' needs labels; if the model gives the loss, say loss=None")
     try:
         given = np.asarray(labels)
     except (RuntimeError, TypeError, ValueError) as error:
         raise Error(f"the labels cannot be read as an array: {error}") from error
-    if loss == "mse":
-        return "squared-error"
+    if loss != "cross_entropy":
+        return "squared-error" if loss == "mse" else "binary-cross-entropy"
     return "cross-entropy" if given.dtype.kind in "iu" else "soft-cross-entropy"
 
 
@@ -35,8 +41,9 @@ def check_labels(
             + (", or integer classes" if loss == "soft-cross-entropy" else "")
         )
     if not are_classes:
-        values = as_input("labels", labels, dtype)
-        if loss == "squared-error":
+        is_counted = loss == "binary-cross-entropy" and given.dtype.kind in "biu"
+        values = as_input("labels", given.astype(dtype) if is_counted else labels, dtype)
+        if loss != "soft-cross-entropy":
             return values, values.size
         return values, values.size // max(prediction[1], 1)
 

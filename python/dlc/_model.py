@@ -128,18 +128,21 @@ class Model:
         """
         return dict(zip(self._output_names, self._run(feeds, step), strict=True))
 
-    def __call__(self, *inputs: Any, step: int | None = None) -> Any:
-        """Takes the inputs in order, and returns the output, or a tuple if there are several."""
-        if step is None and self._direct:
+    def __call__(self, /, *inputs: Any, step: int | None = None, **named: Any) -> Any:
+        """Takes the inputs in order or by name. Returns the output, or a tuple of several."""
+        if step is None and self._direct and not named:
             try:
                 if (result := self._direct.run(inputs)) is not None:
                     return result
             except SizesRefused:
                 # The longer way may find other code for these shapes.
                 pass
-        if len(inputs) != len(self._required):
+        if len(inputs) > len(self._required) or (len(inputs) < len(self._required) and not named):
             raise Error(f"the model takes {self._listed_inputs()}, but got {len(inputs)} inputs")
-        outputs = self._run(dict(zip(self._required, inputs, strict=True)), step)
+        feeds = dict(zip(self._required, inputs, strict=False))
+        if twice := feeds.keys() & named.keys():
+            raise Error(f"input '{min(twice)}' is given both in order and by name")
+        outputs = self._run(feeds | named, step)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def submit(
@@ -319,7 +322,7 @@ def compile(
     dims: Mapping[str, int | tuple[int, int]] | None = None,
     bounds: int | Mapping[str, int] | None = None,
 ) -> Model:
-    """Compiles an .onnx or .mlir file, or an `onnx.ModelProto`.
+    """Compiles an .onnx or .mlir file, an `onnx.ModelProto` or an `ExportedProgram`.
 
     A model with symbolic dimensions is checked now, and compiled for the shapes of its first
     run. At the next new shape it is compiled for all. `dims` gives dimensions a size, or a

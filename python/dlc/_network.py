@@ -9,13 +9,13 @@ import numpy as np
 import onnx
 from onnx import helper, inliner, numpy_helper
 
-from ._arrays import Array
+from ._arrays import Array, aligned_copy
 from ._compiler import Source
 from ._errors import Error
 from ._onnx_file import read_model
 from ._opsets import upgraded
 from ._step import BATCH
-from ._torch import NOTES_KEY, NOTES_VERSION
+from ._torch import DOMAIN, NOTES_KEY, NOTES_VERSION, updated_name
 
 #: The first opset in which batch-norm and dropout both have a switch for training.
 _TRAINING_OPSET = 14
@@ -63,7 +63,7 @@ def _set_dropout_mode(graph: onnx.GraphProto, training: bool) -> None:
 
 def _values(tensor: onnx.TensorProto) -> Array:
     try:
-        return np.array(numpy_helper.to_array(tensor))
+        return aligned_copy(numpy_helper.to_array(tensor))
     except ValueError as error:
         raise Error(f"tensor '{tensor.name}' is damaged: {error}") from error
 
@@ -83,43 +83,54 @@ def _weights_of(graph: onnx.GraphProto) -> list[str]:
     ]
 
 
-def with_ranks(model: bytes, ranks: Mapping[str, int]) -> bytes:
+def _lift_constants(graph: onnx.GraphProto) -> None:
+    """Some exporters, such as Paddle's, write every weight as a Constant node."""
+    lifted = [
+        node.op_type == "Constant" and [each.name for each in node.attribute] == ["value"]
+        for node in graph.node
+    ]
+    for node, is_lifted in zip(graph.node, lifted, strict=True):
+        if is_lifted:
+            graph.initializer.append(node.attribute[0].t)
+            graph.initializer[-1].name = node.output[0]
+    _keep(graph.node, [not is_lifted for is_lifted in lifted])
+
+
+def with_ranks(model: bytes, ranks: Mapping[str, int]) -> onnx.ModelProto:
     """The model, in which each of these inputs that had no rank has one, and a batch."""
     parsed = onnx.load_from_string(model)
     for each in parsed.graph.input:
         if each.name in ranks and not each.type.tensor_type.HasField("shape"):
             axes = [BATCH, *[None] * (ranks[each.name] - 1)]
             each.type.CopyFrom(helper.make_tensor_type_proto(each.type.tensor_type.elem_type, axes))
-    data: bytes = parsed.SerializeToString()
-    return data
+    return parsed
 
 
 class Network:
-    """`initial` holds the parameters and running statistics; the graphs hold none."""
+    """`initial` holds the parameters and the buffers that a step updates; the graphs hold none."""
 
     def __init__(self, source: Source) -> None:
         model, self.file, self.data_files = read_model(source)
         metadata = {entry.key: entry.value for entry in model.metadata_props}
         notes: dict[str, Any] = json.loads(metadata.get(NOTES_KEY, "{}"))
-        if notes.get("version", NOTES_VERSION) != NOTES_VERSION:
+        if notes.get("version", NOTES_VERSION) not in range(1, NOTES_VERSION + 1):
             raise Error("the model comes from a later dlc.from_torch; export it again")
         if "untrainable" in notes:
             raise Error(f"the module cannot be trained: {notes['untrainable']}")
         self.is_from_torch = bool(notes)
         self._model = model if notes else self._standardize(model)
         graph = self._model.graph
-        self._training = self._model.training_info[0].algorithm if notes else graph
-
         stored = {tensor.name: tensor for tensor in graph.initializer}
         norms = list(_nodes(self._training, "BatchNormalization"))
         statistics = [name for node in norms for name in node.input[3:] if name in stored]
+        self._buffers: list[str] = notes.get("buffers", [])
         self.parameters: list[str] = (
             notes["parameters"] if notes else [n for n in _weights_of(graph) if n not in statistics]
         )
         self.frozen = set(notes.get("frozen", ()))
         self._fixed_norms = set(notes.get("fixed_norms", ()))
         self.initial: dict[str, Array] = {
-            name: _values(stored[name]) for name in (*self.parameters, *statistics)
+            name: _values(stored[name]) for name in (*self.parameters, *statistics, *self._buffers)
         }
         self._types = {
             name: helper.make_tensor_type_proto(stored[name].data_type, stored[name].dims)
@@ -132,6 +143,15 @@ class Network:
             each.name: helper.tensor_dtype_to_np_dtype(each.type.tensor_type.elem_type)
             for each in graph.input
         }
+        sizes = {dim.dim_value for x in graph.input for dim in x.type.tensor_type.shape.dim[:1]}
+        #: The batch size that the file states, or 0.
+        self.stated_batch: int = max(sizes, default=0)
+        # A message frees what was deleted from it only when it goes as a whole.
+        self._model = onnx.load_from_string(self._model.SerializeToString())
+
+    @property
+    def _training(self) -> onnx.GraphProto:
+        return self._model.training_info[0].algorithm if self.is_from_torch else self._model.graph
 
     @staticmethod
     def _standardize(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -139,6 +159,8 @@ class Network:
         try:
             if model.functions:
                 model = inliner.inline_local_functions(model)
+            if not _weights_of(model.graph):
+                _lift_constants(model.graph)
             _unmerge(model.graph)
             for node in _nodes(model.graph, "BatchNormalization"):
                 _set_batch_norm_mode(node, [])
@@ -151,18 +173,22 @@ class Network:
         model.graph.ClearField("value_info")
         return model
 
+    def matching(self, pattern: str, option: str) -> list[str]:
+        """The parameters that have this name or prefix, or that fit it."""
+        matches = [
+            name
+            for name in self.parameters
+            if name == pattern
+            or name.startswith(f"{pattern}.")
+            or fnmatch.fnmatchcase(name, str(pattern))
+        ]
+        if not matches:
+            raise Error(f"{option} has {pattern!r}, which names no parameter")
+        return matches
+
     def freeze(self, patterns: str | Iterable[str]) -> None:
         for pattern in [patterns] if isinstance(patterns, str) else patterns:
-            matches = [
-                name
-                for name in self.parameters
-                if name == pattern
-                or name.startswith(f"{pattern}.")
-                or fnmatch.fnmatchcase(name, str(pattern))
-            ]
-            if not matches:
-                raise Error(f"frozen has {pattern!r}, which names no parameter")
-            self.frozen.update(matches)
+            self.frozen.update(self.matching(pattern, "frozen"))
 
     def argument(self, name: str) -> str:
         """The name by which a graph takes a parameter or a running statistic."""
@@ -172,6 +198,7 @@ class Network:
     def exported(self, weights: Mapping[str, Array]) -> bytes:
         model = self._copy(self._model.graph)
         _keep(model.metadata_props, [each.key != NOTES_KEY for each in model.metadata_props])
+        _keep(model.opset_import, [each.domain != DOMAIN for each in model.opset_import])
         size = model.ByteSize() + sum(array.nbytes for array in weights.values())
         if size > onnx.checker.MAXIMUM_PROTOBUF:
             raise Error(f"the model has {size} bytes, but an ONNX file holds less than 2 GiB")
@@ -202,6 +229,7 @@ class Network:
             node.input[3:] = [latest.get(name, name) for name in names]
             _set_batch_norm_mode(node, [f"dlc.mean.{index}", f"dlc.variance.{index}"])
             latest.update(zip(names, node.output[1:], strict=True))
+        latest.update({name: updated_name(name) for name in self._buffers})
         for name, value in latest.items():
             if name in self._types:
                 graph.node.append(helper.make_node("Identity", [value], [f"new.fixed.{name}"]))

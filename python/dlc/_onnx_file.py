@@ -5,15 +5,18 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import onnx
 from google.protobuf.message import DecodeError
 
+from ._arrays import Array
 from ._compiler import InMemory, Source, hold
 from ._errors import Error
 from ._files import read_part
+
+_MOST_INLINE_ELEMENTS = 4096
 
 
 def _tensors_in_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.TensorProto]:
@@ -77,8 +80,32 @@ def _load_external_data(tensor: onnx.TensorProto, folder: Path | None) -> Path:
     return path
 
 
+def with_weights(model: onnx.ModelProto, weights: Mapping[str, Array]) -> InMemory:
+    """`model`, in which the inputs that `weights` names have become constants.
+
+    The arrays are not copied, and must stay as they are while the result is in use.
+    """
+    bound = onnx.ModelProto()
+    bound.CopyFrom(model)
+    graph, files = bound.graph, {}
+    graph.ClearField("input")
+    graph.input.extend(each for each in model.graph.input if each.name not in weights)
+    for number, (name, array) in enumerate(weights.items()):
+        tensor = graph.initializer.add(name=name, dims=array.shape)
+        tensor.data_type = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+        if array.size <= _MOST_INLINE_ELEMENTS:
+            tensor.raw_data = array.tobytes()
+            continue
+        files[location := f"{number}.data"] = array
+        tensor.data_location = tensor.EXTERNAL
+        tensor.external_data.add(key="location", value=location)
+    return InMemory(bound.SerializeToString(), "model.onnx", files)
+
+
 def read_model(source: Source) -> tuple[onnx.ModelProto, Path | None, set[Path]]:
     """The model with all its data inside, its file if it has one, and the files of its data."""
+    if hasattr(source, "graph_signature"):
+        raise Error("an ExportedProgram has lost what autograd knows; train from dlc.from_torch")
     held = hold(source)
     name, file = (held.file_name, None) if isinstance(held, InMemory) else (held, held)
     if Path(name).suffix.lower() in (".mlir", ".mlirbc"):

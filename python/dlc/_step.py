@@ -1,5 +1,6 @@
 """The compiled programs of a training step, for whatever shapes its batches have."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -19,15 +20,22 @@ _WHOLE_BATCH = "dlc.whole_batch"
 
 
 @dataclass(frozen=True)
+class Phase:
+    """Sums over the batch, which may need the totals of earlier phases."""
+
+    merge: Sized
+    #: By the number of samples in a piece.
+    sums: Mapping[int, Sized]
+
+
+@dataclass(frozen=True)
 class StepPrograms:
     """All that this rank runs for a batch of one shape."""
 
     tree: BatchTree
-    #: The whole step, or with `merge` only what follows the sums over the batch.
+    #: The whole step, or with `phases` only what follows the sums over the batch.
     update: Sized
-    merge: Sized | None
-    #: By the number of samples in a piece.
-    sums: Mapping[int, Sized]
+    phases: Sequence[Phase]
     #: Empty inputs that give a program the sizes which its other inputs do not.
     sizes: Mapping[str, Array]
     prediction_shape: tuple[int, ...]
@@ -50,8 +58,8 @@ class _Parts:
         self._takes_any_batch = any(flag.startswith(f"--dim={BATCH}=") for flag in flags)
         self._programs: dict[tuple[str, ...], Program] = {}
 
-    def _program(self, part: str | None = None, samples: int = 0) -> Program:
-        flags: tuple[str, ...] = (f"--step-part={part}",) if part else ()
+    def _program(self, part: str | None = None, samples: int = 0, phase: int = 0) -> Program:
+        flags: tuple[str, ...] = (f"--step-part={part}", f"--step-phase={phase}") if part else ()
         if part and not self._takes_any_batch:
             flags += (f"--step-piece={samples}",)
         if flags not in self._programs:
@@ -61,12 +69,19 @@ class _Parts:
 
     def needed(
         self, tree: BatchTree, rank: int
-    ) -> tuple[Program, Program | None, dict[int, Program]]:
-        """The programs that update, merge and sum."""
+    ) -> tuple[Program, list[tuple[Program, dict[int, Program]]]]:
+        """The program that updates, and for each phase those that merge and sum."""
         if tree.is_whole:
-            return self._program(), None, {}
-        update, merge = (self._program(part, tree.first_piece) for part in ("update", "merge"))
-        return update, merge, {count: self._program("sums", count) for count in tree.counts(rank)}
+            return self._program(), []
+        update = self._program("update", tree.first_piece)
+        sums = (re.fullmatch(r"sum(\d*)\.\d+", name) for name, _, _ in update.inputs)
+        return update, [
+            (
+                self._program("merge", tree.first_piece, phase),
+                {count: self._program("sums", count, phase) for count in tree.counts(rank)},
+            )
+            for phase in sorted({int(each[1] or 0) for each in sums if each}, reverse=True)
+        ]
 
 
 @dataclass
@@ -97,14 +112,19 @@ class _StepCompiler:
         }
         sizes[_WHOLE_BATCH] = sizes[BATCH]
         tree = self.splitter.tree(sizes[BATCH])
-        update, merge, sums = parts.needed(tree, self.rank)
+        update, phases = parts.needed(tree, self.rank)
         sized = update.at_sizes(sizes)
         _, shape, dtype = next(each for each in sized.outputs if each[0] == "prediction")
         return StepPrograms(
             tree,
             sized,
-            merge.at_sizes(sizes) if merge else None,
-            {count: program.at_sizes(sizes | {BATCH: count}) for count, program in sums.items()},
+            [
+                Phase(
+                    merge.at_sizes(sizes),
+                    {count: each.at_sizes(sizes | {BATCH: count}) for count, each in sums.items()},
+                )
+                for merge, sums in phases
+            ],
             {f"size.{name}": np.empty((size, 0), np.float32) for name, size in sizes.items()},
             (sizes[BATCH], *shape[:-1]),
             dtype,
@@ -116,23 +136,24 @@ class StepGraphs:
 
     def __init__(
         self,
-        model: bytes,
+        source: InMemory,
         options: Mapping[str, object],
         session: _runtime.Session,
         flags: Sequence[str],
         splitter: Splitter,
         rank: int,
     ) -> None:
-        source = InMemory(model, "model.onnx")
         axes = {each["name"]: each["axes"] for each in _compilation(source, []).inputs}
         settings = " ".join(f"{name}={value}" for name, value in options.items())
-        flags = [*flags, f"--step={settings} describe=1"]
+        flags = [*flags, f"--step={settings} describe=1 in-place=1"]
         self._compiler = _StepCompiler(source, axes, session, flags, splitter, rank)
         self._policy = ShapePolicy(axes, self._compiler.compile, self._compiler.at)
 
     def programs(self, batch: Mapping[str, Array]) -> StepPrograms:
         self._compiler.tree = self._compiler.splitter.tree(len(next(iter(batch.values()))))
         found = self._policy.find(tuple((name, array.shape) for name, array in batch.items()))
-        for program in filter(None, (found.update, found.merge, *found.sums.values())):
-            program.prepare()
+        found.update.prepare()
+        for phase in found.phases:
+            for program in (phase.merge, *phase.sums.values()):
+                program.prepare()
         return found

@@ -10,23 +10,23 @@ from typing import Any
 import numpy as np
 
 from . import _checkpoint
-from ._arrays import Array, as_input, digest_of
+from ._arrays import Array, aligned_copy, aligned_zeros, as_input, digest_of
 from ._batch_tree import Splitter
 from ._compiler import Source
 from ._errors import Error, real_number, whole_number
 from ._files import FilePath, write_atomically
 from ._labels import check_labels, loss_for
 from ._model import Model
-from ._optimizers import SGD, AdamW, Optimizer, state_names, step_options
+from ._optimizers import SGD, AdamW, Grouping, Optimizer, state_names, step_options
 from ._program import open_session
 from ._ranks import Facts, Ranks, ranks_of
 from ._runtime import VERSION
-from ._step import StepGraphs, StepPrograms
+from ._step import Phase, StepGraphs, StepPrograms
 from ._sums import Sums
 
 
-def _choice(name: str, value: Any, choices: tuple[str, ...]) -> str:
-    if not isinstance(value, str) or value not in choices:
+def _choice(name: str, value: Any, choices: tuple[str | None, ...]) -> str | None:
+    if not isinstance(value, str | None) or value not in choices:
         raise Error(f"{name} is {value!r}, but must be {' or '.join(map(repr, choices))}")
     return value
 
@@ -59,10 +59,11 @@ class _Step:
     """A step that has been checked, and has not begun."""
 
     batch: dict[str, Array]
-    #: The learning rate, the divisor of the mean loss, and the sizes.
+    #: The learning rates, the divisor of the mean loss, and the sizes.
     scalars: dict[str, Array]
     programs: StepPrograms
-    sums: Sums | None
+    #: For each phase.
+    sums: list[Sums]
 
 
 class Trainer:
@@ -77,7 +78,7 @@ class Trainer:
     def __init__(
         self,
         source: Source,
-        loss: str = "cross_entropy",
+        loss: str | None = "cross_entropy",
         optimizer: Optimizer | None = None,
         micro_batch: int | None = None,
         target: str = "host",
@@ -92,12 +93,19 @@ class Trainer:
         bn_rule: str | None = None,
         sample_group: int = 1,
         conv_algorithm: str = "auto",
+        label_smoothing: float = 0.0,
     ) -> None:
         def set_up() -> Facts:
             """Returns all that can change a bit, apart from what each step is given."""
             from ._network import Network  # Importing onnx takes long.
 
-            self._loss = _choice("loss", loss, ("cross_entropy", "mse"))
+            self._loss = _choice("loss", loss, ("cross_entropy", "mse", "bce", None))
+            smoothing = real_number("label_smoothing", label_smoothing)
+            if smoothing > (0 if loss in ("mse", None) else 1):
+                raise Error(
+                    f"label_smoothing is {smoothing}, but it is at most 1, "
+                    "and only for the losses 'cross_entropy' and 'bce'"
+                )
             self._optimizer = SGD(lr=0.01) if optimizer is None else optimizer
             if not isinstance(self._optimizer, SGD | AdamW):
                 raise Error(f"optimizer is {optimizer!r}, but must be a dlc.SGD or a dlc.AdamW")
@@ -115,7 +123,13 @@ class Trainer:
                 whole_number("sample_group", sample_group, 1, 2**31), self._bn_group
             )
             rule = bn_rule or ("pytorch" if network.is_from_torch else "onnx")
+            trained = [name for name in network.parameters if name not in network.frozen]
+            self._grouping = grouping = Grouping(
+                self._optimizer, trained, lambda pattern: network.matching(pattern, "groups")
+            )
             self._options = step_options(self._optimizer) | {
+                **grouping.step_options(),
+                "label-smoothing": smoothing,
                 "sample-group": self._leaf,
                 "statistics-group": self._bn_group,
                 "unbiased": int(_choice("bn_rule", rule, ("onnx", "pytorch")) == "pytorch"),
@@ -127,11 +141,13 @@ class Trainer:
             self._predictor = Model(
                 network.for_inference(), target, threads, seed, conv_algorithm=conv_algorithm
             )
-            self._create_state()
+            self._create_state(trained)
             return {
                 "version of dlc": VERSION,
                 "loss": str(loss),
+                "label_smoothing": smoothing,
                 "optimizer": step_options(self._optimizer),
+                "parameter groups": (grouping.groups, grouping.numbers),
                 "clip_norm": self._options["clip-norm"],
                 "conv_algorithm": str(conv_algorithm),
                 "frozen parameters": sorted(network.frozen),
@@ -142,7 +158,6 @@ class Trainer:
                 "model": hashlib.sha256(self._training_model).hexdigest(),
             }
 
-        self._step_count = 0
         self._graphs: dict[tuple[str, tuple[int, ...]], StepGraphs] = {}
         # Whether the weights are from a checkpoint, and so may not be those of the other ranks.
         self._was_loaded = False
@@ -153,21 +168,26 @@ class Trainer:
             if isinstance(ranks, Ranks):
                 self._join(ranks)
 
-    def _create_state(self) -> None:
+    def _create_state(self, trained: list[str]) -> None:
         weights, self._network.initial = self._network.initial, {}
         # The graphs' name for each weight, and for each tensor of a checkpoint.
         self._weights = {name: self._network.argument(name) for name in weights}
         self._saved = dict(self._weights)
         self._state = {self._weights[name]: array for name, array in weights.items()}
-        trained = [name for name in weights if self._weights[name].startswith("trained.")]
         if not trained:
             raise Error("the model has no parameter to train")
         for name in trained:
             for kind in state_names(self._optimizer):
                 self._saved[f"optimizer.{kind}.{name}"] = key = f"{kind}.trained.{name}"
-                self._state[key] = np.zeros_like(weights[name])
-        # A step writes these and then swaps them in, so an interrupted one changes nothing.
-        self._spare = {f"new.{key}": np.empty_like(array) for key, array in self._state.items()}
+                self._state[key] = aligned_zeros(weights[name].shape, weights[name].dtype)
+        # A step counts itself, so that no interrupt can come between that and the update.
+        self._state["steps"] = np.zeros((), np.int64)
+        #: These are compiled into the step, which packs them once.
+        self._constants = [
+            self._weights[name]
+            for name in self._network.parameters
+            if name not in trained and weights[name].ndim > 1
+        ]
 
     def _join(self, ranks: Ranks) -> None:
         """Every rank starts from the weights and the seed of the first."""
@@ -180,70 +200,74 @@ class Trainer:
     @property
     def step_count(self) -> int:
         """The number of steps taken, those before a loaded checkpoint included."""
-        return self._step_count
+        return int(self._state["steps"].view(np.uint64))
 
-    def step(self, x: Any, labels: Any, lr: float | None = None) -> float:
+    def step(self, x: Any, labels: Any = None, lr: float | None = None) -> float:
         """Takes one step on a batch and returns its mean loss. `lr` holds for this step only."""
         ranks = self._ranks
         with ranks.together(f"step() of trainer {self._number}"):
             step = ranks.agree(lambda: self._prepare(x, labels, lr), self._facts)
             if ranks.any(self._was_loaded):
                 ranks.agree(lambda: self._state, lambda state: {"weights": digest_of(state)})
-            given = self._sum_in_pieces(step, step.sums) if step.sums else step.batch
-            loss, state, spare = ranks.agree(lambda: self._update(step, given))
-            self._state, self._spare, self._step_count = state, spare, self._step_count + 1
+            totals: dict[str, Array] = {}
+            for phase, sums in zip(step.programs.phases, step.sums, strict=True):
+                totals |= self._sum_in_pieces(step, phase, sums, totals)
+            outputs = ranks.agree(lambda: self._outputs(step))
+            # It overwrites the state, so all that can fail has come before.
+            inputs = self._state | step.scalars | step.batch | totals
+            step.programs.update.run_into(inputs, outputs, self._seed, self.step_count)
             self._was_loaded = False
-        return loss
+        return float(outputs["loss"])
 
     def _prepare(self, x: Any, labels: Any, lr: float | None) -> _Step:
-        rate = real_number("lr", self._optimizer.lr if lr is None else lr)
+        scalars = {name: np.array(rate) for name, rate in self._grouping.rates(lr).items()}
         batch = self._feeds(x)
         loss = loss_for(self._loss, labels)
+        size, stated = len(next(iter(batch.values()))), self._network.stated_batch
+        if self._loss is None and stated not in (0, size):
+            raise Error(
+                f"the batch has {size} samples, but the model's loss is for {stated}; "
+                "export it with a symbolic batch"
+            )
         programs = self._graphs_for(loss, batch).programs(batch)
-        dtype = programs.prediction_type
-        batch["labels"], count = check_labels(loss, labels, programs.prediction_shape, dtype)
-        scalars = {"rate": np.array(rate), "count": np.array(count, dtype), **programs.sizes}
-        if not programs.merge:
-            return _Step(batch, scalars, programs, None)
-        sums = Sums(programs.tree, programs.merge, programs.sizes, self._ranks)
-        return _Step(batch, scalars, programs, sums)
+        if self._loss is not None:
+            dtype = programs.prediction_type
+            batch["labels"], count = check_labels(loss, labels, programs.prediction_shape, dtype)
+            scalars["count"] = np.array(count, dtype)
+        sums = [
+            Sums(programs.tree, phase.merge, programs.sizes, self._ranks)
+            for phase in programs.phases
+        ]
+        return _Step(batch, {**scalars, **programs.sizes}, programs, sums)
 
     def _facts(self, step: _Step) -> Facts:
         inputs = {name: array for name, array in step.batch.items() if name != "labels"}
         return {
-            "step count": self._step_count,
+            "step count": self.step_count,
             "seed": self._seed,
-            "lr": float(step.scalars["rate"]),
+            "lr": [float(rate) for name, rate in step.scalars.items() if name.startswith("rate")],
             "batch shape": [list(array.shape) for array in inputs.values()],
             "batch": digest_of(inputs),
-            "labels": digest_of({"labels": step.batch["labels"]}),
+            "labels": digest_of({name: step.batch[name] for name in step.batch.keys() - inputs}),
         }
 
-    def _sum_in_pieces(self, step: _Step, sums: Sums) -> dict[str, Array]:
+    def _sum_in_pieces(
+        self, step: _Step, phase: Phase, sums: Sums, earlier: dict[str, Array]
+    ) -> dict[str, Array]:
         def sum_piece(first: int, count: int, outputs: Mapping[str, Array]) -> None:
             piece = {name: array[first : first + count] for name, array in step.batch.items()}
-            step.programs.sums[count].run_into(
-                self._state | step.scalars | piece, outputs, self._seed, self._step_count, first
-            )
+            inputs = self._state | step.scalars | earlier | piece
+            phase.sums[count].run_into(inputs, outputs, self._seed, self.step_count, first)
 
         return sums.total(sum_piece)
 
-    def _update(
-        self, step: _Step, given: dict[str, Array]
-    ) -> tuple[float, dict[str, Array], dict[str, Array]]:
-        """The loss, and the state and the spare arrays that follow the step."""
-        update = step.programs.update
-        written = [name for name, _, _ in update.outputs if name in self._spare]
-        results = {
-            name: np.empty(shape, dtype)
-            for name, shape, dtype in update.outputs
-            if name not in self._spare
+    def _outputs(self, step: _Step) -> dict[str, Array]:
+        return {
+            name: self._state[name.removeprefix("new.")]
+            if name.startswith("new.")
+            else np.empty(shape, dtype)
+            for name, shape, dtype in step.programs.update.outputs
         }
-        inputs = self._state | step.scalars | given
-        update.run_into(inputs, self._spare | results, self._seed, self._step_count)
-        state = self._state | {name.removeprefix("new."): self._spare[name] for name in written}
-        spare = self._spare | {name: self._state[name.removeprefix("new.")] for name in written}
-        return float(results["loss"]), state, spare
 
     def _feeds(self, x: Any) -> dict[str, Array]:
         types = self._network.inputs
@@ -260,12 +284,16 @@ class Trainer:
 
     def _graphs_for(self, loss: str, batch: Mapping[str, Array]) -> StepGraphs:
         from ._network import with_ranks
+        from ._onnx_file import with_weights
 
         ranks = {name: array.ndim for name, array in batch.items()}
         key = loss, tuple(ranks.values())
         if key not in self._graphs:
             self._graphs[key] = StepGraphs(
-                with_ranks(self._training_model, ranks),
+                with_weights(
+                    with_ranks(self._training_model, ranks),
+                    {key: self._state[key] for key in self._constants},
+                ),
                 self._options | {"loss": loss},
                 self._session,
                 self._flags,
@@ -283,25 +311,30 @@ class Trainer:
     def predict(self, x: Any) -> Any:
         """The model's output, or a tuple of them, with running statistics and no dropout."""
         feeds = self._feeds(x) | {key: self._state[key] for key in self._weights.values()}
-        outputs = tuple(self._predictor.run(feeds, self._step_count).values())
+        outputs = tuple(self._predictor.run(feeds, self.step_count).values())
         return outputs[0] if len(outputs) == 1 else outputs
 
     def parameters(self) -> dict[str, Array]:
-        """Copies of the parameters and of batch-norm's running statistics, by name."""
+        """Copies of the parameters and of the buffers that a step updates, by name."""
         return {name: self._state[key].copy() for name, key in self._weights.items()}
 
     def save(self, path: FilePath) -> None:
         """Writes the weights, the optimizer's state, the step and the seed, atomically."""
         _refuse_to_overwrite(path, [self._network.file, *self._network.data_files])
         tensors = {name: self._state[key] for name, key in self._saved.items()}
-        _checkpoint.write(path, tensors, self._step_count, self._seed)
+        _checkpoint.write(path, tensors, self.step_count, self._seed)
 
     def load(self, path: FilePath) -> None:
         """Resumes from what `save` wrote. After an error the trainer is as it was."""
         like = {name: self._state[key] for name, key in self._saved.items()}
         tensors, step, seed = _checkpoint.read(path, like)
-        state = {key: np.array(tensors[name]) for name, key in self._saved.items()}
-        self._was_loaded, self._state, self._step_count, self._seed = True, state, step, seed
+        state = {key: aligned_copy(tensors.pop(name)) for name, key in self._saved.items()}
+        state["steps"] = np.array(step, np.uint64).view(np.int64)
+        changes = any(state[key].tobytes() != self._state[key].tobytes() for key in self._constants)
+        graphs = {} if changes else self._graphs
+        if not changes:
+            state |= {key: self._state[key] for key in self._constants}
+        self._was_loaded, self._state, self._seed, self._graphs = True, state, seed, graphs
 
     def export(self, path: FilePath) -> None:
         """Writes the model for inference, with the present weights, as ONNX.

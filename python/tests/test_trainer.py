@@ -89,18 +89,18 @@ def test_resuming_and_predicting_change_nothing(tmp_path):
     ("node", "message"),
     [
         ("y = Reshape(h, four)", "culprit.*batch size built in"),
-        ("y = Softmax<axis = 0>(h)", "culprit.*batch axis is lost"),
+        ("y = Softmax<axis = 0>(h)", "culprit.*place in the batch, so splitting"),
         ("y = ReduceSum(h)", "culprit.*joins or drops samples"),
         ("y = Gemm<transB = 1>(h, h)", "culprit.*pairs samples"),
         ("y = Transpose(h)", "must be axis 0"),
     ],
 )
-def test_a_lost_batch_axis_is_named(node, message):
+def test_what_keeps_a_batch_from_being_split_is_named(node, message):
     model = network("(float[4, 1] x) => (float[] y)", f"h = Mul(x, w)\n{node}", w=ONE, four=[4, 1])
     model.graph.node[-1].name = "culprit"
     x = np.ones((4, 1), np.float32)
     with pytest.raises(dlc.Error, match=message):
-        dlc.Trainer(model, "mse").step(x, x)
+        dlc.Trainer(model, "mse", micro_batch=2).step(x, x)
 
 
 def test_bad_batches():
