@@ -19,6 +19,7 @@ from report import Result, Row, draw_chart, print_report
 from scaling import print_scaling
 from sentences import print_sentences
 from sorting import print_sorting
+from training import TRAINING, print_training
 from worker import Worker, alternate
 from workloads import RANGED, WORKLOADS, Workload, vision
 
@@ -91,7 +92,8 @@ def measure(workload: Workload, options: argparse.Namespace, peaks: dict[int, fl
 
 def parse_arguments() -> argparse.Namespace:
     groups = [*sorted({workload.group for workload in WORKLOADS})]
-    groups += ["courses", "sentences", "ranges", "sorting", "scaling", "estimates"]
+    groups += ["courses", "sentences", "ranges", "sorting", "training", "torch.compile"]
+    groups += ["scaling", "estimates"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"workloads, or groups of them: {groups}")
     parser.add_argument(
@@ -104,7 +106,7 @@ def parse_arguments() -> argparse.Namespace:
     cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
     parser.add_argument("--models", type=Path, default=cache / "dlc-dev/bench")
     options = parser.parse_args()
-    known = [*groups, *(workload.name for workload in WORKLOADS + RANGED + COURSES)]
+    known = [*groups, *(workload.name for workload in WORKLOADS + RANGED + COURSES + TRAINING)]
     for name in options.names:
         if name not in known:
             parser.error(f"unknown workload '{name}'; choose from {', '.join(known)}")
@@ -119,21 +121,23 @@ def main() -> None:
     os.environ["CI"] = "true"
     peaks = dict.fromkeys(options.threads, 0.0)
     wants_all = not options.names and not options.torchvision
-    chosen = [each for each in WORKLOADS if wants_all or {each.name, each.group} & {*options.names}]
+
+    def among(workloads: list[Workload]) -> list[Workload]:
+        return [x for x in workloads if wants_all or {x.name, x.group} & {*options.names}]
+
+    chosen = among(WORKLOADS)
     chosen += [vision(name, "further") for name in options.torchvision]
     rows = [row for workload in chosen for row in measure(workload, options, peaks)]
     if rows:
         print_report(rows, peaks)
     if wants_all or "sentences" in options.names:
         print_sentences(options.threads)
-    if ranged := [
-        each for each in RANGED if wants_all or {each.name, each.group} & {*options.names}
-    ]:
+    if ranged := among(RANGED):
         print_ranges(ranged, options.models, options.threads)
-    if courses := [
-        each for each in COURSES if wants_all or {each.name, each.group} & {*options.names}
-    ]:
+    if courses := among(COURSES):
         print_courses(courses, options.models, options.threads, race)
+    if trained := among(TRAINING):
+        print_training(trained, options.models, options.threads, race)
     if wants_all or "sorting" in options.names:
         print_sorting(options.threads)
     if wants_all or "scaling" in options.names:

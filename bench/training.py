@@ -1,127 +1,163 @@
-"""Times a ResNet-18 training step and normal numbers beside PyTorch, in alternating turns."""
+"""Training steps, normal numbers and `torch.compile` beside PyTorch's own."""
 
-import argparse
-import contextlib
 import importlib
-import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from engines import OPENERS, Call, Feeds
-from worker import Worker, alternate
+from report import Result, print_table
+from workloads import Workload, save_feeds
 
-BATCH, SIDE = 16, 112
-SETTINGS = {"lr": 0.01, "momentum": 0.9, "weight_decay": 5e-4}
 NORMALS = 2**22
+MOMENTUM = {"lr": 0.01, "momentum": 0.9, "weight_decay": 5e-4}
+Race = Callable[[list[str], Path, int], dict[str, Result]]
 
 
-def resnet18():
-    import torch
-    import torchvision
-
-    torch.manual_seed(0)
-    return torchvision.models.resnet18()
+def _learner_of(folder: Path) -> str:
+    return folder.name.removeprefix("train-")
 
 
-def open_dlc_step(folder: Path, feeds: Feeds, threads: int) -> Call:
+def _open_dlc_step(folder: Path, feeds: Feeds, threads: int) -> Call:
     import dlc
 
-    trainer = dlc.Trainer(folder / "model.onnx", optimizer=dlc.SGD(**SETTINGS), threads=threads)
-    return partial(trainer.step, feeds["x"], feeds["labels"])
+    optimizer = dlc.SGD(**MOMENTUM) if _learner_of(folder) == "resnet18" else dlc.AdamW(1e-4)
+    trainer = dlc.Trainer(folder / "model.onnx", None, optimizer, threads=threads)
+    return partial(trainer.step, feeds)
 
 
-def open_torch_step(layout: str, folder: Path, feeds: Feeds, threads: int) -> Call:
+def _open_torch_step(is_channels_last: bool, folder: Path, feeds: Feeds, threads: int) -> Call:
     import torch
+    from learners import learner
 
     torch.set_num_threads(threads)
-    memory_format = getattr(torch, layout)
-    module = resnet18().to(memory_format=memory_format)
-    x = torch.from_numpy(feeds["x"]).contiguous(memory_format=memory_format)
-    labels = torch.from_numpy(feeds["labels"])
-    optimizer = torch.optim.SGD(module.parameters(), **SETTINGS)
+    module, batch = learner(_learner_of(folder))
+    if is_channels_last:
+        module.to(memory_format=torch.channels_last)
+        batch["x"] = batch["x"].contiguous(memory_format=torch.channels_last)
+    trained = [each for each in module.parameters() if each.requires_grad]
+    if _learner_of(folder) == "resnet18":
+        optimizer = torch.optim.SGD(trained, **MOMENTUM, fused=True)
+    else:
+        optimizer = torch.optim.AdamW(trained, 1e-4, fused=True)
 
     def step() -> float:
         optimizer.zero_grad()
-        loss = torch.nn.functional.cross_entropy(module(x), labels)
-        loss.backward()
+        outputs = module(**batch)
+        (loss := getattr(outputs, "loss", outputs)).backward()
         optimizer.step()
         return loss.item()
 
     return step
 
 
-def open_dlc_normals(folder: Path, feeds: Feeds, threads: int) -> Call:
+def _write_learner(name: str, folder: Path) -> None:
+    import onnx
+    from learners import learner
+
     import dlc
 
-    return lambda: dlc.random.normal(NORMALS, threads=threads)[0]
+    module, batch = learner(name)
+    onnx.save(dlc.from_torch(module, batch), folder / "model.onnx")
+    save_feeds(folder, {key: x.numpy() for key, x in batch.items()})
 
 
-def open_torch_normals(folder: Path, feeds: Feeds, threads: int) -> Call:
+def _open_normals(library: str, folder: Path, feeds: Feeds, threads: int) -> Call:
+    module = importlib.import_module(library)
+    if library == "dlc":
+        return lambda: module.random.normal(NORMALS, threads=threads).size
+    module.set_num_threads(threads)
+    return lambda: module.randn(NORMALS).numel()
+
+
+def _open_compiled(backend: str, is_frozen: bool, folder: Path, feeds: Feeds, threads: int) -> Call:
     import torch
 
     torch.set_num_threads(threads)
-    return lambda: torch.randn(NORMALS)[0].item()
+    torch.manual_seed(0)
+    torch.set_grad_enabled(False)
+    if folder.name == "compile-resnet50":
+        import torchvision
+
+        module, x = torchvision.models.resnet50(), torch.randn(1, 3, 224, 224)
+    else:
+        import transformers
+
+        module, x = transformers.BertModel(transformers.BertConfig()), torch.arange(128)[None]
+    options = {"freezing": True} if is_frozen else None
+    compiled = torch.compile(module.eval(), backend=backend, options=options)
+    return lambda: compiled(x)[0].numpy()
 
 
-def open_nothing(library: str, folder: Path, feeds: Feeds, threads: int) -> Call:
-    importlib.import_module(library)
-    return int
-
-
-STEPS = {
-    "dlc step": open_dlc_step,
-    "PyTorch step, contiguous": partial(open_torch_step, "contiguous_format"),
-    "PyTorch step, channels last": partial(open_torch_step, "channels_last"),
-}
-DRAWS = {"dlc.random.normal": open_dlc_normals, "torch.randn": open_torch_normals}
-IMPORTS = {f"import {name}": partial(open_nothing, name) for name in ("dlc", "torchvision")}
 # A worker imports this file too, and looks its engine up there.
-OPENERS.update(STEPS | DRAWS | IMPORTS)
+OPENERS.update(
+    {
+        "dlc step": _open_dlc_step,
+        "PyTorch": partial(_open_torch_step, False),
+        "PyTorch, channels last": partial(_open_torch_step, True),
+        "dlc normals": partial(_open_normals, "dlc"),
+        "torch.randn": partial(_open_normals, "torch"),
+        "dlc backend": partial(_open_compiled, "dlc", False),
+        "Inductor": partial(_open_compiled, "inductor", False),
+        "Inductor, frozen": partial(_open_compiled, "inductor", True),
+    }
+)
 
 
-def prepare(folder: Path) -> None:
-    import onnx
-
-    import dlc
-
-    x = dlc.random.normal((BATCH, 3, SIDE, SIDE))
-    np.savez(folder / "feeds.npz", x=x, labels=np.arange(BATCH))
-    onnx.save(dlc.from_torch(resnet18(), x), folder / "model.onnx")
+def _write_nothing(folder: Path) -> None:
+    save_feeds(folder, {"unused": np.zeros(0)})
 
 
-def race(names: list[str], folder: Path, threads: int) -> list[Worker]:
-    """Prints a row for each engine, and how the first compares with the best of the others."""
-    with contextlib.ExitStack() as stack:
-        workers = [
-            stack.enter_context(contextlib.closing(Worker(name, folder, threads))) for name in names
+#: Their peers begin with dlc's own engine.
+TRAINING = [
+    *(
+        Workload(
+            f"train-{name}",
+            "training",
+            ("dlc step", "PyTorch", *["PyTorch, channels last"] * (name == "resnet18")),
+            partial(_write_learner, name),
+        )
+        for name in [
+            "resnet18",
+            "minilm",
+            "minilm-dropout",
+            "minilm-lora",
+            "distilgpt2",
+            "embedding",
+            "lstm",
+            "gru",
         ]
-        alternate(workers)
-        medians = [worker.seconds for worker in workers]
-        for name, worker, median in zip(names, workers, medians, strict=True):
-            print(f"| {name} | {median * 1e3:.1f} | {worker.peak_bytes() / 2**20:.0f} |")
-        print(f"| speed of {names[0]} | {min(medians[1:]) / medians[0]:.2f} times | |")
-    return workers
+    ),
+    Workload("normals", "training", ("dlc normals", "torch.randn"), _write_nothing),
+    *(
+        Workload(
+            f"compile-{name}",
+            "torch.compile",
+            ("dlc backend", "Inductor", "Inductor, frozen"),
+            _write_nothing,
+        )
+        for name in ("resnet50", "bert-base")
+    ),
+]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--threads", type=int, default=2)
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        prepare(folder)
-        print(f"ResNet-18 at batch {BATCH} and {SIDE}x{SIDE}; {NORMALS} normals.\n")
-        print(f"| {arguments.threads} threads | median ms | peak resident MiB |\n|---|--:|--:|")
-        trainers = race(list(STEPS), folder, arguments.threads)
-        race(list(DRAWS), folder, arguments.threads)
-        for engine in IMPORTS:
-            with contextlib.closing(Worker(engine, folder, arguments.threads)) as idle:
-                print(f"| {engine} alone | | {idle.peak_bytes() / 2**20:.0f} |")
-    first_losses = [float(trainer.output) for trainer in trainers]
-    if not np.allclose(first_losses, first_losses[0], rtol=1e-4):
-        raise SystemExit(f"the engines disagree on the first loss: {first_losses}")
-
-
-if __name__ == "__main__":
-    main()
+def print_training(chosen: list[Workload], models: Path, counts: list[int], race: Race) -> None:
+    rows = []
+    for workload in chosen:
+        folder = workload.prepare(models)
+        for threads in counts:
+            (_, ours), *peers = race(list(workload.peers), folder, threads).items()
+            best = min((each for _, each in peers), key=lambda each: each.seconds)
+            rows.append(
+                [
+                    workload.name,
+                    str(threads),
+                    f"{ours.seconds * 1e3:.3g}",
+                    f"**{best.seconds / ours.seconds:.2f}**",
+                    ", ".join(f"{name} {each.seconds * 1e3:.3g}" for name, each in peers),
+                    f"{ours.peak_bytes / 2**20:.0f} / {best.peak_bytes / 2**20:.0f}",
+                ]
+            )
+    print("\nBeside PyTorch:\n")
+    print_table(["Workload", "Threads", "dlc, ms", "Ratio", "Peers, ms", "Memory, MiB"], rows)
