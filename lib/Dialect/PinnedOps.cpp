@@ -294,9 +294,13 @@ LogicalResult AccumulateOp::verify() {
 LogicalResult ScatterRowsOp::verify() {
   Shape base = shapeOf(getBase()), rows = shapeOf(getRows());
   if (base.size() != 3 || rows.size() != 2 || rows[0] != base[0] ||
-      shapeOf(getUpdates()) != Shape{rows[0], rows[1], base[2]})
+      shapeOf(getUpdates()) != (readsOwnRows() ? rows : joined(rows, base[2])))
     return emitOpError("needs shapes [B, N, W], [B, U] and [B, U, W]");
   Type element = getType().getElementType();
+  if (Type wanted =
+          readsOwnRows() ? getRows().getType().getElementType() : element;
+      getUpdates().getType().getElementType() != wanted)
+    return emitOpError("needs updates of type ") << wanted;
   if (getCombiner() &&
       (element.isInteger(1) || element.isF16() || element.isBF16()))
     return emitOpError("cannot combine elements of type ") << element;

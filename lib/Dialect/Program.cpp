@@ -96,9 +96,14 @@ int64_t dlc::versionNeeded(func::FuncOp function) {
   auto updates = [&](unsigned result) {
     return function.getResultAttr(result, DlcDialect::kUpdatesAttr);
   };
+  auto findNewOp = [](Operation *op) {
+    auto scatter = dyn_cast<ScatterRowsOp>(op);
+    return isa<CustomGradientOp>(op) || (scatter && scatter.readsOwnRows())
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
+  };
   if (llvm::any_of(llvm::seq(function.getNumResults()), updates) ||
-      function.walk([](CustomGradientOp) { return WalkResult::interrupt(); })
-          .wasInterrupted())
+      function.walk(findNewOp).wasInterrupted())
     return 4;
   if (llvm::any_of(
           body, [](Operation &op) { return isProgramOp(&op) || isRowOp(&op); }))

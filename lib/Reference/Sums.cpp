@@ -159,17 +159,25 @@ void reference::run(AccumulateOp op, Operands operands, char *result) {
 }
 
 template <typename T>
-static void scatterRows(ScatterRowsOp op, const int64_t *rows, const T *updates,
-                        T *result) {
+static void scatterRows(ScatterRowsOp op, const int64_t *rows,
+                        const char *updates, T *result) {
   ArrayRef<int64_t> shape = op.getType().getShape();
   int64_t rowCount = shape[1], width = shape[2];
   int64_t updateCount = op.getRows().getType().getDimSize(1);
   std::optional<Combiner> combiner = op.getCombiner();
   for (int64_t update = 0; update < shape[0] * updateCount; ++update) {
-    if (rows[update] < 0 || rows[update] >= rowCount)
+    auto rowAt = [&](int64_t number) {
+      return number < 0 || number >= rowCount
+                 ? nullptr
+                 : result + (update / updateCount * rowCount + number) * width;
+    };
+    T *row = rowAt(rows[update]);
+    const T *values =
+        op.readsOwnRows()
+            ? rowAt(reinterpret_cast<const int64_t *>(updates)[update])
+            : reinterpret_cast<const T *>(updates) + update * width;
+    if (!row || !values)
       continue;
-    T *row = result + (update / updateCount * rowCount + rows[update]) * width;
-    const T *values = updates + update * width;
     for (int64_t i = 0; i < width; ++i)
       row[i] = combiner ? combine(*combiner, row[i], values[i]) : values[i];
   }
@@ -180,8 +188,7 @@ void reference::run(ScatterRowsOp op, Operands operands, char *result) {
   withNumberType(op.getType().getElementType(), [&]<typename T>(T) {
     withDefaultFloatMode([&] {
       scatterRows(op, reinterpret_cast<const int64_t *>(operands[1]),
-                  reinterpret_cast<const T *>(operands[2]),
-                  reinterpret_cast<T *>(result));
+                  operands[2], reinterpret_cast<T *>(result));
     });
   });
 }

@@ -230,7 +230,9 @@ class Graph:
         batch, size, width = x.shape
         count = self.random.choice([0, 1, 5])
         rows = self.indices((batch, count), size)
-        updates = self.fresh((batch, count, width))
+        reads_own_rows = self.random.random() < 0.3
+        shape = (batch, count)
+        updates = self.indices(shape, size) if reads_own_rows else self.fresh((*shape, width))
         how = self.random.choice(["", "add", "max"])
         return self.emit(
             x.shape,

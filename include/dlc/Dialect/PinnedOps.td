@@ -204,14 +204,20 @@ def Dlc_AccumulateOp : Dlc_Op<"accumulate", [
 }
 
 def Dlc_ScatterRowsOp : Dlc_Op<"scatter_rows", [
-    Pure, AllTypesMatch<["base", "result"]>,
-    AllElementTypesMatch<["base", "updates"]>]> {
+    Pure, AllTypesMatch<["base", "result"]>]> {
   let summary = "Rows written at computed positions, in index order";
   let description = [{
     `base` is `[B, N, W]`, `rows` is `[B, U]` and `updates` is `[B, U, W]`. The
     result starts as `base`. Then, for `u` = 0, 1, ..., `updates[b, u, :]`
     replaces `result[b, rows[b, u], :]`, or with a `combiner` is joined to it.
     An update whose row is not in `[0, N)` is dropped.
+
+    If `updates` is `[B, U]`, it holds row numbers too. The update is then that
+    row of the result, as the earlier updates left it, and is dropped if there
+    is none.
+  }];
+  let extraClassDeclaration = [{
+    bool readsOwnRows() { return getUpdates().getType().getRank() == 2; }
   }];
   let arguments = (ins Dlc_Tensor:$base, Dlc_TensorOf<[I64]>:$rows,
                        Dlc_Tensor:$updates,

@@ -122,6 +122,21 @@ std::optional<Tiling> packLargeMatrix(const Workload &work) {
            roundUp(model.columns().highest(), vectors * work.lanes.most)}};
 }
 
+/// A tile reads whole lines of the source, and turns them in registers.
+std::optional<Tiling> transposition(const Workload &work) {
+  constexpr int64_t kRows = 16, kMaxBodyOps = 16, kMinElements = 1024;
+  const LoopModel &model = work.model;
+  if (!model.transposed || work.target.scalable || work.isWide() ||
+      model.stores.size() > 1 || work.lanes.least < 4 ||
+      elementBytes(model.inputs[model.transposed->input].element) != 4 ||
+      countArithmetic(work.op.getBody()) > kMaxBodyOps ||
+      product(model.extents).typical() < kMinElements)
+    return std::nullopt;
+  int64_t loops = model.transposed->loops;
+  return byRows(work, {loops, std::min(kRows, work.rowCount(loops).fixed()), 1},
+                kStripColumns);
+}
+
 std::optional<Tiling> map(const Workload &work) {
   if (work.op.isReduction())
     return std::nullopt;
@@ -237,15 +252,24 @@ std::optional<Tiling> panels(const Workload &work) {
       floorDiv(4 * kMaxTaskWork, tile.vectors * work.vectorWork());
   Extent limit =
       min(max(min(cachedRows, taskRows), 4 * tile.rows), kMaxRowBlock);
+  // Where not even a tile's rows stay, a taller block at least reads the panels
+  // less often.
+  if (surely::below(cachedRows, tile.rows)) {
+    Extent panels = ceilDiv(work.columnVectors, tile.vectors);
+    limit =
+        max(limit,
+            min(floorDiv(work.rowCount(tile.rowLoops) * panels, 2 * kFewTasks),
+                kMaxRowBlock));
+  }
   return {{tile, Sweep::Panels,
            evenBlock(work.rowCount(tile.rowLoops), limit, tile.rows),
            tile.vectors * work.lanes.most}};
 }
 
 /// The first that suits a nest is taken. The last suits whatever is left.
-constexpr std::array<Strategy, 7> kStrategies = {
-    packLargeMatrix, map,   streams, smallWeights, shortChains,
-    matrixReadOnce,  panels};
+constexpr std::array<Strategy, 8> kStrategies = {
+    packLargeMatrix, transposition,  map,   streams, smallWeights,
+    shortChains,     matrixReadOnce, panels};
 
 /// The units of a task. Two threads would take as long over three tasks as over
 /// four, which a recurrent layer's small product pays in every step.

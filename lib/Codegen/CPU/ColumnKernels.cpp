@@ -24,25 +24,34 @@ KernelNeeds kernel::emitScatter(RoutineOp op, const Target &target) {
   // The loops are the row, counted over the whole batch, and the column.
   Shape extents = {kMaxElements, width};
   VectorMemory memory(b, extents, /*vectorLoop=*/1);
-  Stream from{op.getInputs()[1], element, {{width, 1}}};
+  bool readsOwnRows = shapeOf(op.getInputs()[1]).size() == 2;
   Stream to{op.getDest(), element, {{width, 1}}};
+  Stream from =
+      readsOwnRows ? to : Stream{op.getInputs()[1], element, to.offset};
   TypedAttr zero = b.getZeroAttr(element);
   Point task = b.delinearize(b.task, taskCounts);
   b.loop(updates, 1, [&](const Index &number) {
     Index update = task[0] * updates + number;
-    Value row = LLVM::LoadOp::create(
-        b, b.getI64Type(),
-        b.advance(b.addressOf(op.getInputs()[0]), b.getI64Type(), update));
-    Point place = {task[0] * rows + row, {}};
+    Value exists;
+    auto rowIn = [&](Value numbers) {
+      Value row = LLVM::LoadOp::create(
+          b, b.getI64Type(),
+          b.advance(b.addressOf(numbers), b.getI64Type(), update));
+      exists = b.both(exists, b.compare(arith::CmpIPredicate::ult, row, rows));
+      return task[0] * rows + row;
+    };
+    Point place = {rowIn(op.getInputs()[0]), {}};
+    Point source = {readsOwnRows ? rowIn(op.getInputs()[1]) : update, {}};
     auto apply = [&](ArrayRef<Columns> tile) {
-      Value value = memory.load(from, {update, {}}, tile.front(), zero, true);
+      Value value =
+          memory.load(from, source, tile.front(), zero, !readsOwnRows);
       if (std::optional<Combiner> combiner = op.getCombiner())
         value = combine(
             b, b.getLoc(), *combiner, type.getElementType().isUnsignedInteger(),
             memory.load(to, place, tile.front(), zero, false), value);
       memory.store(to, place, tile.front(), value);
     };
-    b.onlyIf(b.compare(arith::CmpIPredicate::ult, row, rows), [&] {
+    b.onlyIf(exists, [&] {
       b.forEachColumnTile(task[1] * kColumnBlock, kColumnBlock, width, 1,
                           apply);
     });

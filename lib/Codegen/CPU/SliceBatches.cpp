@@ -1,4 +1,5 @@
 #include "CPU/Slices.h"
+#include "Common/Layout.h"
 #include "Common/Regions.h"
 #include "dlc/Codegen/Passes.h"
 #include "dlc/Dialect/Program.h"
@@ -39,8 +40,7 @@ using Alternatives = DenseMap<Operation *, OpOperand *>;
 class BatchFinder {
 public:
   BatchFinder(ArrayRef<BlockArgument> inputs, size_t axis,
-              const Alternatives &served,
-              const DenseSet<Operation *> &reserved = {})
+              const Alternatives &served, const DenseSet<Operation *> &reserved)
       : batch(shapeOf(inputs.front())[axis]), runs(1) {
     int64_t usesLeft = 0;
     for (BlockArgument input : inputs) {
@@ -243,15 +243,20 @@ struct SliceBatches : dlc::impl::SliceBatchesBase<SliceBatches> {
     for (Operation &op : getOperation().front())
       if (std::optional<LargeTensorGroup> group = LargeTensorGroup::from(&op))
         groups.push_back(std::move(*group));
+    // A loop's result could not be written in place.
+    DenseSet<Operation *> updates;
+    for (OpOperand &result : getOperation().front().back().getOpOperands())
+      if (updatedInput(getOperation(), result.getOperandNumber()))
+        updates.insert(beforeReshapes(result.get()).getDefiningOp());
     std::optional<BatchFinder> best;
     auto consider = [&](ArrayRef<BlockArgument> inputs, size_t axis) {
-      BatchFinder found(inputs, axis, served);
+      DenseSet<Operation *> reserved = updates;
+      BatchFinder found(inputs, axis, served, reserved);
       // A loop over part of such a group would keep its large tensor whole.
-      DenseSet<Operation *> reserved;
       for (const LargeTensorGroup &group : groups)
         if (found.cuts(group))
           reserved.insert_range(group.ops);
-      if (!reserved.empty())
+      if (reserved.size() > updates.size())
         found = BatchFinder(inputs, axis, served, reserved);
       if (!best || found.carriedBytes > best->carriedBytes)
         best = std::move(found);

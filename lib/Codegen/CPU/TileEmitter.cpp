@@ -29,6 +29,7 @@ TileEmitter::TileEmitter(KernelBuilder &builder, NestOp op,
       memory(builder, model.extents, model.vectorLoop),
       openTiles(countOpenTiles(tiles, builder.lanes)),
       tilesInFlight(openTiles.highest()) {
+
   if (op.isReduction())
     identity =
         identityOf(op.getCombiner(), op.getBody().getArgument(0).getType(),
@@ -36,6 +37,8 @@ TileEmitter::TileEmitter(KernelBuilder &builder, NestOp op,
 }
 
 void TileEmitter::emit(const Tile &tile, const BlockPosition &block) {
+  if (model.transposed && tile.rows >= VectorMemory::kTransposedRows)
+    return finishTransposing(tile, model.transposed->input);
   if (!op.isReduction())
     return finish(tile, {});
   Chain chain = startChain(tile, block);
@@ -140,6 +143,7 @@ Values TileEmitter::emitInnermost(Chain &chain, Values sums) {
         chain.position.back() = from + first + copy;
         if (copy == 0 && unroll > 1)
           prefetchNextBlock(chain);
+
         carried = emitStep(chain, carried);
       }
       return carried;
@@ -388,8 +392,34 @@ void TileEmitter::finishRows(const Tile &tile, const Index &first,
     memory.storeAll(model.stores, point, call.columns, call.values);
 }
 
+void TileEmitter::finishTransposing(const Tile &tile, size_t input) {
+  constexpr int64_t kGroup = VectorMemory::kTransposedRows;
+  const Stream &source = model.inputs[input];
+  int64_t step = source.offset.steps[model.rowCandidates.back()].fixed();
+  for (const Columns &columns : tile.columns) {
+    memory.prefetchLanes(source, tile.pointOfRow(0), columns,
+                         2 * tile.rows * step);
+    for (int64_t done = 0; done < tile.rows; done += kGroup) {
+      // The last group overlaps the one before it.
+      int64_t first = std::min(done, tile.rows - kGroup);
+      Values rows = memory.loadTransposed(
+          source, tile.pointOfRow(step > 0 ? first : first + kGroup - 1),
+          columns);
+      if (step < 0)
+        std::ranges::reverse(rows);
+      for (int64_t row = done; row < first + kGroup; ++row) {
+        Point point = tile.pointOfRow(row);
+        VectorCall call{columns,
+                        bodyArguments(point, columns, {}, rows[row - first])};
+        vectorize(b, memory, op.getBody(), call);
+        memory.storeAll(model.stores, point, columns, call.values);
+      }
+    }
+  }
+}
+
 Values TileEmitter::bodyArguments(const Point &point, const Columns &columns,
-                                  Value sum) {
+                                  Value sum, Value transposed) {
   Values arguments;
   // Only a product that underflows can leave a sum at -0.
   if (op.isContraction())
@@ -397,6 +427,10 @@ Values TileEmitter::bodyArguments(const Point &point, const Columns &columns,
   if (sum)
     arguments.push_back(sum);
   for (const Stream &input : model.inputs) {
+    if (transposed && &input == &model.inputs[model.transposed->input]) {
+      arguments.push_back(transposed);
+      continue;
+    }
     // An input that is updated in place moves with the result.
     bool isConstant =
         input.offset != model.stores.front().offset && model.stores.size() == 1;

@@ -60,6 +60,7 @@ private:
   Point pointOf(const Chain &chain, size_t row) const;
   bool isRunOfBroadcasts(const Stream &term) const;
   void prefetchNextBlock(const Chain &chain);
+
   bool isUnrolled(const Chain &chain, size_t loop) const;
 
   void joinBlock(const Tile &tile, const BlockPosition &block, Values sums);
@@ -72,8 +73,10 @@ private:
   void finish(const Tile &tile, const Values &sums);
   void finishRows(const Tile &tile, const Index &first, int64_t count,
                   llvm::ArrayRef<mlir::Value> sums);
+  void finishTransposing(const Tile &tile, size_t input);
+  /// `transposed` is the vector of the model's transposed input, if at hand.
   Values bodyArguments(const Point &point, const Columns &columns,
-                       mlir::Value sum);
+                       mlir::Value sum, mlir::Value transposed = {});
 
   KernelBuilder &b;
   NestOp op;

@@ -276,6 +276,74 @@ Value VectorMemory::broadcastLane(const Stream &stream, Point point,
   return vector::ShuffleOp::create(b, run, run, Numbers(b.lanes.least, lane));
 }
 
+/// Shuffles within runs of four lanes, which every target does in one step.
+static Value shuffleQuads(KernelBuilder &b, Value x, Value y,
+                          std::array<int64_t, 4> picks) {
+  int64_t lanes = b.lanes.least;
+  Numbers mask;
+  for (int64_t quad = 0; quad < lanes; quad += 4)
+    for (int64_t pick : picks)
+      mask.push_back(quad + pick % 4 + pick / 4 * lanes);
+  return vector::ShuffleOp::create(b, x, y, mask);
+}
+
+Values VectorMemory::loadTransposed(const Stream &stream, Point point,
+                                    const Columns &columns) {
+  point[vectorLoop] = columns.first;
+  auto byLanes = [&] {
+    Values rows;
+    for (Stream row = stream; std::ssize(rows) < kTransposedRows;
+         row.offset.offset += 1)
+      rows.push_back(load(row, point, columns, b.getZeroAttr(stream.element),
+                          /*isConstant=*/true));
+    return rows;
+  };
+  if (columns.count != b.lanes.least)
+    return byLanes();
+  auto everyFourthLane = [&](int64_t first) {
+    Values parts;
+    for (int64_t lane = first; lane < columns.count; lane += 4)
+      parts.push_back(LLVM::LoadOp::create(
+          b, VectorType::get({4}, stream.element),
+          b.advance(addressOf(stream, point), stream.element,
+                    lane * stream.offset.steps[vectorLoop]),
+          uint32_t(elementBytes(stream.element))));
+    for (int64_t width = 8; width <= columns.count; width *= 2)
+      for (int64_t i = 0; i < columns.count / width; ++i)
+        parts[i] = vector::ShuffleOp::create(b, parts[2 * i], parts[2 * i + 1],
+                                             llvm::to_vector(llvm::seq(width)));
+    return parts.front();
+  };
+  auto byQuads = [&] {
+    Values lanes = llvm::map_to_vector<6>(llvm::seq(4), everyFourthLane), rows;
+    for (int64_t half : {0, 2}) {
+      std::array<int64_t, 4> zip = {half, half + 4, half + 1, half + 5};
+      Value front = shuffleQuads(b, lanes[0], lanes[1], zip);
+      Value back = shuffleQuads(b, lanes[2], lanes[3], zip);
+      rows.push_back(shuffleQuads(b, front, back, {0, 1, 4, 5}));
+      rows.push_back(shuffleQuads(b, front, back, {2, 3, 6, 7}));
+    }
+    return rows;
+  };
+  if (stream.bounds.empty())
+    return byQuads();
+  return b.choose(firstAndLastHold(guardsOf(stream, point), point, columns),
+                  byQuads, byLanes);
+}
+
+void VectorMemory::prefetchLanes(const Stream &stream, Point point,
+                                 const Columns &columns, int64_t distance) {
+  point[vectorLoop] = columns.first;
+  Extent step = stream.offset.steps[vectorLoop];
+  if (step.typical() * elementBytes(stream.element) <= kBufferAlignment)
+    return;
+  for (int64_t lane = 0; lane < columns.count; ++lane)
+    LLVM::Prefetch::create(b,
+                           b.advance(addressOf(stream, point), stream.element,
+                                     lane * step + distance),
+                           /*rw=*/0, /*hint=*/2, /*cache=*/1);
+}
+
 void VectorMemory::write(Value address, Extent step, const Columns &columns,
                          Value vector) {
   if (step == 1 && columns.isWhole) {

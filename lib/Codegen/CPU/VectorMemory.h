@@ -20,6 +20,14 @@ public:
   /// A broadcast of a stream that is contiguous along the innermost loop and
   /// has no bound on it, taken from the vector in which it is number `lane`.
   mlir::Value broadcastLane(const Stream &stream, Point point, int64_t lane);
+  static constexpr int64_t kTransposedRows = 4;
+  /// The vector at `point`, and those whose lanes lie 1, 2 and 3 elements on.
+  /// All have the same bounds, and the target has fixed vectors.
+  Values loadTransposed(const Stream &stream, Point point,
+                        const Columns &columns);
+  /// Fetches what lies `distance` elements after each lane.
+  void prefetchLanes(const Stream &stream, Point point, const Columns &columns,
+                     int64_t distance);
   /// Drops the elements that are out of bounds.
   void store(const Stream &stream, Point point, const Columns &columns,
              mlir::Value vector);

@@ -169,6 +169,43 @@ void assign(NestOp op, const Target &target) {
   setLayout(op, layout);
 }
 
+/// Whether the vectors of a product run across its result and across what its
+/// epilogue reads, as when the gradient of a filter updates its velocity.
+bool hasStridedEpilogue(NestOp op) {
+  constexpr int64_t kMinResults = 1 << 16;
+  std::optional<uint64_t> loop = op.getVectorLoop();
+  Nest nest = Nest::of(op);
+  auto isStrided = [&](const Access &access) {
+    return !access.isTable && !access.isPosition() &&
+           elementCount(access.source) == product(nest.loops) &&
+           strideAlong(access, *loop).typical() > 1;
+  };
+  return loop && op.isContraction() && nest.tile.empty() && !op.getPerLane() &&
+         !op.getPartBlocks() && product(nest.loops).lowest() >= kMinResults &&
+         isStrided({op.getResult(), nest.writes}) &&
+         llvm::any_of(nest.inputs, isStrided);
+}
+
+/// Makes `op` a map of a new nest, which has its sum.
+NestOp detachEpilogue(NestOp op) {
+  Nest map = Nest::of(op), sum = map;
+  sum.inputs.clear();
+  sum.writes = LinearMap::identity(sum.loops.size());
+  OpBuilder builder(op);
+  Type scalar = op.getBody().getArgument(0).getType();
+  NestOp first = sum.create(builder, op.getLoc(), tensorOf(sum.loops, scalar));
+  first.getTerm().takeBody(op.getTerm());
+  buildIdentity(first.getBody(), op.getLoc(), scalar);
+  first.setOrderAttr(op.getOrderAttr());
+
+  map.inputs.insert(map.inputs.begin(), {first.getResult(), sum.writes});
+  map.terms.clear();
+  map.over.clear();
+  map.storeIn(op);
+  op.removeOrderAttr();
+  return first;
+}
+
 /// The largest part is the one that should not need a copy.
 void followLargestPart(Operation *op) {
   if (needsRowMajor(op->getResult(0)))
@@ -190,6 +227,12 @@ struct AssignLayouts : dlc::impl::AssignLayoutsBase<AssignLayouts> {
         assign(nest, *target);
       else if (isa<ConcatOp, ChooseOp>(op))
         followLargestPart(op);
+      // A map transposes whole blocks, where an epilogue takes single lanes.
+      if (auto nest = dyn_cast<NestOp>(op);
+          nest && !target->isGpu() && hasStridedEpilogue(nest)) {
+        assign(detachEpilogue(nest), *target);
+        assign(nest, *target);
+      }
     });
   }
 };

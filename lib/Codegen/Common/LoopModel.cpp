@@ -81,6 +81,8 @@ LoopModel::LoopModel(NestOp op) {
   sortByStore();
   collapse();
   findRowCandidates();
+  if (terms.empty())
+    findTransposedInput();
 }
 
 void LoopModel::forEachIndex(function_ref<void(LinearIndex &)> visit) {
@@ -174,6 +176,36 @@ void LoopModel::findRowCandidates() {
   }
   if (rowCandidates.empty())
     rowCandidates = all;
+}
+
+void LoopModel::findTransposedInput() {
+  for (auto [number, input] : llvm::enumerate(inputs)) {
+    if (input.isTable || input.isPosition || !input.isStridedAlong(vectorLoop))
+      continue;
+    SmallVector<size_t> run;
+    auto continuesRun = [&](size_t loop) {
+      Extent step = input.offset.steps[loop];
+      return extents[loop].isFixed() && extents[loop].fixed() > 1 &&
+             llvm::none_of(input.bounds,
+                           [&](const Bound &bound) {
+                             return bound.index.steps[loop] != 0;
+                           }) &&
+             (run.empty() ? step == 1 || step == -1
+                          : step == input.offset.steps[run.front()] *
+                                        extents[run.front()]);
+    };
+    for (size_t *next = nullptr;
+         (next = llvm::find_if(rowCandidates, continuesRun)) !=
+         rowCandidates.end();)
+      run.insert(run.begin(), *next);
+    if (run.empty())
+      continue;
+    llvm::erase_if(rowCandidates,
+                   [&](size_t loop) { return llvm::is_contained(run, loop); });
+    rowCandidates.append(run);
+    transposed = {number, std::ssize(run)};
+    return;
+  }
 }
 
 Shape LoopModel::blockCounts() const {

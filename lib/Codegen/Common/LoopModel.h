@@ -43,6 +43,14 @@ struct LoopModel {
   /// Loops whose steps can share the vectors that the sum loads.
   llvm::SmallVector<size_t> rowCandidates;
 
+  /// An input of a map that is strided along the vector loop, and lies side by
+  /// side along the last `loops` of the candidates.
+  struct Transposed {
+    size_t input;
+    int64_t loops;
+  };
+  std::optional<Transposed> transposed;
+
   /// The box of one chain, for each loop of the sum.
   Shape block;
   int64_t fanIn = 0;
@@ -83,6 +91,7 @@ private:
   bool continuesInto(size_t outer);
   void collapse();
   void findRowCandidates();
+  void findTransposedInput();
 };
 
 } // namespace dlc::kernel

@@ -67,6 +67,8 @@ public:
           (nest.over.back().typical() < kMinTermsPerTap ||
            slidesInnermost(term)))
         pad(term);
+      if (gainsByReordering(term))
+        reorder(term);
     }
     for (Access &input : nest.inputs)
       prepare(input, /*isTerm=*/false);
@@ -164,6 +166,51 @@ private:
       return std::pair(lastLoop(a), a) < std::pair(lastLoop(b), b);
     });
     return layout;
+  }
+
+  /// Whether each step of the sum broadcasts from a new line, as in the
+  /// gradient of a weight. With its copy, such a product was up to 2.3 times as
+  /// fast on Ice Lake.
+  bool gainsByReordering(const Access &term) {
+    constexpr int64_t kFarBytes = 256, kMinColumns = 128, kMinSteps = 16;
+    if (!op.isContraction() || op.getPerLane() || target.isGpu() ||
+        term.panel != 0 || term.dependsOn(vectorLoop) || op.getPartBlocks() ||
+        term.source.getDefiningOp<ConstantOp>())
+      return false;
+    int64_t step = strideAlong(term, term.map.loopCount - 1).typical();
+    return std::abs(step) >=
+               kFarBytes /
+                   elementBytes(shapedType(term.source).getElementType()) &&
+           term.map.axes[layoutOf(term.source).back()].steps.back() == 0 &&
+           nest.over.back().typical() >= kMinSteps &&
+           nest.loops[vectorLoop].typical() >= kMinColumns;
+  }
+
+  /// The loops that `term` depends on, such that the rows of a chain lie
+  /// together.
+  SmallVector<size_t> loopsOfChains(const Access &term) const {
+    auto loops = llvm::to_vector_of<size_t>(llvm::seq(term.map.loopCount));
+    std::rotate(loops.begin(), loops.begin() + nest.loops.size(),
+                loops.end() - 1);
+    llvm::erase_if(loops, [&](size_t loop) { return !term.dependsOn(loop); });
+    return loops;
+  }
+
+  void reorder(Access &term) {
+    SmallVector<size_t> loops = loopsOfChains(term);
+    Shape extents = nest.loopsAndOver(), shape;
+    LinearMap read{extents.size(), {}}, loopsOfCopy{loops.size(), {}};
+    loopsOfCopy.axes.assign(extents.size(),
+                            LinearIndex::constant(loops.size(), 0));
+    for (auto [axis, loop] : llvm::enumerate(loops)) {
+      shape.push_back(extents[loop]);
+      read.axes.push_back(LinearIndex::loop(extents.size(), loop));
+      loopsOfCopy.axes[loop].steps[axis] = 1;
+    }
+    // Overlapping windows would be copied many times.
+    if (isWithinLimits(shape) &&
+        product(shape).typical() <= elementCount(term.source).typical())
+      term = {copy(term.source, term.map.after(loopsOfCopy), shape), read};
   }
 
   void pad(Access &term) {

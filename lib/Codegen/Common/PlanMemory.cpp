@@ -222,7 +222,7 @@ private:
   }
 
   void bufferize(ScatterRowsOp op) {
-    if (elementCount(op.getUpdates()) == 0)
+    if (elementCount(op.getUpdates()) == 0 || elementCount(op) == 0)
       return;
     Value rows = viewOf(op.getRows()), updates = viewOf(op.getUpdates());
     Value dest = viewOf(op);

@@ -39,9 +39,15 @@ Grid emitScatter(RoutineOp op) {
     b.loop(updates, 1, [&](const Index &position) {
       Index update = owned[0] * updates + position;
       Value row = load(b, op.getInputs()[0], update);
-      b.onlyIf(b.isBelow(row, rows), [&] {
+      Value exists = b.isBelow(row, rows), source = op.getInputs()[1];
+      if (shapeOf(source).size() == 2) {
+        Value own = load(b, std::exchange(source, op.getDest()), update);
+        exists = b.both(exists, b.isBelow(own, rows));
+        update = owned[0] * rows + own;
+      }
+      b.onlyIf(exists, [&] {
         Value place = addressOf(op.getDest(), owned[0] * rows + row);
-        Value value = b.loadAt(addressOf(op.getInputs()[1], update), zero);
+        Value value = b.loadAt(addressOf(source, update), zero);
         if (std::optional<Combiner> combiner = op.getCombiner())
           value = combine(b, b.getLoc(), *combiner,
                           type.getElementType().isUnsignedInteger(),

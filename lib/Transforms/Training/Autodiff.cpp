@@ -189,9 +189,23 @@ LogicalResult dlc::sweepBack(ArrayRef<Operation *> ops, Operation *end,
   return success();
 }
 
+/// The gradient of a transposed weight is then computed in the weight's own
+/// layout. No bit changes.
+static void absorbTransposes(Block &block) {
+  block.walk([](GemmOp gemm) {
+    auto transpose = gemm.getRhs().getDefiningOp<TransposeOp>();
+    if (!transpose || batchAxisOf(transpose) ||
+        transpose.getPermutation() != Ints({1, 0}))
+      return;
+    gemm.getRhsMutable().assign(transpose.getInput());
+    gemm.setTransposeRhs(!gemm.getTransposeRhs());
+  });
+}
+
 std::optional<SmallVector<Value>>
 dlc::differentiate(Block &block, Value output, Value seed, ValueRange sources,
                    const BatchOptions &options) {
+  absorbTransposes(block);
   hoistInvariants(block);
   Tape tape(block.getParentOp(), options);
   tape.active.insert_range(sources);

@@ -100,7 +100,7 @@ bool differentiateReduction(const Backward &at);
 /// `rows` sends there. `samples` says whose each term is, and the order is that
 /// of `sumOverBatch`. A row of -1 drops its term.
 Tensor sumIntoRows(Tensor terms, Tensor rows, Tensor samples, Extent count,
-                   Extent sampleCount, Tape &tape);
+                   Extent sampleCount, Extent sampleGroup);
 
 /// Which taps meet an element must not depend on the run's sizes. So padding
 /// that varies moves from `window` into the image, whose new shape is returned.

@@ -121,12 +121,14 @@ static bool rule(const Backward &at, GatherOp gather) {
                        .along(batch->axis, leading)
                        .broadcast(targets.shape());
   at.give(0, sumIntoRows(terms, targets.reshape(picks), samples.reshape(picks),
-                         rows, batch->samples, at.tape)
+                         rows, batch->samples, at.options.sampleGroup)
                  .reshape(table));
   return true;
 }
 
 static bool rule(const Backward &at, ScatterRowsOp scatter) {
+  if (scatter.readsOwnRows())
+    return false;
   TensorBuilder &builder = at.builder();
   Tensor rows = at.x(1);
   auto pick = [&](Tensor from) { return from.takeAlong(1, rows.unsqueeze(2)); };
