@@ -11,6 +11,7 @@ dlc_compiler_library(DlcCodegen
   Common/FormNests.cpp
   Common/FuseNests.cpp
   Common/IndexBuilder.cpp
+  Common/Inlining.cpp
   Common/KernelOps.cpp
   Common/Layout.cpp
   Common/LoopModel.cpp

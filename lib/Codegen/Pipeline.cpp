@@ -42,7 +42,7 @@ void dlc::buildCodegenPipeline(OpPassManager &passes, StringRef target) {
     graph.addPass(createSkewLayouts());
   }
   graph.addPass(createFormBranches());
-  graph.addPass(createOrderUpdates());
+  graph.addPass(createOrderUpdates({.merges = !isGpu}));
   graph.addPass(createPlanMemory());
   passes.addPass(createOutlineKernels());
 

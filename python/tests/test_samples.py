@@ -20,6 +20,7 @@ INPUTS = f"--inputs={SAMPLES / 'inputs.npz'}"
 RECORD = SAMPLES / "pinned.record.json"
 RANGED = SAMPLES.with_name("v2")
 FLOW = SAMPLES.with_name("v3")
+UPDATING = SAMPLES.with_name("v4")
 
 
 @pytest.mark.parametrize("target", ["reference", "host", "aarch64-sve"])
@@ -145,3 +146,15 @@ def test_a_checkpoint_resumes_with_its_momentum(folder):
     trainer.step(one, trainer.predict(one) - 1)
     assert trainer.step_count == 2
     assert trainer.parameters()["w"].item() == pytest.approx(0.927625, abs=1e-7)
+
+
+@pytest.mark.parametrize("name", ["graph.mlir", "pinned.mlir", "x86-64-v3.so"])
+def test_a_model_with_updates_keeps_its_results(name, tmp_path):
+    if name.startswith("x86") and platform.machine() != "x86_64":
+        pytest.skip("x86 code is not emulated")
+    inputs, outputs = UPDATING / "inputs.npz", tmp_path / "outputs.npz"
+    printed = output_of("dlc-run", UPDATING / name, f"--inputs={inputs}", f"--output={outputs}")
+    record, feeds = json.loads((UPDATING / "pinned.record.json").read_text()), np.load(inputs)
+    assert digests(printed) == [each["sha256"] for each in record["outputs"]]
+    sums = feeds["x"].round()[:, ::-1].cumsum(1)[:, ::-1]
+    assert np.array_equal(np.load(outputs)["next"], feeds["total"] + sums)

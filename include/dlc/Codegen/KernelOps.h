@@ -19,6 +19,8 @@ namespace dlc::kernel {
 constexpr llvm::StringLiteral kLayoutAttr = "dlck.layout";
 /// With it, each step along this axis skips one more cache line.
 constexpr llvm::StringLiteral kSkewAttr = "dlck.skew";
+/// On a nest that is to be one with the next, once they are on buffers.
+constexpr llvm::StringLiteral kMergesAttr = "dlck.merges";
 /// The position of the pinned op whose value a nest or launch computes, or -1
 /// for one inside a loop or a switch.
 constexpr llvm::StringLiteral kPinnedOpAttr = "dlck.pinned_op";

@@ -87,7 +87,8 @@ def Dlck_NestOp : Dlck_Op<"nest", [
     last loop picks a lane of the order. With `part_blocks`, its first loop
     picks a run of that many boxes.
 
-    On tensors it has a result. On buffers it writes to `dest`.
+    On tensors it has a result. On buffers it writes to `dest`. There, the last
+    `side_writes` inputs are not read, but get the body's further values.
   }];
   let arguments = (ins
       Variadic<AnyShaped>:$terms, Variadic<AnyShaped>:$inputs,
@@ -98,6 +99,7 @@ def Dlck_NestOp : Dlck_Op<"nest", [
       DefaultValuedAttr<Dlc_Combiner, "::dlc::Combiner::Add">:$combiner,
       UnitAttr:$is_unsigned, OptionalAttr<Dlc_OrderAttr>:$order,
       UnitAttr:$per_lane, OptionalAttr<I64Attr>:$part_blocks,
+      DefaultValuedAttr<I64Attr, "0">:$side_writes,
       OptionalAttr<I64Attr>:$vector_loop, OptionalAttr<Dlck_TilesAttr>:$tiles);
   let results = (outs Optional<AnyRankedTensor>:$result);
   let regions = (region MaxSizedRegion<1>:$term, SizedRegion<1>:$body);
@@ -284,8 +286,8 @@ def Dlck_LaunchOp : Dlck_Op<"launch", [
     DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Runs every task of a kernel and waits for them";
   let description = [{
-    `kernel` names a module that holds one function. The last argument is the
-    buffer it writes. `sizes` has a value for each dimension in the kernel's
+    `kernel` names a module that holds one function. The last argument is its
+    `dest`. `sizes` has a value for each dimension in the kernel's
     `dlck.sizes`, so kernels that differ only in which those are can be one.
   }];
   let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<AnyMemRef>:$args,

@@ -106,7 +106,13 @@ def OrderUpdates : CodegenPass<"dlc-order-updates"> {
     Needs layouts. Moves the nest that writes a result with `dlc.updates` after
     the other readers of that input, and after each op that can fail. Where that
     cannot be, the result is computed in the workspace and copied at the end.
+
+    With `merges`, maps that write such results and read each other's element by
+    element become neighbours. All but the last get `dlck.merges`, and
+    `--dlc-plan-memory` makes them one nest.
   }];
+  let options = [Option<"merges", "merges", "bool", "true",
+                        "Whether kernels can have side writes">];
 }
 
 def SkewLayouts : CodegenPass<"dlc-skew-layouts"> {

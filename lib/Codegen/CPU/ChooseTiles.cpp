@@ -124,17 +124,20 @@ std::optional<Tiling> packLargeMatrix(const Workload &work) {
 
 /// A tile reads whole lines of the source, and turns them in registers.
 std::optional<Tiling> transposition(const Workload &work) {
-  constexpr int64_t kRows = 16, kMaxBodyOps = 16, kMinElements = 1024;
+  constexpr int64_t kRows = 16, kMaxBodyOps = 24, kMinElements = 1024;
   const LoopModel &model = work.model;
   if (!model.transposed || work.target.scalable || work.isWide() ||
-      model.stores.size() > 1 || work.lanes.least < 4 ||
+      !work.op.getTile().empty() || work.lanes.least < 4 ||
       elementBytes(model.inputs[model.transposed->input].element) != 4 ||
       countArithmetic(work.op.getBody()) > kMaxBodyOps ||
       product(model.extents).typical() < kMinElements)
     return std::nullopt;
   int64_t loops = model.transposed->loops;
-  return byRows(work, {loops, std::min(kRows, work.rowCount(loops).fixed()), 1},
-                kStripColumns);
+  // Each row of each other input is one more stream for the prefetchers.
+  bool isAlone = model.inputs.size() == 1;
+  int64_t rows =
+      std::min(isAlone ? kRows : kRows / 2, work.rowCount(loops).fixed());
+  return byRows(work, {loops, rows, 1}, isAlone ? kStripColumns : kMaxElements);
 }
 
 std::optional<Tiling> map(const Workload &work) {

@@ -1,3 +1,4 @@
+#include "Common/Inlining.h"
 #include "Common/Layout.h"
 #include "dlc/Codegen/Passes.h"
 #include "dlc/Dialect/Program.h"
@@ -47,55 +48,6 @@ std::optional<LinearMap> invertWrites(NestOp op, const Nest &nest) {
 bool isInside(const Access &access, Extents extents) {
   return access.isTable || access.isPosition() ||
          access.map.staysInside(shapeOf(access.source), extents);
-}
-
-/// Removes the arguments of `block`, from `first` on, that are unused or repeat
-/// an earlier access.
-void pruneArguments(Block &block, unsigned first,
-                    std::vector<Access> &accesses) {
-  for (size_t i = accesses.size(); i-- > 0;) {
-    BlockArgument argument = block.getArgument(first + i);
-    size_t twin = llvm::find(accesses, accesses[i]) - accesses.begin();
-    if (twin != i)
-      argument.replaceAllUsesWith(block.getArgument(first + twin));
-    if (argument.use_empty()) {
-      block.eraseArgument(first + i);
-      accesses.erase(accesses.begin() + i);
-    }
-  }
-}
-
-void store(Nest &nest, NestOp op) {
-  pruneArguments(op.getBody().front(), op.isReduction(), nest.inputs);
-  if (op.isReduction())
-    pruneArguments(op.getTerm().front(), 0, nest.terms);
-  nest.storeIn(op);
-}
-
-/// Copies the body of `source` to the insertion point, where the loops of
-/// `source` are `loops` of the host's. Its inputs join `hostAccesses`, except
-/// for the reads of `known`, which are `value`.
-Value inlineBody(OpBuilder &builder, NestOp source, const LinearMap &loops,
-                 std::vector<Access> &hostAccesses, Value known = {},
-                 Value value = {}) {
-  Block &body = source.getBody().front();
-  Nest nest = Nest::of(source);
-  IRMapping mapping;
-  for (auto [input, argument] :
-       llvm::zip_equal(nest.inputs, body.getArguments())) {
-    if (input.source == known) {
-      mapping.map(argument, value);
-      continue;
-    }
-    if (!input.isTable)
-      input.map = input.map.after(loops);
-    hostAccesses.push_back(input);
-    mapping.map(argument, builder.getBlock()->addArgument(argument.getType(),
-                                                          argument.getLoc()));
-  }
-  for (Operation &op : body.without_terminator())
-    builder.clone(op, mapping);
-  return mapping.lookup(body.back().getOperand(0));
 }
 
 bool hasOneUser(Operation *op) { return llvm::all_equal(op->getUsers()); }
@@ -188,7 +140,7 @@ bool inlineOperand(NestOp consumer, Nest &nest, bool isTerm, size_t index,
       inlineBody(builder, producer, loopsOfResult->after(read.map), accesses);
   region.getArgument(index + (!isTerm && consumer.isReduction()))
       .replaceAllUsesWith(value);
-  store(nest, consumer);
+  storePruned(nest, consumer);
   if (producer->use_empty())
     producer.erase();
   return true;
@@ -196,7 +148,7 @@ bool inlineOperand(NestOp consumer, Nest &nest, bool isTerm, size_t index,
 
 void inlineOperands(NestOp consumer, Inline level) {
   Nest nest = Nest::of(consumer);
-  store(nest, consumer);
+  storePruned(nest, consumer);
   auto inlineAny = [&](bool isTerm) {
     size_t count = (isTerm ? nest.terms : nest.inputs).size();
     return llvm::any_of(llvm::seq(count), [&](size_t index) {
@@ -262,7 +214,7 @@ bool fuseEpilogue(NestOp producer, NestOp consumer) {
                          produced.writesOf(value.getOperandNumber()),
                          produced.inputs, producer.getResult(), value.get()));
   produced.writes = consumed.writes.after(*loops);
-  store(produced, producer);
+  storePruned(produced, producer);
   producer->moveBefore(consumer);
   producer->setDiscardableAttrs(consumer->getDiscardableAttrDictionary());
   producer.getResult().setType(consumer.getResult().getType());

@@ -86,7 +86,8 @@ LogicalResult NestOp::verify() {
   if (isReduction() == getTerm().empty() ||
       isReduction() != getOrder().has_value())
     return emitOpError("needs a term and an order exactly if it has a sum");
-  if (getBody().getNumArguments() != getInputs().size() + isReduction() ||
+  if (getBody().getNumArguments() + getSideWrites() !=
+          getInputs().size() + isReduction() ||
       (isReduction() && getTerm().getNumArguments() != getTerms().size()))
     return emitOpError("needs a region argument for each operand");
   if (getVectorLoop() && *getVectorLoop() >= getLoops().size())

@@ -52,6 +52,10 @@ LoopModel::LoopModel(NestOp op) {
     stores.push_back(
         makeStream({op.getDest(), nest.writesOf(yield)}, nest.loops, parallel));
 
+  stores.insert(stores.end(), inputs.end() - int64_t(op.getSideWrites()),
+                inputs.end());
+  inputs.resize(inputs.size() - op.getSideWrites());
+
   if (OrderAttr order = op.getOrderAttr()) {
     Extent length = extents.back();
     int64_t lanes = order.getLanes();

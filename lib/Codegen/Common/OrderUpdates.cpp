@@ -114,7 +114,55 @@ public:
       copyAtEnd(*result);
   }
 
+  /// Writers that pass their elements on to one another, as an optimizer's do,
+  /// then go through memory once.
+  void markMerges() {
+    SmallVector<NestOp> writers;
+    for (NestOp nest : block.getOps<NestOp>())
+      if (isMapWriter(nest))
+        writers.push_back(nest);
+    DenseSet<Operation *> taken;
+    for (NestOp last : llvm::reverse(writers)) {
+      SmallVector<NestOp> group{last};
+      for (Value input : last.getInputs()) {
+        auto earlier = input.getDefiningOp<NestOp>();
+        if (taken.contains(last) || !earlier || !isMapWriter(earlier) ||
+            llvm::is_contained(group, earlier) || taken.contains(earlier) ||
+            !canLead(earlier, group))
+          continue;
+        earlier->moveBefore(group.front());
+        earlier->setAttr(kMergesAttr, UnitAttr::get(earlier.getContext()));
+        group.insert(group.begin(), earlier);
+      }
+      taken.insert_range(group);
+    }
+  }
+
 private:
+  bool isMapWriter(NestOp nest) const {
+    return inputOf.contains(nest) && !nest.isReduction() &&
+           nest.getTile().empty() &&
+           llvm::none_of(nest->getUsers(), llvm::IsaPred<ReshapeOp>);
+  }
+
+  /// Whether `writer` can move before `group`, and run it in its own loops.
+  bool canLead(NestOp writer, ArrayRef<NestOp> group) const {
+    Nest nest = Nest::of(writer);
+    Shape shape = shapeOf(writer.getResult());
+    auto fits = [&](NestOp member) {
+      Nest own = Nest::of(member);
+      return member.getResult().getType() == writer.getResult().getType() &&
+             own.loops == shape &&
+             own.writes == LinearMap::identity(shape.size()) &&
+             readsOnlyWhatItWrites(member, writer.getResult()) &&
+             readsOnlyWhatItWrites(writer, inputOf.at(member));
+    };
+    return writer->isBeforeInBlock(group.front()) &&
+           !limitOf(writer)->isBeforeInBlock(group.front()) &&
+           product(nest.loops) == product(shape) &&
+           nest.writes.covers(shape, nest.loops) && llvm::all_of(group, fits);
+  }
+
   void copyAtEnd(OpOperand &result) {
     OpBuilder builder(exit);
     auto rowMajor =
@@ -173,7 +221,13 @@ private:
 };
 
 struct OrderUpdates : dlc::impl::OrderUpdatesBase<OrderUpdates> {
-  void runOnOperation() override { Scheduler(getOperation()).run(); }
+  using Base::Base;
+  void runOnOperation() override {
+    Scheduler scheduler(getOperation());
+    scheduler.run();
+    if (merges)
+      scheduler.markMerges();
+  }
 };
 
 } // namespace

@@ -79,10 +79,23 @@ private:
   void prepare(Access &access, bool isTerm) {
     Preparation preparation =
         choosePreparation(op, nest, access, isTerm, vectorLoop);
-    if (preparation == Preparation::Pack)
+    if (preparation == Preparation::Pack && !isOnePanel(access))
       pack(access);
     else if (preparation == Preparation::Transpose)
       transpose(access);
+  }
+
+  /// Whether the sum goes straight through `term`, as it would through its
+  /// copy.
+  bool isOnePanel(const Access &term) {
+    Shape extents = nest.loopsAndOver();
+    Extent columns = extents[vectorLoop];
+    return !target.isGpu() && !target.scalable &&
+           !term.source.getDefiningOp<ConstantOp>() &&
+           columns == target.tileVectors * VectorLanes(target, op).least &&
+           strideAlong(term, vectorLoop) == 1 &&
+           strideAlong(term, extents.size() - 1) == columns &&
+           term.map.staysInside(shapeOf(term.source), extents);
   }
 
   Value copy(Value source, const LinearMap &map, Extents shape) {

@@ -1,4 +1,5 @@
 #include "Common/Allocator.h"
+#include "Common/Inlining.h"
 #include "Common/Layout.h"
 #include "Common/Placement.h"
 #include "Common/Regions.h"
@@ -219,6 +220,12 @@ private:
     onBuffers->removeAttr(kSkewAttr);
     onBuffers.getTerm().takeBody(op.getTerm());
     onBuffers.getBody().takeBody(op.getBody());
+    merging.push_back(onBuffers);
+    if (onBuffers->removeAttr(kMergesAttr))
+      return;
+    if (merging.size() > 1)
+      mergeMaps(merging);
+    merging.clear();
   }
 
   void bufferize(ScatterRowsOp op) {
@@ -251,6 +258,8 @@ private:
   bool hasOpenShapes = false;
   DenseMap<Value, Extent> offsets;
   DenseMap<Value, Value> views;
+  /// The nests that wait for the one that they merge with.
+  SmallVector<NestOp> merging;
 };
 
 struct PlanMemory : dlc::impl::PlanMemoryBase<PlanMemory> {
