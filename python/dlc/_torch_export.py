@@ -25,6 +25,8 @@ def _explain(error: BaseException) -> str:
     causes = [error]
     while causes[-1].__cause__:
         causes.append(causes[-1].__cause__)
+    if own := [cause for cause in causes if isinstance(cause, Error)]:
+        return str(own[0])
     calls = [
         value
         for cause in causes

@@ -143,7 +143,7 @@ def _embedding(table: Any, ids: Any, padding: int = -1, by_count: bool = False, 
     return rows if padding < 0 else torch.where((ids == padding)[..., None], stopped(rows), rows)
 
 
-def _by_autograd(op: Any, trained: list[int]) -> Callable[..., Any]:
+def _by_autograd(op: Any, trained: list[int], source: str) -> Callable[..., Any]:
     """`op`, with PyTorch's gradients for those of its flattened arguments."""
 
     def traced(*arguments: Any, **named: Any) -> Any:
@@ -156,15 +156,14 @@ def _by_autograd(op: Any, trained: list[int]) -> Callable[..., Any]:
             outputs, form = _pytree.tree_flatten(op(*arguments, **named))
         places = [i for i, y in enumerate(outputs) if is_float(y) and y.requires_grad]
         ends, starts = [outputs[i] for i in places], [leaves[i] for i in trained]
-        results = (
-            with_gradients(
-                [y.detach() for y in ends],
-                inputs,
-                lambda seeds: torch.autograd.grad(ends, starts, seeds, allow_unused=True),
-            )
-            if ends
-            else []
-        )
+
+        def backward(seeds: list[Any]) -> Any:
+            gradients = torch.autograd.grad(ends, starts, seeds, allow_unused=True)
+            if all(each is None for each in gradients):
+                raise Error(f"{source} needs the gradient of {op}, which a trace does not give")
+            return gradients
+
+        results = with_gradients([y.detach() for y in ends], inputs, backward) if ends else []
         for place, y in zip(places, results, strict=True):
             outputs[place] = y
         return _pytree.tree_unflatten(outputs, form)
@@ -203,7 +202,7 @@ def _spell_out(traced: Any, trained: set[Any]) -> None:
                 raise Error(f"{source_of(call)} has scale_grad_by_freq, which is not supported")
             call.target = _embedding
         elif not _is_plain(call):
-            call.target = _by_autograd(call.target, sources)
+            call.target = _by_autograd(call.target, sources, source_of(call))
 
 
 def _mark_updates(program: Any) -> None:

@@ -107,6 +107,14 @@ def _margin_loss(
     return terms if reduction == "none" else getattr(terms, reduction)()
 
 
+def _multilabel_margin_loss(x: Any, target: Any, reduction: str = "mean", **_: Any) -> Any:
+    is_listed, picks = ((target < 0).cumsum(-1) == 0)[..., None], target.clamp(min=0)
+    is_target = ((picks[..., None] == torch.arange(x.shape[-1])) & is_listed).any(-2, keepdim=True)
+    terms = F.relu(1 - x.gather(-1, picks)[..., None] + x[..., None, :])
+    terms = terms.masked_fill(is_target | ~is_listed, 0).mean(-1).sum(-1)
+    return terms if reduction == "none" else getattr(terms, reduction)()
+
+
 def _bilinear(a: Any, b: Any, weight: Any, bias: Any = None) -> Any:
     return F.linear((a[..., :, None] * b[..., None, :]).flatten(-2), weight.flatten(1), bias)
 
@@ -147,16 +155,39 @@ def _adaptive_max_pool(rank: int, x: Any, output_size: Any, return_indices: bool
     return x
 
 
+def _attention(*arguments: Any, **named: Any) -> Any:
+    """The exporter traces twice, and may pick a kernel with other strides the second time."""
+    y = F.scaled_dot_product_attention(*arguments, **named)
+    return y.clone(memory_format=torch.contiguous_format)
+
+
+def _view(x: Any, *shape: Any, **named: Any) -> Any:
+    """The module may rely on strides that the functions here do not give."""
+    return None if named or not shape or isinstance(shape[0], torch.dtype) else x.reshape(*shape)
+
+
+def _cross_entropy(x: Any, target: Any, **options: Any) -> Any:
+    """The label to ignore may be a symbolic length, as in question answering."""
+    if not isinstance(ignored := options["ignore_index"], torch.SymInt):
+        return None
+    target = target.masked_fill(target == ignored, -100)
+    return F.cross_entropy(x, target, **options | {"ignore_index": -100})
+
+
 #: Each may return None to leave the call to PyTorch.
 REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     **{kind: functools.partial(_recurrent, kind) for kind in _RECURRENT},
     torch.cdist: _distances,
+    torch.Tensor.view: _view,
     torch._weight_norm: _weight_norm,
     F.adaptive_max_pool1d: functools.partial(_adaptive_max_pool, 1),
     F.adaptive_max_pool2d: functools.partial(_adaptive_max_pool, 2),
     F.adaptive_max_pool3d: functools.partial(_adaptive_max_pool, 3),
     F.bilinear: _bilinear,
+    F.scaled_dot_product_attention: _attention,
+    F.cross_entropy: _cross_entropy,
     F.embedding_bag: _embedding_bag,
     F.gaussian_nll_loss: _gaussian_loss,
     F.multi_margin_loss: _margin_loss,
+    F.multilabel_margin_loss: _multilabel_margin_loss,
 }

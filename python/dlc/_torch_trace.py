@@ -23,10 +23,11 @@ _LIBRARIES = (str(Path(torch.__file__).parent), str(Path(__file__).parent))
 _tracing = threading.local()
 
 
-def where_in_source() -> str:
-    """The innermost module that is running, and the innermost line outside PyTorch."""
+def where_in_source(error: BaseException | None = None) -> str:
+    """The innermost module, and the innermost line outside PyTorch, that runs or has raised."""
     module = line = ""
-    for frame, number in traceback.walk_stack(None):
+    raising = reversed(list(traceback.walk_tb(error.__traceback__))) if error else None
+    for frame, number in raising or traceback.walk_stack(None):
         if (name := _tracing.names.get(id(frame.f_locals.get("self")))) is not None:
             module = module or name
         if not frame.f_code.co_filename.startswith(_LIBRARIES):
@@ -150,6 +151,17 @@ def _tracing_backwards() -> Iterator[None]:
         del base.apply
 
 
+@contextlib.contextmanager
+def _unvalidated_distributions() -> Iterator[None]:
+    """Checking their arguments would need the values in the trace."""
+    kind = torch.distributions.Distribution
+    before, kind._validate_args = kind._validate_args, False
+    try:
+        yield
+    finally:
+        kind._validate_args = before
+
+
 _UNTRACED = {
     torch.Tensor.register_hook: "registers a hook on a tensor",
     torch.Tensor.backward: "calls backward()",
@@ -218,8 +230,14 @@ def watch(module: Any, is_trained: bool) -> list[str]:
             id(each): describe(name, type(each).__name__) for name, each in module.named_modules()
         }
         before = _python_state(module) if is_trained else {}
-        with _Calls(is_trained), _tracing_backwards() if is_trained else contextlib.nullcontext():
-            outputs = forward(*arguments, **named)
+        backwards = _tracing_backwards() if is_trained else contextlib.nullcontext()
+        try:
+            with _Calls(is_trained), backwards, _unvalidated_distributions():
+                outputs = forward(*arguments, **named)
+        except (RuntimeError, TypeError, ValueError) as error:
+            reason = str(error).strip().partition("\n")[0]
+            subject = f"PyTorch cannot export the module with symbolic axes: {reason}"
+            raise Error(f"{subject}; that is in {where_in_source(error)}") from error
         after = _python_state(module) if is_trained else {}
         for change, value in before.items():
             if after.get(change) != value:

@@ -114,12 +114,14 @@ def on_reference(op, *inputs, **attributes):
     return dlc.compile(model, "reference").run(feeds)["y0"]
 
 
-def run_onnxruntime(model, feeds):
+def run_onnxruntime(model, feeds, optimizes=True):
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
+    if not optimizes:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
     return onnxruntime.InferenceSession(source, options).run(None, feeds)
 

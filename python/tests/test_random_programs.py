@@ -127,7 +127,8 @@ def check(seed, targets):
     model = network(f"(float[n,3] x) => ({', '.join(outputs)})", "\n".join(writer.lines), **WEIGHTS)
     values = np.random.default_rng(seed)
     feed_sets = [{"x": f32(values.integers(-6, 7, (n, 3)))} for n in (4, 1, 19, 2)]
-    expected = [run_onnxruntime(model, feeds) for feeds in feed_sets]
+    # Its optimizer breaks some nested regions.
+    expected = [run_onnxruntime(model, feeds, optimizes=False) for feeds in feed_sets]
     for target in itertools.chain(["reference"], targets()):
         compiled = dlc.compile(model, target, dims={"n": WIDE})
         for feeds, results in zip(feed_sets, expected, strict=True):

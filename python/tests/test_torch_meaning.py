@@ -202,6 +202,10 @@ REFUSALS = {
     "rounding": (rounding, LINE + "changes a parameter, or a tensor behind autograd's back"),
     "stale": (stale, LINE + "reads a detached tensor whose source changed"),
     "hooking": (hooking, LINE + "registers a hook"),
+    "untraceable": (
+        lambda m, x: torch.ops.aten.multilabel_margin_loss(m.w * x, (x > 0).long()),
+        LINE + "needs the gradient of aten.multilabel_margin_loss",
+    ),
     "counting": (counting, " changes its attribute 'calls'"),
 }
 

@@ -14,6 +14,7 @@ import dlc
 
 SMALL = {"vocab_size": 50, "num_hidden_layers": 2, "num_attention_heads": 2, "pad_token_id": 0}
 WIDTHS = {"hidden_size": 16, "intermediate_size": 24}
+T5 = {"d_model": 16, "d_kv": 8, "d_ff": 24, "num_decoder_layers": 1, "decoder_start_token_id": 0}
 DROPOUTS = ("dropout", "pdrop", "drop_path")
 #: The class, its settings, and whether each token has a label.
 MODELS = {
@@ -23,6 +24,8 @@ MODELS = {
         SMALL | {"dim": 16, "hidden_dim": 24},
         False,
     ),
+    "answers": ("RobertaForQuestionAnswering", SMALL | WIDTHS, False),
+    "t5": ("T5ForConditionalGeneration", SMALL | T5, True),
     "gpt2": ("GPT2LMHeadModel", SMALL | {"n_embd": 16}, True),
     "gpt2-classifier": ("GPT2ForSequenceClassification", SMALL | {"n_embd": 16}, False),
     "llama": ("LlamaForCausalLM", SMALL | WIDTHS | {"num_key_value_heads": 1}, True),
@@ -60,7 +63,10 @@ def batch(name, step):
     mask = torch.arange(length) < torch.randint(2, length + 1, (count, 1), generator=random)
     ids = torch.randint(1, 50, mask.shape, generator=random) * mask
     labels = ids.masked_fill(~mask, -100) if MODELS[name][2] else classes
-    return {"input_ids": ids, "attention_mask": mask.long(), "labels": labels}
+    # Some answers end past the text, and are ignored.
+    answers = {"start_positions": classes, "end_positions": classes * 8}
+    targets = answers if name == "answers" else {"labels": labels}
+    return {"input_ids": ids, "attention_mask": mask.long(), **targets}
 
 
 def cases(dropout):

@@ -340,6 +340,10 @@ define(
     hinge=lambda x: F.hinge_embedding_loss(flat(x)[:, 0], signs(x)),
     soft_margin=lambda x: F.soft_margin_loss(flat(x)[:, 0] / 2, signs(x)),
     multi_label=lambda x: F.multilabel_soft_margin_loss(flat(x), shares(x)),
+    multi_label_margin=lambda x: F.multilabel_margin_loss(
+        scores(x), torch.stack([classes(x), classes(x, 3) - 1, classes(x, 2), classes(x)], 1)
+    ),
+    log_probability=lambda x: torch.distributions.Normal(three(x)[0], 2).log_prob(three(x)[1]),
     multi_margin=lambda x: F.multi_margin_loss(scores(x), classes(x)),
     cosine=lambda x: F.cosine_embedding_loss(three(x)[0] + 0.1, three(x)[1] - 0.2, signs(x), -0.5),
     triplet=lambda x: F.triplet_margin_loss(*three(x)),
