@@ -154,8 +154,14 @@ private:
   Error transform(ModuleOp graph, const GraphOptions &sizes) const {
     if (Error error = run(graph, createBindBatchPass({.dim = batch})))
       return error;
-    if (Error error = bindDims(graph, sizes))
-      return error;
+    if (Error error = bindDims(graph, sizes)) {
+      // A node that has a batch size built in fails at any other.
+      auto reason = graph.lookupSymbol("main")->getAttrOfType<StringAttr>(
+          kWholeBatchAttr);
+      return reason ? userError("{0}; {1}", toString(std::move(error)),
+                                reason.getValue())
+                    : std::move(error);
+    }
     SizeRange whole = wanted.at(batch);
     int64_t wholeBatch = whole.lowest == whole.highest ? whole.lowest : -1;
     return run(

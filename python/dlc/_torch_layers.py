@@ -170,8 +170,8 @@ def _cross_entropy(x: Any, target: Any, **options: Any) -> Any:
     """The label to ignore may be a symbolic length, as in question answering."""
     if not isinstance(ignored := options["ignore_index"], torch.SymInt):
         return None
-    target = target.masked_fill(target == ignored, -100)
-    return F.cross_entropy(x, target, **options | {"ignore_index": -100})
+    options["ignore_index"] = -100
+    return F.cross_entropy(x, target.masked_fill(target == ignored, -100), **options)
 
 
 #: Each may return None to leave the call to PyTorch.

@@ -147,10 +147,10 @@ class Trainer:
                 "loss": str(loss),
                 "label_smoothing": smoothing,
                 "optimizer": step_options(self._optimizer),
-                "parameter groups": (grouping.groups, grouping.numbers),
                 "clip_norm": self._options["clip-norm"],
                 "conv_algorithm": str(conv_algorithm),
                 "frozen parameters": sorted(network.frozen),
+                "parameter groups": (grouping.groups, grouping.numbers),
                 "use of batch statistics (freeze_bn)": self._has_batch_statistics,
                 "bn_group": self._bn_group,
                 "bn_rule": str(rule),
@@ -215,7 +215,8 @@ class Trainer:
             outputs = ranks.agree(lambda: self._outputs(step))
             # It overwrites the state, so all that can fail has come before.
             inputs = self._state | step.scalars | step.batch | totals
-            step.programs.update.run_into(inputs, outputs, self._seed, self.step_count)
+            update, count = step.programs.update, self.step_count
+            ranks.agree(lambda: update.run_into(inputs, outputs, self._seed, count))
             self._was_loaded = False
         return float(outputs["loss"])
 

@@ -18,7 +18,7 @@ WIDE, FROM_ZERO = (1, 65536), (0, 65536)
 
 
 def _program(model, flags, target):
-    if any(node.op_type == "Loop" for node in model.graph.node):
+    if hasattr(model, "graph") and any(node.op_type == "Loop" for node in model.graph.node):
         flags = [*flags, "--bound=1024"]
     return Program(open_session(1), Compilation(hold(model), [f"--target={target}", *flags]))
 

@@ -101,8 +101,8 @@ def steps():
     refuse("another trainer", lambda: twin.step(X, LABELS))
     refuse("a new trainer", make)
     refuse("compile", fault=failing(StepGraphs, "programs", 0, out_of_memory))
-    # These are all the runs of a step: of pieces, of merges and of the update.
-    for rank, runs in enumerate((6, 4, 2)):
+    # These are all the runs of a step before its update: of pieces and of merges.
+    for rank, runs in enumerate((5, 3, 1)):
         for run in range(runs):
             fault = failing(Sized, "run_into", run, out_of_memory)
             refuse(f"memory {rank} {run}", fault=fault, rank=rank)
@@ -114,6 +114,14 @@ def steps():
     trainer.save(good)
     twin.save(bad)
     twin.step(X, LABELS)
+    # The others have overwritten their weights by then, so all must load.
+    with (
+        failing(Sized, "run_into", 3, out_of_memory) if WORLD.rank == 1 else contextlib.ExitStack()
+    ):
+        see("update", lambda: trainer.step(X, LABELS))
+    see("after the update", lambda: trainer.step(X, LABELS))
+    assert "step count" in seen["after the update"]
+    trainer.load(good)
     for name in ("step count", "weights"):
         if WORLD.rank == 1:
             trainer.load(bad)

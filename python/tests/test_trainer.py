@@ -90,7 +90,7 @@ def test_resuming_and_predicting_change_nothing(tmp_path):
     [
         ("y = Reshape(h, four)", "culprit.*batch size built in"),
         ("y = Softmax<axis = 0>(h)", "culprit.*place in the batch, so splitting"),
-        ("y = ReduceSum(h)", "culprit.*joins or drops samples"),
+        ("y = ReduceSum(h)", "culprit.*must be axis 0"),
         ("y = Gemm<transB = 1>(h, h)", "culprit.*pairs samples"),
         ("y = Transpose(h)", "must be axis 0"),
     ],

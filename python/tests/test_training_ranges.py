@@ -146,9 +146,9 @@ def test_sums_whose_shape_follows_the_length(tmp_path):
 def test_a_node_that_needs_one_size_keeps_only_that_dimension_fixed(compiled, tmp_path):
     model = network(
         "(float[N, L, 1] x) => (float[N, 4] y)",
-        """states, last = RNN<hidden_size = 4, layout = 1>(x, w, r)
-           y = Flatten(last)""",
-        **weights(w=[1, 4, 1], r=[1, 4, 4]),
+        "rows = Squeeze(x) mean = ReduceMean(rows, one) y = Mul(mean, w)",
+        **weights(w=[4]),
+        one=[1],
     )
     batches = classes(*([size, length, 1] for size in (4, 2, 3, 5) for length in (2, 3)))
     expected = steps_at_fixed_shapes(model, batches, tmp_path)
@@ -205,15 +205,15 @@ def test_an_input_without_a_rank():
 @pytest.mark.parametrize(
     ("nodes", "message"),
     [
-        ("y = Add(h, rows)", "culprit.*batch axis is lost"),
+        ("y = Add(h, rows)", "culprit.*joins or drops samples"),
         ("y = Slice(h, one, far)", "culprit.*joins or drops samples"),
-        ("y = Slice(rows, n, far)", "culprit.*batch axis is lost"),
+        ("y = Slice(rows, n, far)", "culprit.*joins or drops samples"),
         ("wide = Concat<axis = 0>(one, n)\ny = Expand(h, wide)", "culprit.*pairs samples"),
         ("y = CumSum(h, zero)", "culprit.*batch"),
         ("y, places = TopK<axis = 0>(h, one)", "culprit.*batch"),
     ],
 )
-def test_what_depends_on_the_batch_around_a_sample_is_refused(nodes, message):
+def test_what_depends_on_the_batch_around_a_sample_is_not_split(nodes, message):
     model = network(
         "(float[N, 1] x) => (float[] y)",
         f"h = Mul(x, w)\nn = Shape<end = 1>(x)\n{nodes}",
@@ -223,4 +223,4 @@ def test_what_depends_on_the_batch_around_a_sample_is_refused(nodes, message):
     model.graph.node[-1].name = "culprit"
     x = np.ones((4, 1), np.float32)
     with pytest.raises(dlc.Error, match=message):
-        dlc.Trainer(model, "mse").step(x, x)
+        dlc.Trainer(model, "mse", micro_batch=2).step(x, x)

@@ -60,11 +60,12 @@ def test_ranks_that_are_in_different_calls(seen, name):
         ("bad target", 1, "vax"),
         ("bad label", 1, "Error: a label is 9"),
         ("compile", 1, "MemoryError: none left"),
+        ("update", 1, "MemoryError: none left"),
         ("interrupt in a run", 1, "KeyboardInterrupt"),
         ("interrupt in a message", 1, "KeyboardInterrupt"),
         *(
             (f"memory {rank} {run}", rank, "MemoryError: none left")
-            for rank, runs in enumerate((6, 4, 2))
+            for rank, runs in enumerate((5, 3, 1))
             for run in range(runs)
         ),
     ],

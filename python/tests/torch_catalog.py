@@ -146,7 +146,6 @@ define(
             "exp2",
             "expm1",
             "log1p",
-            "sinc",
             "sinh",
             "tan",
         ]
@@ -155,6 +154,8 @@ define(
         name: lambda x, name=name: getattr(torch, name)(x.abs() + 1.5)
         for name in ["acosh", "log", "log10", "log2", "reciprocal", "rsqrt", "sqrt"]
     },
+    # On a grid, since just beside zero PyTorch's own formula cancels in f32.
+    sinc=lambda x: torch.sinc(x.detach().round() / 8 + (x - x.detach())),
     tiny_log1p=lambda x: (x * 1e-9).log1p() * 1e9,
     tiny_expm1=lambda x: (x * 1e-9).expm1() * 1e9,
     cube=lambda x: x**3,

@@ -20,6 +20,9 @@ enum class StepPart : uint8_t { Sums, Merge, Update };
 #define GEN_PASS_DECL
 #include "dlc/Transforms/Passes.h.inc"
 
+/// On `@main`: why its step needs the whole batch at once.
+constexpr llvm::StringLiteral kWholeBatchAttr = "dlc.needs_whole_batch";
+
 /// Whether a step cannot be split only because of a sum in a loop's gradient.
 bool needsWholeBatchForLoop(mlir::Operation *graph);
 

@@ -3,13 +3,13 @@
 #include "../Order.h"
 
 #include "dlc/Dialect/SourceName.h"
+#include "dlc/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 using namespace mlir;
 using namespace dlc;
 
 constexpr StringLiteral kBatchAttr = "dlc.batch";
-constexpr StringLiteral kWholeBatchAttr = "dlc.needs_whole_batch";
 
 static func::FuncOp functionOf(Operation *op) {
   auto function = dyn_cast<func::FuncOp>(op);
