@@ -11,6 +11,7 @@ from torch_oracle import dlc_gradients, exact_gradients, is_close
 import dlc
 
 SHAPE = (5, 4, 6, 6)
+QUICK = ("activations", "layers", "norms", "sequences", "losses")
 
 
 def inputs():
@@ -66,6 +67,8 @@ def differences(functions):
     return found
 
 
-@pytest.mark.parametrize("group", CATALOG)
+@pytest.mark.parametrize(
+    "group", [pytest.param(x, marks=() if x in QUICK else pytest.mark.slow) for x in CATALOG]
+)
 def test_a_group_agrees_with_float64(group):
     assert differences(CATALOG[group]) == []
