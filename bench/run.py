@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 from courses import COURSES, print_courses
 from estimate import print_estimates
+from quantized import QUANTIZED, print_quantized
 from ranges import print_ranges
 from report import Result, Row, draw_chart, print_report
 from scaling import print_scaling
@@ -93,7 +94,7 @@ def measure(workload: Workload, options: argparse.Namespace, peaks: dict[int, fl
 def parse_arguments() -> argparse.Namespace:
     groups = [*sorted({workload.group for workload in WORKLOADS})]
     groups += ["courses", "sentences", "ranges", "sorting", "training", "torch.compile"]
-    groups += ["scaling", "estimates"]
+    groups += ["quantized", "scaling", "estimates"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"workloads, or groups of them: {groups}")
     parser.add_argument(
@@ -106,7 +107,8 @@ def parse_arguments() -> argparse.Namespace:
     cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
     parser.add_argument("--models", type=Path, default=cache / "dlc-dev/bench")
     options = parser.parse_args()
-    known = [*groups, *(workload.name for workload in WORKLOADS + RANGED + COURSES + TRAINING)]
+    workloads = WORKLOADS + RANGED + COURSES + QUANTIZED + TRAINING
+    known = [*groups, *(workload.name for workload in workloads)]
     for name in options.names:
         if name not in known:
             parser.error(f"unknown workload '{name}'; choose from {', '.join(known)}")
@@ -136,6 +138,8 @@ def main() -> None:
         print_ranges(ranged, options.models, options.threads)
     if courses := among(COURSES):
         print_courses(courses, options.models, options.threads, race)
+    if quantized := among(QUANTIZED):
+        print_quantized(quantized, options.models, options.threads, race)
     if trained := among(TRAINING):
         print_training(trained, options.models, options.threads, race)
     if wants_all or "sorting" in options.names:

@@ -6,7 +6,11 @@ dlc_compiler_library(DlcCodegen
   Pipeline.cpp
   Common/Allocator.cpp
   Common/AssignLayouts.cpp
+  Common/Copies.cpp
+  Common/Factors.cpp
   Common/FoldCopies.cpp
+  Common/FuseFactors.cpp
+  Common/GroupTerms.cpp
   Common/FormBranches.cpp
   Common/FormNests.cpp
   Common/FuseNests.cpp
@@ -31,6 +35,8 @@ dlc_compiler_library(DlcCodegen
   CPU/ChooseTiles.cpp
   CPU/ColumnKernels.cpp
   CPU/KernelBuilder.cpp
+  CPU/PackBits.cpp
+  CPU/Products.cpp
   CPU/RowBuilder.cpp
   CPU/SkewLayouts.cpp
   CPU/SliceBatches.cpp

@@ -32,10 +32,12 @@ void dlc::buildCodegenPipeline(OpPassManager &passes, StringRef target) {
   // the epilogue with the second.
   graph.addPass(createSplitSums());
   graph.addPass(createAssignLayouts({name}));
+  graph.addPass(createGroupTerms({name}));
   graph.addPass(createPackOperands({name}));
   graph.addPass(createFoldCopies());
   // These are for a CPU's caches. A GPU needs the whole batch to keep busy.
   if (!isGpu) {
+    graph.addPass(createPackBits());
     graph.addPass(createSliceBatches());
     // Within a slice of the batch, what is still large is so for one sample.
     graph.addPass(createSliceLargeTensors());

@@ -3,6 +3,7 @@ dlc_compiler_library(DlcDialect
   CompositeOps.cpp
   Constants.cpp
   Dialect.cpp
+  ElementTypes.cpp
   ElementwiseOps.cpp
   Extent.cpp
   ExtentAttrs.cpp

@@ -135,17 +135,6 @@ RankedTensorType dlc::tensorOf(Extents shape, Type element) {
                       : ExtentsAttr::get(element.getContext(), shape));
 }
 
-Type dlc::scalarType(Type element) {
-  if (element.isF32() || element.isF64())
-    return element;
-  return IntegerType::get(element.getContext(),
-                          element.getIntOrFloatBitWidth());
-}
-
-int64_t dlc::elementBytes(Type element) {
-  return llvm::divideCeil(element.getIntOrFloatBitWidth(), 8);
-}
-
 Extent dlc::tensorBytes(Type type) {
   return product(shapeOf(type)) *
          elementBytes(cast<ShapedType>(type).getElementType());

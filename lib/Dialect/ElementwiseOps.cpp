@@ -41,6 +41,21 @@ LogicalResult SelectOp::inferReturnTypes(MLIRContext *, MaybeLoc loc,
   return inferBroadcastType(loc, op.getOperands(), types);
 }
 
+LogicalResult QuantizeOp::inferReturnTypes(MLIRContext *, MaybeLoc loc,
+                                           Adaptor op,
+                                           SmallVectorImpl<Type> &types) {
+  return inferBroadcastType(loc, op.getOperands(), types);
+}
+
+LogicalResult DequantizeOp::inferReturnTypes(MLIRContext *, MaybeLoc loc,
+                                             Adaptor op,
+                                             SmallVectorImpl<Type> &types) {
+  if (failed(checkOneElementType(loc, {op.getInput(), op.getZero()})))
+    return failure();
+  return inferBroadcastType(loc, {op.getInput(), op.getZero(), op.getScale()},
+                            types);
+}
+
 OpFoldResult SelectOp::fold(FoldAdaptor known) {
   Value chosen = getOnTrue() == getOnFalse() ? getOnTrue() : Value();
   if (auto splat = dyn_cast_if_present<SplatElementsAttr>(known.getCondition()))

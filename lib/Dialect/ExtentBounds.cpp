@@ -49,7 +49,7 @@ static double magnitudeOf(Extent extent) {
   return total;
 }
 
-static int64_t lowestOf(Extent extent, int steps);
+static int64_t lowestOfSum(Extent extent, int steps);
 
 namespace {
 
@@ -74,7 +74,7 @@ struct Split {
             double(divisor) * magnitudeOf(rest) >=
         double(kUnbounded))
       return -kUnbounded;
-    int64_t scaled = lowestOf(value * times + rest * divisor, steps);
+    int64_t scaled = lowestOfSum(value * times + rest * divisor, steps);
     return scaled <= -kUnbounded ? scaled
                                  : llvm::divideCeilSigned(scaled, divisor);
   }
@@ -82,8 +82,8 @@ struct Split {
   /// Replaces the factor by what is known to lie on the right side of it. So
   /// `n - 2 * floordiv(n, 2)` becomes `n - n`.
   int64_t lowest(int steps) const {
-    bool rises = lowestOf(times, steps) >= 0;
-    if (!rises && lowestOf(-times, steps) < 0)
+    bool rises = lowestOfSum(times, steps) >= 0;
+    if (!rises && lowestOfSum(-times, steps) < 0)
       return -kUnbounded;
     int64_t best =
         lowestWith(rises ? factor->lowest : factor->highest, 1, steps);
@@ -105,7 +105,7 @@ struct Split {
 
 } // namespace
 
-static int64_t lowestOf(Extent extent, int steps) {
+static int64_t lowestOfSum(Extent extent, int steps) {
   Polynomial terms(extent);
   int64_t plain = lowestOfTerms(terms);
   // Terms of one sign are lowest together, or nearly so.
@@ -128,7 +128,7 @@ static int64_t lowestOf(Extent extent, int steps) {
 int64_t Extent::bound(bool isLowest) const {
   std::atomic<int64_t> &known = sum->bounds[isLowest];
   if (known == Sum::kUnknown)
-    known = lowestOf(Extent(0, sum) * (isLowest ? 1 : -1), kMaxSteps);
+    known = lowestOfSum(Extent(0, sum) * (isLowest ? 1 : -1), kMaxSteps);
   __int128 varying = isLowest ? known.load() : -known;
   return known <= -kUnbounded ? int64_t(varying) : saturate(varying + number);
 }

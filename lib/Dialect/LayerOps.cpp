@@ -23,7 +23,7 @@ LogicalResult GemmOp::inferReturnTypes(MLIRContext *, MaybeLoc loc, Adaptor op,
                                        SmallVectorImpl<Type> &types) {
   Shape lhs = shapeOf(op.getLhs());
   Shape rhs = shapeOf(op.getRhs());
-  if (failed(checkOneElementType(loc, op.getOperands())))
+  if (failed(checkFactors(loc, op.getOperands())))
     return failure();
   if (lhs.size() < 2 || rhs.size() < 2)
     return emitOptionalError(loc, "the operands have shapes ", listText(lhs),
@@ -44,7 +44,9 @@ LogicalResult GemmOp::inferReturnTypes(MLIRContext *, MaybeLoc loc, Adaptor op,
                              " and ", listText(rhs.drop_back(2)),
                              " do not broadcast");
   shape->append({rows, columns});
-  return inferAs(loc, *shape, op.getLhs(), types);
+  return failed(inferAs(loc, *shape, op.getLhs(), types))
+             ? failure()
+             : asSums(op.getOperands(), types);
 }
 
 LogicalResult SoftmaxOp::verify() {

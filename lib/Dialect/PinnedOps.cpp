@@ -118,6 +118,21 @@ LogicalResult OrderAttr::verify(function_ref<InFlightDiagnostic()> emitError,
   return success();
 }
 
+OrderAttr dlc::orderOfChains(MLIRContext *context, Extents over, int64_t chain,
+                             int64_t fanIn, int64_t lanes) {
+  SmallVector<int64_t> block(over.size(), chain);
+  // The block of a lone loop does not depend on its extent.
+  if (over.size() > 1) {
+    auto extents =
+        llvm::map_to_vector(over, [](Extent each) { return each.highest(); });
+    extents.back() = llvm::divideCeilSigned(extents.back(), lanes);
+    for (size_t loop = over.size(); loop-- > 0; chain /= block[loop])
+      block[loop] = std::clamp<int64_t>(extents[loop], 1, chain);
+  }
+  return OrderAttr::get(context, DenseI64ArrayAttr::get(context, block), fanIn,
+                        lanes);
+}
+
 OpFoldResult ConstantOp::fold(FoldAdaptor) { return getValue(); }
 
 LogicalResult ConstantOp::verify() {
@@ -241,6 +256,11 @@ static bool isScalarType(Type type) {
                       [&](int bits) { return type.isSignlessInteger(bits); });
 }
 
+static bool givesHalfToWiden(Operation &op) {
+  return isa<arith::BitcastOp>(op) && op.getResult(0).getType().isF16() &&
+         llvm::all_of(op.getUsers(), llvm::IsaPred<arith::ExtFOp>);
+}
+
 LogicalResult MapOp::verifyRegions() {
   SmallVector<Type> arguments;
   for (Value input : getInputs())
@@ -261,7 +281,8 @@ LogicalResult MapOp::verifyRegions() {
     if (index && index.getLoop() >= getLoops().size())
       return op.emitOpError("names no loop of its map");
     if (!(index || isa<ReadOp>(op) || isPinnedArithmetic(&op)) ||
-        !llvm::all_of(op.getResultTypes(), isScalarType))
+        !(llvm::all_of(op.getResultTypes(), isScalarType) ||
+          givesHalfToWiden(op)))
       return op.emitOpError("is not part of the pinned arithmetic");
   }
   return success();
@@ -277,6 +298,11 @@ LogicalResult ReadOp::verify() {
 }
 
 LogicalResult ContractOp::verify() {
+  Type lhs = getLhs().getType().getElementType(),
+       rhs = getRhs().getType().getElementType();
+  if (sumType(lhs, rhs) != getType().getElementType())
+    return emitOpError("cannot sum products of ")
+           << lhs << " and " << rhs << " as " << getType().getElementType();
   if (failed(verifyOrder(*this, getOrder(), getOver())) ||
       failed(verifyWrites(*this, getWrites(), getLoops())))
     return failure();
@@ -301,8 +327,7 @@ LogicalResult ScatterRowsOp::verify() {
           readsOwnRows() ? getRows().getType().getElementType() : element;
       getUpdates().getType().getElementType() != wanted)
     return emitOpError("needs updates of type ") << wanted;
-  if (getCombiner() &&
-      (element.isInteger(1) || element.isF16() || element.isBF16()))
+  if (getCombiner() && (element.isInteger(1) || isStorageOnly(element)))
     return emitOpError("cannot combine elements of type ") << element;
   return success();
 }

@@ -3,6 +3,7 @@
 #include "dlc/Dialect/Sizes.h"
 #include "dlc/Dialect/SortOps.h"
 #include "dlc/Dialect/SourceName.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -91,8 +92,29 @@ std::optional<unsigned> dlc::updatedInput(func::FuncOp function,
   return std::nullopt;
 }
 
+/// Whether `op` needs version 5.
+static bool isNarrowArithmetic(Operation *op) {
+  auto isNewType = [](Type type) {
+    Type element = getElementTypeOrSelf(type);
+    return isStorageOnly(element) &&
+           (elementBytes(element) == 1 || type.isF16());
+  };
+  return isa<QuantizeOp, DequantizeOp>(op) ||
+         (isa<ContractOp, GemmOp, ConvOp>(op) &&
+          !tensorType(op->getResult(0)).getElementType().isFloat()) ||
+         llvm::any_of(op->getOperandTypes(), isNewType) ||
+         llvm::any_of(op->getResultTypes(), isNewType);
+}
+
 int64_t dlc::versionNeeded(func::FuncOp function) {
   Block &body = function.front();
+  if (function
+          .walk([](Operation *op) {
+            return isNarrowArithmetic(op) ? WalkResult::interrupt()
+                                          : WalkResult::advance();
+          })
+          .wasInterrupted())
+    return 5;
   auto updates = [&](unsigned result) {
     return function.getResultAttr(result, DlcDialect::kUpdatesAttr);
   };

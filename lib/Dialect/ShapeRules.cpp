@@ -43,3 +43,25 @@ LogicalResult dlc::inferAs(MaybeLoc loc, Extents shape, Value like,
   types.push_back(withShape(like.getType(), shape));
   return success();
 }
+
+static Type sumTypeOf(ValueRange operands) {
+  return sumType(tensorType(operands[0]).getElementType(),
+                 tensorType(operands[1]).getElementType());
+}
+
+LogicalResult dlc::checkFactors(MaybeLoc loc, ValueRange operands) {
+  if (operands.size() == 2 && sumTypeOf(operands))
+    return success();
+  if (failed(checkOneElementType(loc, operands)))
+    return failure();
+  if (!sumTypeOf(operands))
+    return emitOptionalError(loc,
+                             "the factors are floats or 8-bit integers, not ",
+                             tensorType(operands[0]).getElementType());
+  return success();
+}
+
+LogicalResult dlc::asSums(ValueRange operands, SmallVectorImpl<Type> &types) {
+  types.back() = withElement(types.back(), sumTypeOf(operands));
+  return success();
+}

@@ -21,6 +21,13 @@ llvm::LogicalResult
 inferPointwiseType(MaybeLoc loc, mlir::ValueRange operands,
                    llvm::SmallVectorImpl<mlir::Type> &types);
 
+/// `checkOneElementType`, but two 8-bit integers may differ in sign.
+mlir::LogicalResult checkFactors(MaybeLoc loc, mlir::ValueRange operands);
+/// Gives the last of `types` the elements in which products of `operands` are
+/// summed.
+mlir::LogicalResult asSums(mlir::ValueRange operands,
+                           llvm::SmallVectorImpl<mlir::Type> &types);
+
 } // namespace dlc
 
 #endif // DLC_LIB_DIALECT_SHAPERULES_H

@@ -213,6 +213,24 @@ Tensor fma(Tensor a, Operand b, Operand addend) {
                                   Value(addend.beside(a)));
 }
 
+Tensor quantize(Tensor x, Tensor scale, Tensor zero) {
+  return x.builder().infer<QuantizeOp>(Value(x), Value(scale), Value(zero));
+}
+
+Tensor dequantize(Tensor levels, Tensor scale, Tensor zero) {
+  return levels.builder().infer<DequantizeOp>(Value(levels), Value(scale),
+                                              Value(zero));
+}
+
+Tensor upright(Tensor x, bool swaps) {
+  if (!swaps || x.rank() == 0)
+    return x;
+  x = x.unsqueeze(0, x.rank() == 1);
+  IntList order = axesBetween(0, x.rank());
+  std::swap(order.end()[-1], order.end()[-2]);
+  return x.transpose(order);
+}
+
 Tensor concat(ArrayRef<Tensor> parts, int64_t axis) {
   return parts[0].builder().infer<ConcatOp>(
       ValueRange(llvm::to_vector_of<Value>(parts)), parts[0].axis(axis));

@@ -88,7 +88,7 @@ static LogicalResult checkConvolution(MaybeLoc loc, Op op, bool transposed) {
     return emitOptionalError(loc, "the weights have shape ",
                              listText(shapeOf(op.getWeights())),
                              ", but the order of the sum needs a fixed one");
-  if (failed(checkOneElementType(loc, op.getOperands())) ||
+  if (failed(checkFactors(loc, op.getOperands())) ||
       failed(checkWindow(loc, op, kernelOf(op.getWeights()),
                          transposed ? -kMaxElements : 0)))
     return failure();
@@ -113,11 +113,12 @@ static LogicalResult checkConvolution(MaybeLoc loc, Op op, bool transposed) {
 
 LogicalResult ConvOp::inferReturnTypes(MLIRContext *, MaybeLoc loc, Adaptor op,
                                        SmallVectorImpl<Type> &types) {
-  if (failed(checkConvolution(loc, op, /*transposed=*/false)))
+  if (failed(checkConvolution(loc, op, /*transposed=*/false)) ||
+      failed(inferPositions(loc, op.getInput(), shapeOf(op.getWeights())[0],
+                            windowOf(op, kernelOf(op.getWeights())),
+                            /*ceilMode=*/false, types)))
     return failure();
-  return inferPositions(loc, op.getInput(), shapeOf(op.getWeights())[0],
-                        windowOf(op, kernelOf(op.getWeights())),
-                        /*ceilMode=*/false, types);
+  return asSums(op.getOperands(), types);
 }
 
 LogicalResult ConvTransposeOp::inferReturnTypes(MLIRContext *, MaybeLoc loc,

@@ -26,9 +26,9 @@ namespace dlc {
 
 std::string GraphOptions::cacheKey() const {
   // Lengths keep a name from passing for anything else.
-  std::string key =
-      llvm::formatv("direct {0} expose {1} widen {2}", directConvolutions,
-                    exposeEveryNode, widenToFloat64);
+  std::string key = llvm::formatv("direct {0} expose {1} widen {2} rows {3}",
+                                  directConvolutions, exposeEveryNode,
+                                  widenToFloat64, quantizesByRow);
   for (const std::string &name : exposedNodes)
     key += llvm::formatv(" node {0} {1}", name.size(), name);
   for (const auto &[name, shape] : shapes)
@@ -122,11 +122,13 @@ Expected<OwningOpRef<ModuleOp>> loadGraph(MLIRContext &context, StringRef path,
                                           const GraphOptions &options) {
   if (!options.step.settings.empty())
     return loadStep(context, path, options);
-  auto graph = isMlirFile(path)
-                   ? loadMlirGraph(context, path)
-                   : importOnnx(context, path,
-                                {options.shapes, options.dims, options.values,
-                                 options.ranges, "", options.bounds});
+  auto graph =
+      isMlirFile(path)
+          ? loadMlirGraph(context, path)
+          : importOnnx(context, path,
+                       {options.shapes, options.dims, options.values,
+                        options.ranges, "", options.bounds,
+                        /*unrollsLoops=*/false, options.quantizesByRow});
   if (!graph)
     return graph;
   if (Error error =

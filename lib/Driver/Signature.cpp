@@ -15,24 +15,10 @@ namespace json = llvm::json;
 
 namespace dlc {
 
-/// 0 for a type that the runtime has no code for.
-static uint64_t elementCode(Type element) {
-  char kind = element.isInteger(1)          ? 'b'
-              : element.isBF16()            ? 'V'
-              : isa<FloatType>(element)     ? 'f'
-              : element.isUnsignedInteger() ? 'u'
-              : element.isSignlessInteger() ? 'i'
-                                            : '?';
-  for (const runtime::ElementType &type : runtime::kElementTypes)
-    if (type.kind == kind &&
-        (kind == 'b' || type.bytes * 8 == element.getIntOrFloatBitWidth()))
-      return type.code;
-  return 0;
-}
-
 TensorDescription describeTensor(std::string name, Type type) {
   TensorDescription tensor{
-      std::move(name), elementCode(cast<ShapedType>(type).getElementType())};
+      std::move(name),
+      uint64_t(elementCode(cast<ShapedType>(type).getElementType()))};
   for (Extent extent : shapeOf(type))
     tensor.shape.push_back(extent.highest());
   return tensor;
@@ -113,7 +99,8 @@ staticShape(const std::optional<std::vector<OnnxDim>> &axes) {
 static Signature convert(const OnnxSignature &onnx, StringRef path) {
   Signature signature{{}, onnx.outputs};
   for (const OnnxInput &input : onnx.inputs)
-    signature.inputs.push_back({input.name, elementCode(input.elementType),
+    signature.inputs.push_back({input.name,
+                                uint64_t(elementCode(input.elementType)),
                                 staticShape(input.dims), input.hasDefault,
                                 input.decidesShapes, input.dims});
   // The same model may be opened from another folder next time.

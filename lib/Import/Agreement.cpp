@@ -62,6 +62,13 @@ Tensor fitted(Tensor x, Extents shape) {
   return x;
 }
 
+Tensor fitToBroadcast(Tensor x, Extents shape) {
+  for (int64_t axis = -std::min(x.rank(), std::ssize(shape)); axis < 0; ++axis)
+    if (x.dim(axis) != 1)
+      x = graphOf(x).fit(x, axis, shape.end()[axis]);
+  return x;
+}
+
 /// The product of a run of `parts` that is `whole` rounded down to a multiple,
 /// as `[floordiv(h, 7), 7]` is for `h`. Otherwise `whole`.
 static Extent roundedDownIn(Extents parts, Extent whole) {

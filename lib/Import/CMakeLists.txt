@@ -45,9 +45,13 @@ add_library(DlcImport STATIC
   Rules/Activations.cpp
   Rules/Arithmetic.cpp
   Rules/Attention.cpp
+  Rules/BlockWeights.cpp
+  Rules/Casts.cpp
   Rules/Classical.cpp
   Rules/ControlFlow.cpp
   Rules/Fourier.cpp
+  Rules/FusedAttention.cpp
+  Rules/FusedLayers.cpp
   Rules/Gradients.cpp
   Rules/Indexing.cpp
   Rules/Positions.cpp
@@ -57,6 +61,9 @@ add_library(DlcImport STATIC
   Rules/Matrices.cpp
   Rules/Movement.cpp
   Rules/Normalization.cpp
+  Rules/Quantization.cpp
+  Rules/QuantizedLayers.cpp
+  Rules/QuantizedProducts.cpp
   Rules/Random.cpp
   Rules/Recurrent.cpp
   Rules/Reductions.cpp

@@ -26,37 +26,20 @@ static std::string dataTypeName(int64_t dataType) {
 }
 
 Type elementType(MLIRContext &context, int64_t dataType) {
-  Builder builder(&context);
-  switch (dataType) {
-  case TensorProto::FLOAT:
-    return builder.getF32Type();
-  case TensorProto::DOUBLE:
-    return builder.getF64Type();
-  case TensorProto::FLOAT16:
-    return builder.getF16Type();
-  case TensorProto::BFLOAT16:
-    return builder.getBF16Type();
-  case TensorProto::BOOL:
-    return builder.getI1Type();
-  case TensorProto::INT8:
-    return builder.getI8Type();
-  case TensorProto::INT16:
-    return builder.getI16Type();
-  case TensorProto::INT32:
-    return builder.getI32Type();
-  case TensorProto::INT64:
-    return builder.getI64Type();
-  case TensorProto::UINT8:
-    return builder.getIntegerType(8, /*isSigned=*/false);
-  case TensorProto::UINT16:
-    return builder.getIntegerType(16, /*isSigned=*/false);
-  case TensorProto::UINT32:
-    return builder.getIntegerType(32, /*isSigned=*/false);
-  case TensorProto::UINT64:
-    return builder.getIntegerType(64, /*isSigned=*/false);
-  default:
+  Type element = elementWithCode(&context, dataType);
+  if (!element)
     refuse("the element type {0} is not supported", dataTypeName(dataType));
-  }
+  return element;
+}
+
+/// ONNX puts several numbers of 2 or 4 bits into a byte.
+static int64_t numbersInByte(RankedTensorType type) {
+  unsigned bits = type.getElementTypeBitWidth();
+  return bits == 2 || bits == 4 ? 8 / bits : 1;
+}
+
+static int64_t storedBytes(RankedTensorType type) {
+  return ceilDiv(tensorBytes(type), numbersInByte(type)).fixed();
 }
 
 static StringRef externalBytes(const TensorProto &tensor, const Model &model,
@@ -80,9 +63,16 @@ static StringRef externalBytes(const TensorProto &tensor, const Model &model,
 
 static ElementsAttr fromBytes(RankedTensorType type, StringRef bytes,
                               std::shared_ptr<const void> owner) {
-  if (tensorBytes(type) != bytes.size())
+  if (storedBytes(type) != std::ssize(bytes))
     refuse("it has {0} bytes of data but a {1} takes {2}", bytes.size(), type,
-           tensorBytes(type));
+           storedBytes(type));
+  if (size_t count = numbersInByte(type); count > 1)
+    return makeConstant(type, [&](MutableArrayRef<char> numbers) {
+      size_t bits = 8 / count;
+      for (auto [i, number] : llvm::enumerate(numbers))
+        number =
+            char(bytes[i / count] >> (i % count * bits) & ((1 << bits) - 1));
+    });
   if (!type.getElementType().isInteger(1))
     return borrowConstant(type, {bytes.data(), bytes.size()}, std::move(owner));
   return makeConstant(type, [&](MutableArrayRef<char> bools) {
@@ -114,8 +104,8 @@ ElementsAttr readTensor(TensorBuilder &builder, const TensorProto &tensor,
       Shape(tensor.dims().begin(), tensor.dims().end()),
       elementType(*builder.getContext(), tensor.data_type()));
   if (tensor.data_location() == TensorProto::EXTERNAL)
-    return fromBytes(
-        type, externalBytes(tensor, *model, tensorBytes(type).fixed()), model);
+    return fromBytes(type, externalBytes(tensor, *model, storedBytes(type)),
+                     model);
   if (tensor.has_raw_data())
     return fromBytes(type, tensor.raw_data(), model);
   switch (tensor.data_type()) {

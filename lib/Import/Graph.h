@@ -207,6 +207,9 @@ Tensor joinRows(Tensor rows, int64_t axis);
 /// `x`, which must have that shape.
 Tensor fitted(Tensor x, Extents shape);
 
+/// `x` with the last extents of `shape`, but for those of 1, which broadcast.
+Tensor fitToBroadcast(Tensor x, Extents shape);
+
 /// Refuses a table too large to compute at compile time.
 void checkComputedSize(int64_t elements);
 

@@ -84,8 +84,10 @@ static void refuseStringLabels(const onnx::GraphProto &graph) {
 
 static void checkOpset(const Model &model) {
   const auto &nodes = model.proto.graph().node();
-  // A model of such nodes alone need not import the default domain.
-  if (!nodes.empty() && all_of(nodes, isClassical))
+  // A model of other domains' nodes alone need not import the default one.
+  if (!nodes.empty() && all_of(nodes, [](const onnx::NodeProto &node) {
+        return isClassical(node) || node.domain() == "com.microsoft";
+      }))
     return;
   int64_t opset = model.opset;
   if (opset == 0)

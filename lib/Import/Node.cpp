@@ -275,6 +275,15 @@ std::optional<int64_t> Node::onlyJoinedAlong(int output) const {
   return axes.front();
 }
 
+SmallVector<std::pair<StringRef, int>> Node::readersOf(int output) const {
+  SmallVector<std::pair<StringRef, int>> readers;
+  for (const onnx::NodeProto &user : scope.proto.node())
+    for (auto [position, name] : llvm::enumerate(user.input()))
+      if (name == proto.output(output))
+        readers.emplace_back(user.op_type(), position);
+  return readers;
+}
+
 SmallVector<Item> Node::call(StringRef name, ArrayRef<Item> arguments) const {
   const onnx::GraphProto &body = subgraph(name);
   Scope inner(graph(), scope.model, body, &scope,

@@ -102,6 +102,10 @@ public:
   /// The axis, if nothing reads a sequence output but to join it along one.
   std::optional<int64_t> onlyJoinedAlong(int output) const;
 
+  /// The op type of each node that reads an output, with the input's position.
+  llvm::SmallVector<std::pair<llvm::StringRef, int>>
+  readersOf(int output) const;
+
   /// For what cannot change this node's results.
   void ignore(llvm::StringRef name) const;
   void ignoreInput(int index) const;

@@ -6,15 +6,23 @@ const llvm::StringMap<Rule> &allRules() {
   static const llvm::StringMap<Rule> rules = [] {
     llvm::StringMap<Rule> byOp;
     for (Rules (*family)() : {
-             activationRules,    arithmeticRules,      attentionRules,
-             classicalRules,     controlFlowRules,     gradientRules,
-             indexingRules,      linearAttentionRules, loopRules,
-             lossRules,          matrixRules,          movementRules,
-             normalizationRules, randomRules,          recurrentRules,
-             reductionRules,     resizeRules,          roiAlignRules,
-             samplingRules,      sequenceRules,        sortingRules,
-             slicingRules,       sourceRules,          spectrumRules,
-             suppressionRules,   windowRules,
+             activationRules,     arithmeticRules,
+             attentionRules,      blockWeightRules,
+             castRules,           classicalRules,
+             controlFlowRules,    fusedAttentionRules,
+             fusedLayerRules,     gradientRules,
+             indexingRules,       linearAttentionRules,
+             loopRules,           lossRules,
+             matrixRules,         movementRules,
+             normalizationRules,  quantizationRules,
+             quantizedLayerRules, quantizedProductRules,
+             randomRules,         recurrentRules,
+             reductionRules,      resizeRules,
+             roiAlignRules,       samplingRules,
+             sequenceRules,       slicingRules,
+             sortingRules,        sourceRules,
+             spectrumRules,       suppressionRules,
+             windowRules,
          })
       for (const Rule &rule : family())
         byOp.try_emplace(rule.op, rule);

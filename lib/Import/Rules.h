@@ -22,8 +22,12 @@ using Rules = std::vector<Rule>;
 Rules activationRules();
 Rules arithmeticRules();
 Rules attentionRules();
+Rules blockWeightRules();
+Rules castRules();
 Rules classicalRules();
 Rules controlFlowRules();
+Rules fusedAttentionRules();
+Rules fusedLayerRules();
 Rules gradientRules();
 Rules indexingRules();
 Rules linearAttentionRules();
@@ -32,6 +36,9 @@ Rules lossRules();
 Rules matrixRules();
 Rules movementRules();
 Rules normalizationRules();
+Rules quantizationRules();
+Rules quantizedLayerRules();
+Rules quantizedProductRules();
 Rules randomRules();
 Rules recurrentRules();
 Rules reductionRules();
@@ -70,6 +77,13 @@ llvm::SmallVector<Tensor> splitEvenly(Tensor x, int64_t axis, Extent each,
 /// What iteration `index` of a loop takes of an axis. An empty axis gives
 /// zeros, with which the body that never runs is built.
 Tensor stepAlong(Tensor x, int64_t axis, Extent index);
+
+/// `x` as a narrow float, with the largest number in the place of an overflow.
+Tensor saturated(Tensor x, mlir::Type narrow);
+
+/// `product` of `a` and `b`, each of which may be a vector, as in NumPy.
+Tensor matMul(Tensor a, Tensor b,
+              llvm::function_ref<Tensor(Tensor, Tensor)> product);
 
 /// Reversed along the first axis.
 Tensor backwards(Tensor x);

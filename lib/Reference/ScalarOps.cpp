@@ -203,9 +203,24 @@ static bool runOnBits(const Application &at) {
   return true;
 }
 
+static float widenHalf(uint64_t bits) {
+  int exponent = static_cast<int>(bits >> 10 & 31);
+  auto fraction = static_cast<float>(bits & 1023);
+  float magnitude = exponent == 31 ? (fraction == 0 ? INFINITY : NAN)
+                    : exponent == 0
+                        ? fraction * 0x1p-24F
+                        : std::ldexp(1024 + fraction, exponent - 25);
+  return bits >> 15 ? -magnitude : magnitude;
+}
+
 static bool runOnNumbers(const Application &at) {
   Type from = at.op->getOperand(0).getType();
   Type to = at.op->getResult(0).getType();
+  if (from.isF16())
+    return to.isF32() ? at.define<uint64_t, arith::ExtFOp>(widenHalf)
+                      : at.define<uint64_t, arith::ExtFOp>([](uint64_t bits) {
+                          return static_cast<double>(widenHalf(bits));
+                        });
   if (from.isFloat())
     return from.isF32() ? runOnFloats<float>(at) : runOnFloats<double>(at);
   if (to.isFloat())

@@ -96,8 +96,14 @@ private:
 
 } // namespace
 
-template <typename T>
-static void contract(ContractOp op, const T *lhs, const T *rhs, T *result) {
+static void multiplyAdd(const uint32_t *a, const uint32_t *b, uint32_t *sums,
+                        int count) {
+  for (int i = 0; i < count; ++i)
+    sums[i] += a[i] * b[i];
+}
+
+template <typename Lhs, typename Rhs, typename T>
+static void contract(ContractOp op, const Lhs *lhs, const Rhs *rhs, T *result) {
   LinearMap lhsMap = LinearMap::from(op.getReads()[0]);
   LinearMap rhsMap = LinearMap::from(op.getReads()[1]);
   LinearMap writes = LinearMap::from(op.getWrites());
@@ -119,15 +125,26 @@ static void contract(ContractOp op, const T *lhs, const T *rhs, T *result) {
 }
 
 void reference::run(ContractOp op, Operands operands, char *result) {
-  auto runAs = [&]<typename T>(T) {
-    contract(op, reinterpret_cast<const T *>(operands[0]),
-             reinterpret_cast<const T *>(operands[1]),
+  auto runAs = [&]<typename Lhs, typename Rhs, typename T>(Lhs, Rhs, T) {
+    contract(op, reinterpret_cast<const Lhs *>(operands[0]),
+             reinterpret_cast<const Rhs *>(operands[1]),
              reinterpret_cast<T *>(result));
   };
-  if (op.getType().getElementType().isF32())
-    runAs(float{});
+  auto withByte = [](Value factor, auto visit) {
+    if (tensorType(factor).getElementType().isUnsignedInteger())
+      visit(uint8_t{});
+    else
+      visit(int8_t{});
+  };
+  Type element = op.getType().getElementType();
+  if (element.isF32())
+    runAs(float{}, float{}, float{});
+  else if (element.isF64())
+    runAs(double{}, double{}, double{});
   else
-    runAs(double{});
+    withByte(op.getLhs(), [&](auto lhs) {
+      withByte(op.getRhs(), [&](auto rhs) { runAs(lhs, rhs, uint32_t{}); });
+    });
 }
 
 template <typename T>

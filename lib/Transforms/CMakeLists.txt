@@ -1,12 +1,14 @@
 dlc_compiler_library(DlcTransforms
   CheckPinned.cpp
+  Conversions.cpp
   Erf.cpp
   Evaluate.cpp
   ExpandComposites.cpp
   Exponentials.cpp
   FoldBatchNorm.cpp
   FoldConstants.cpp
-  HalfFloats.cpp
+  FuseQuantized.cpp
+  IntegerProducts.cpp
   LowerContractions.cpp
   LowerElementwise.cpp
   LowerMovement.cpp
@@ -14,9 +16,11 @@ dlc_compiler_library(DlcTransforms
   LowerReductions.cpp
   Lowering.cpp
   MapBuilder.cpp
+  NarrowFloats.cpp
   Order.cpp
   Pipeline.cpp
   Power.cpp
+  QuantizedProducts.cpp
   Remainder.cpp
   Scalar.cpp
   StateRequirements.cpp

@@ -14,14 +14,8 @@ using namespace mlir;
 using namespace dlc;
 
 static bool isSupportedTensor(Type type) {
-  if (!isWithinLimits(type))
-    return false;
-  Type element = cast<RankedTensorType>(type).getElementType();
-  if (auto integer = dyn_cast<IntegerType>(element))
-    return integer.isSignlessInteger(1) ||
-           (!integer.isSigned() &&
-            llvm::is_contained({8U, 16U, 32U, 64U}, integer.getWidth()));
-  return isa<Float32Type, Float64Type, Float16Type, BFloat16Type>(element);
+  return isWithinLimits(type) &&
+         elementCode(cast<RankedTensorType>(type).getElementType()) != 0;
 }
 
 static LogicalResult checkPinned(ModuleOp graph) {

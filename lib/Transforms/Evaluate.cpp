@@ -3,6 +3,7 @@
 #include "FoldConstants.h"
 #include "Lowering.h"
 
+#include "dlc/Dialect/Constants.h"
 #include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
@@ -28,4 +29,20 @@ ElementsAttr dlc::evaluateConstant(Value value) {
   for (Operation &op : scratch)
     foldOp(&op, /*atAnySize=*/true);
   return constantValue(wanted.getOperand(0));
+}
+
+Tensor dlc::precomputed(Tensor x) {
+  ElementsAttr known = evaluateConstant(x);
+  if (!known)
+    return x;
+  // Unlike a resource, this kind of attribute knows whether it is a splat.
+  SmallVector<char> storage;
+  if (isa<DenseResourceElementsAttr>(known))
+    known = DenseElementsAttr::getFromRawBuffer(x.type(),
+                                                constantBytes(known, storage));
+  return x.builder().constant(known);
+}
+
+std::optional<double> dlc::knownUniform(Tensor x) {
+  return uniformValue(precomputed(x));
 }

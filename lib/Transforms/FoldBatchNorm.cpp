@@ -65,8 +65,9 @@ static void foldIntoLayer(BatchNormOp norm) {
   fixed.push_back(weights);
   if (layer->bias)
     fixed.push_back(layer->bias);
-  if (!llvm::all_of(
-          fixed, [](Value value) { return constantSlice(value).has_value(); }))
+  if (isStoredNarrow(weights) || !llvm::all_of(fixed, [](Value value) {
+        return constantSlice(value).has_value();
+      }))
     return;
 
   Emitter builder(layer->op->getLoc(), norm);

@@ -6,6 +6,7 @@
 #include "dlc/Dialect/Program.h"
 #include "dlc/Dialect/Sizes.h"
 #include "dlc/Reference/Interpreter.h"
+#include "dlc/Transforms/Evaluate.h"
 #include "dlc/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -20,6 +21,17 @@ using namespace dlc;
 ElementsAttr dlc::constantValue(Value value) {
   auto constant = value.getDefiningOp<ConstantOp>();
   return constant ? constant.getValue() : nullptr;
+}
+
+std::optional<double> dlc::uniformValue(Value value) {
+  auto splat = dyn_cast_if_present<SplatElementsAttr>(constantValue(value));
+  if (!splat)
+    return std::nullopt;
+  Type element = splat.getElementType();
+  if (element.isFloat())
+    return splat.getSplatValue<APFloat>().convertToDouble();
+  return splat.getSplatValue<APInt>().roundToDouble(
+      !element.isUnsignedInteger());
 }
 
 std::optional<SmallVector<Operation *>> dlc::constantSlice(Value value) {
@@ -133,6 +145,8 @@ static ElementsAttr knownResult(Operation *op, bool atAnySize) {
 static Attribute inheritedName(Operation *op) {
   auto nameOf = [](Value operand) {
     Operation *constant = operand.getDefiningOp();
+    while (constant && constant->getNumOperands() == 1)
+      constant = constant->getOperand(0).getDefiningOp();
     return constant ? constant->getAttr(DlcDialect::kNameAttr) : Attribute();
   };
   if (op->getNumOperands() == 0 || !llvm::all_of(op->getOperands(), nameOf) ||
@@ -142,26 +156,87 @@ static Attribute inheritedName(Operation *op) {
   return nameOf(op->getOperand(0));
 }
 
+static void replaceByConstant(Operation *op, ElementsAttr value) {
+  OpBuilder builder(op);
+  auto constant = ConstantOp::create(builder, op->getLoc(), value);
+  if (Attribute name = inheritedName(op))
+    constant->setAttr(DlcDialect::kNameAttr, name);
+  op->replaceAllUsesWith(constant);
+}
+
 void dlc::foldOp(Operation *op, bool atAnySize) {
   if (!isPinned(op) || isProgramOp(op) || isa<ConstantOp, RunArgumentOp>(op))
     return;
-  if (ElementsAttr result = knownResult(op, atAnySize)) {
-    OpBuilder builder(op);
-    auto constant = ConstantOp::create(builder, op->getLoc(), result);
-    if (Attribute name = inheritedName(op))
-      constant->setAttr(DlcDialect::kNameAttr, name);
-    op->replaceAllUsesWith(constant);
-  }
+  if (ElementsAttr result = knownResult(op, atAnySize))
+    replaceByConstant(op, result);
+}
+
+bool dlc::isStoredNarrow(Value value) {
+  auto widthOf = [](Value tensor) {
+    return elementBytes(tensorType(tensor).getElementType());
+  };
+  auto isNarrowWeight = [&](Operation *op) {
+    Value stored = op->getResult(0);
+    return isa<ConstantOp>(op) &&
+           !isa<SplatElementsAttr>(constantValue(stored)) &&
+           !tensorType(stored).getElementType().isInteger(1) &&
+           widthOf(stored) < std::min<int64_t>(widthOf(value), 4) &&
+           elementCount(stored).fixed() > kSmallConstant &&
+           surely::atMost(elementCount(stored), 2 * elementCount(value));
+  };
+  std::optional<SmallVector<Operation *>> slice = constantSlice(value);
+  return slice && llvm::any_of(*slice, isNarrowWeight);
+}
+
+static bool isPlainMap(Operation *op) {
+  auto map = dyn_cast<MapOp>(op);
+  return isa<ReshapeOp>(op) ||
+         (map && map.getTile().empty() && map.getTables().empty());
+}
+
+/// Whether each reader of `value` can decode just the elements that it takes.
+static bool isReadInPlace(Value value) {
+  return llvm::all_of(value.getUsers(), [&](Operation *user) {
+    if (isa<ReshapeOp>(user))
+      return isReadInPlace(user->getResult(0));
+    auto map = dyn_cast<MapOp>(user);
+    return !map || !llvm::is_contained(map.getTables(), value);
+  });
 }
 
 namespace {
 struct FoldConstants : dlc::impl::FoldConstantsPassBase<FoldConstants> {
+  /// A weight that is stored narrow stays so, and the maps that decode it stay
+  /// in the graph. Whatever else follows from it is still computed now.
+  void fold(Operation *op, DenseSet<Value> &decoded) {
+    auto isKnown = [&](Value value) {
+      return constantValue(value) || decoded.contains(value);
+    };
+    if (op->getNumResults() != 1 || isProgramOp(op) ||
+        !llvm::all_of(op->getOperands(), isKnown) || !dimsOf(op).empty())
+      return foldOp(op, /*atAnySize=*/false);
+    Value result = op->getResult(0);
+    if (isPlainMap(op) && isReadInPlace(result) && isStoredNarrow(result)) {
+      decoded.insert(result);
+      return;
+    }
+    int64_t largest = 0;
+    for (Value operand : op->getOperands())
+      if (decoded.contains(operand))
+        largest = std::max(largest, elementCount(operand).fixed());
+    if (elementCount(result).fixed() > kMaxGrowth * largest)
+      return foldOp(op, /*atAnySize=*/false);
+    if (ElementsAttr value = evaluateConstant(result))
+      replaceByConstant(op, value);
+  }
+
   void runOnOperation() override {
     for (Block &body : getOperation())
       eraseUnusedOps(body);
+    DenseSet<Value> decoded;
     for (Block *block : tensorBlocks(getOperation()))
       for (Operation &op : *block)
-        foldOp(&op, /*atAnySize=*/false);
+        fold(&op, decoded);
     for (Block &body : getOperation())
       eraseUnusedOps(body);
   }

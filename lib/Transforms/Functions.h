@@ -17,10 +17,10 @@ Scalar pow(Scalar x, Scalar y);
 /// As `dlc.remainder`, for integers too.
 Scalar remainder(Scalar x, Scalar y);
 
-/// An f16 or bf16 as the f32 of the same value.
-Scalar widenHalf(Scalar x);
-/// An f32, an f64 or an integer, rounded once to f16 or bf16.
-Scalar roundToHalf(Scalar x, mlir::Type half);
+/// A narrow float as the f32 of the same value.
+Scalar widenFloat(Scalar x);
+/// An f32, an f64 or an integer, rounded once to a narrow float with a sign.
+Scalar roundToNarrow(Scalar x, mlir::Type narrow);
 
 } // namespace dlc
 

@@ -1,12 +1,11 @@
 // Each elementwise op as one `dlc.map`.
+#include "Conversions.h"
 #include "Exponentials.h"
 #include "Functions.h"
 #include "Lowering.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "llvm/ADT/TypeSwitch.h"
-
-#include <cmath>
 
 using namespace mlir;
 using namespace dlc;
@@ -41,30 +40,6 @@ static Scalar compare(Comparison predicate, Scalar a, Scalar b) {
     return a >= b;
   }
   llvm_unreachable("unknown comparison");
-}
-
-static Scalar saturate(Scalar x, Type to) {
-  bool isSigned = !to.isUnsignedInteger();
-  int bits = static_cast<int>(to.getIntOrFloatBitWidth()) - (isSigned ? 1 : 0);
-  double above = std::ldexp(1.0, bits), lowest = isSigned ? -above : 0;
-  auto highest = llvm::maskTrailingOnes<uint64_t>(bits);
-  // The lowest value is exact as a float, but the highest may not be.
-  Scalar fitting = select(x < above, select(x < lowest, lowest, x), 0);
-  return select(x >= above, highest, fitting.convert(to));
-}
-
-static bool isHalf(Type type) { return type.isF16() || type.isBF16(); }
-
-static Scalar castTo(Scalar x, Type to) {
-  if (x.type() == to)
-    return x;
-  if (isHalf(x.type()))
-    x = widenHalf(x);
-  if (isHalf(to))
-    return roundToHalf(x, to);
-  if (to.isInteger(1))
-    return x != 0;
-  return x.isFloat() && !to.isFloat() ? saturate(x, to) : x.convert(to);
 }
 
 /// The op's function of one element `in[i]` of each operand, if dlc has it.
@@ -108,6 +83,10 @@ static std::optional<Scalar> compute(Operation *op, ArrayRef<Scalar> in) {
       .Case([&](CompareOp is) { return compare(is.getPredicate(), x, y); })
       .Case([&](CastOp) { return castTo(x, result); })
       .Case([&](BitcastOp) { return x.bitcast(result); })
+      .Case([&](QuantizeOp quantize) {
+        return toLevel(quantize, x, in[1], in[2]);
+      })
+      .Case([&](DequantizeOp) { return fromLevel(x, in[1], in[2]); })
       .Default(std::nullopt);
 }
 

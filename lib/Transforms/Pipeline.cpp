@@ -10,6 +10,7 @@ void dlc::buildPinPipeline(OpPassManager &passes, const PinOptions &options) {
   functions.addPass(createExpandCompositesPass());
   // Lowering forgets that a window must fit, and makes tensors of its own.
   functions.addPass(createStateRequirementsPass());
+  functions.addPass(createFuseQuantizedPass());
   functions.addPass(createExpandBatchStatisticsPass());
   functions.addPass(createFoldBatchNormPass());
   if (!options.directConvolutions)

@@ -32,7 +32,7 @@ public:
   Emitter &builder() const { return *emitter; }
   mlir::Value value() const { return result; }
   mlir::Type type() const { return element; }
-  unsigned width() const { return element.getIntOrFloatBitWidth(); }
+  unsigned width() const { return result.getType().getIntOrFloatBitWidth(); }
   bool isFloat() const { return element.isFloat(); }
   bool isUnsigned() const {
     return element.isUnsignedInteger() || element.isInteger(1);

@@ -116,7 +116,9 @@ Scalars transformSquare(Transform transform, int64_t size,
 bool suitsWinograd(ConvOp conv) {
   RankedTensorType type = conv.getType();
   SmallVector<int64_t> filter = fixedValues(shapeOf(conv.getWeights()));
+  // Quantized weights would grow sixteenfold.
   return type.getRank() == 4 && type.getElementType().isF32() &&
+         !conv.getWeights().getDefiningOp<DequantizeOp>() &&
          conv.getGroups() == 1 &&
          std::min(filter[0], filter[1]) >= kMinChannels &&
          llvm::all_of(conv.getWindow(), [](const WindowAxis &axis) {

@@ -20,14 +20,14 @@ _LINE_BYTES = 64
 
 
 def dtype_named(name: str) -> np.dtype[Any]:
-    if name == "bfloat16":
-        try:
-            import ml_dtypes
-        except ImportError:
-            raise Error("bfloat16 tensors need `pip install ml_dtypes`") from None
-        dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
-        return dtype
-    return np.dtype(name)
+    if name in np.sctypeDict:
+        return np.dtype(name)
+    try:
+        import ml_dtypes
+    except ImportError:
+        raise Error(f"{name} tensors need `pip install ml_dtypes`") from None
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+    return dtype
 
 
 def _to_numpy(value: Any, dtype: np.dtype[Any]) -> Array:

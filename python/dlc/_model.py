@@ -62,7 +62,10 @@ class Model:
         device: int | None = None,
         dims: Mapping[str, int | tuple[int, int]] | None = None,
         bounds: int | Mapping[str, int] | None = None,
+        dynamic_range: str = "tensor",
     ) -> None:
+        if dynamic_range not in ("tensor", "row"):
+            raise Error(f"dynamic_range is {dynamic_range!r}, but must be 'tensor' or 'row'")
         if conv_algorithm not in ("auto", "direct"):
             raise Error(f"conv_algorithm is {conv_algorithm!r}, but must be 'auto' or 'direct'")
         if not isinstance(target, str) or not target:
@@ -74,6 +77,7 @@ class Model:
         session = open_session(threads, memory_limit, self._device)
         held = hold(source)
         flags = [f"--target={target}", f"--conv-algorithm={conv_algorithm}"]
+        flags.append(f"--dynamic-range={dynamic_range}")
         self._bounds = Bounds(read_bounds(bounds))
         self._steps = _runtime.Steps()
         # One for each process: a fork leaves the parent's thread behind.
@@ -321,6 +325,7 @@ def compile(
     device: int | None = None,
     dims: Mapping[str, int | tuple[int, int]] | None = None,
     bounds: int | Mapping[str, int] | None = None,
+    dynamic_range: str = "tensor",
 ) -> Model:
     """Compiles an .onnx or .mlir file, an `onnx.ModelProto` or an `ExportedProgram`.
 
@@ -334,6 +339,8 @@ def compile(
     `threads` defaults to the CPUs that the process may use. `seed` keys the random ops.
     `conv_algorithm="direct"` turns Winograd off. A run that needs more than `memory_limit`
     bytes is refused. `device` numbers the GPU for `sm_80` and `sm_90`.
+    `dynamic_range="row"` gives each row of a DynamicQuantizeLinear a range of its own, so that a
+    sample's result depends on neither its batch nor its padding.
     """
     return Model(
         source,
@@ -345,4 +352,5 @@ def compile(
         device=device,
         dims=dims,
         bounds=bounds,
+        dynamic_range=dynamic_range,
     )

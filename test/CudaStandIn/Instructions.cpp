@@ -104,6 +104,15 @@ Bits permuteBytes(Operands o) {
   return result;
 }
 
+/// The opcode's two types are those of the factors.
+Bits dotOfBytes(Operands o) {
+  Integer sum = o[3];
+  for (int shift = 0; shift < 32; shift += 8)
+    sum += extend(o.raw(1) >> shift, {o.instruction.result.kind, 8}) *
+           extend(o.raw(2) >> shift, {o.instruction.type.kind, 8});
+  return sum;
+}
+
 /// Orders -0 below +0, and prefers a number to a NaN.
 double larger(double a, double b) {
   return std::isnan(a) || b > a || (a == b && std::signbit(a)) ? b : a;
@@ -172,6 +181,8 @@ void shuffle(Operands o, int (*source)(int lane, int operand)) {
 // clang-format off
 const Table kForAnyType = {
     {"mov", with<pack>},
+    {"cvt.f32.f16", DOES(o.setReal(float(o.real<_Float16>(1))))},
+    {"cvt.f64.f16", DOES(o.setReal(double(o.real<_Float16>(1))))},
     {"ld.param", GIVES(o.raw(1))},
     {"ld", DOES(access(o, false))},
     {"st", DOES(access(o, true))},
@@ -210,6 +221,7 @@ const Table kForIntegers = {
     {"bfe", GIVES(extractField(o))},
     {"bfi", GIVES(insertField(o))},
     {"prmt", GIVES(permuteBytes(o))},
+    {"dp4a", GIVES(dotOfBytes(o))},
     {"popc", GIVES(std::popcount(uint64_t(o[1])))},
     {"clz", GIVES(o.bits() - std::bit_width(uint64_t(o[1])))},
     {"setp.eq", GIVES(o[1] == o[2])},

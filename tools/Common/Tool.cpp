@@ -65,7 +65,8 @@ void ModelFlags::addTo(Flags &flags) {
   flags.add("--target=T",
             "host (the default), reference, x86-64-v3,\n"
             "x86-64-v4, aarch64-neon, aarch64-sve, sm_80\n"
-            "or sm_90",
+            "or sm_90; a CPU's may end in +vnni, +dotprod\n"
+            "or +i8mm",
             target);
   flags.add("--shape NAME=1x3x224x224", "the shape of an input",
             [this](StringRef text) -> Error {
@@ -131,6 +132,14 @@ void ModelFlags::addTo(Flags &flags) {
               graph.directConvolutions = algorithm == "direct";
               if (algorithm != "direct" && algorithm != "auto")
                 return userError("expected auto or direct");
+              return Error::success();
+            });
+  flags.add("--dynamic-range=R",
+            "of DynamicQuantizeLinear: tensor (the default), or row",
+            [this](StringRef range) -> Error {
+              graph.quantizesByRow = range == "row";
+              if (range != "row" && range != "tensor")
+                return userError("expected tensor or row");
               return Error::success();
             });
   flags.add("--threads=N", "by default, one for each usable CPU", threads, 1,

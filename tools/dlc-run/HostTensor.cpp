@@ -7,6 +7,7 @@
 #include "llvm/Support/SHA256.h"
 #include "llvm/Support/xxhash.h"
 
+#include <map>
 #include <random>
 
 using namespace llvm;
@@ -15,11 +16,32 @@ namespace dlc {
 namespace {
 
 const fltSemantics *floatFormat(uint64_t type) {
-  return type == DLC_F32    ? &APFloat::IEEEsingle()
-         : type == DLC_F64  ? &APFloat::IEEEdouble()
-         : type == DLC_F16  ? &APFloat::IEEEhalf()
-         : type == DLC_BF16 ? &APFloat::BFloat()
-                            : nullptr;
+  static const std::map<uint64_t, const fltSemantics *> formats = {
+      {DLC_F32, &APFloat::IEEEsingle()},
+      {DLC_F64, &APFloat::IEEEdouble()},
+      {DLC_F16, &APFloat::IEEEhalf()},
+      {DLC_BF16, &APFloat::BFloat()},
+      {DLC_F8_E4M3FN, &APFloat::Float8E4M3FN()},
+      {DLC_F8_E4M3FNUZ, &APFloat::Float8E4M3FNUZ()},
+      {DLC_F8_E5M2, &APFloat::Float8E5M2()},
+      {DLC_F8_E5M2FNUZ, &APFloat::Float8E5M2FNUZ()},
+      {DLC_F8_E8M0, &APFloat::Float8E8M0FNU()},
+      {DLC_F4_E2M1, &APFloat::Float4E2M1FN()}};
+  auto found = formats.find(type);
+  return found == formats.end() ? nullptr : found->second;
+}
+
+APFloat asFloat(const fltSemantics &format, uint64_t bits) {
+  return {format, APInt(64, bits).trunc(APFloat::getSizeInBits(format))};
+}
+
+/// The bits of a signed integer type, or else 0.
+unsigned signedBits(uint64_t type) {
+  const runtime::ElementType &element = runtime::elementType(type);
+  return type == DLC_I2        ? 2
+         : type == DLC_I4      ? 4
+         : element.kind == 'i' ? 8 * element.bytes
+                               : 0;
 }
 
 uint64_t loadBits(const char *element, size_t bytes) {
@@ -73,9 +95,9 @@ double HostTensor::at(size_t index) const {
   if (type == DLC_F64)
     return bit_cast<double>(bits);
   if (const fltSemantics *narrow = floatFormat(type))
-    return APFloat(*narrow, APInt(16, bits)).convertToDouble();
-  if (runtime::elementType(type).kind == 'i')
-    return static_cast<double>(SignExtend64(bits, 8 * width));
+    return asFloat(*narrow, bits).convertToDouble();
+  if (signedBits(type) != 0)
+    return static_cast<double>(SignExtend64(bits, signedBits(type)));
   return static_cast<double>(bits);
 }
 
@@ -86,18 +108,20 @@ std::string HostTensor::format(size_t index) const {
   uint64_t bits = loadBits(data() + index * width, width);
   if (type == DLC_BOOL)
     return bits ? "true" : "false";
-  return runtime::elementType(type).kind == 'i'
-             ? itostr(SignExtend64(bits, 8 * width))
-             : utostr(bits);
+  return signedBits(type) != 0 ? itostr(SignExtend64(bits, signedBits(type)))
+                               : utostr(bits);
 }
 
 std::string HostTensor::digest() const {
   SHA256 hash;
   size_t hashed = 0;
-  if (const fltSemantics *floats = floatFormat(type)) {
+  // In the other formats there is one NaN at most.
+  if (const fltSemantics *floats = floatFormat(type);
+      floats && (APFloat::semanticsHasInf(*floats) || type == DLC_F8_E4M3FN)) {
     size_t width = elementBytes();
     uint64_t infinity =
-        APFloat::getInf(*floats).bitcastToAPInt().getZExtValue();
+        APFloat::getLargest(*floats).bitcastToAPInt().getZExtValue() +
+        APFloat::semanticsHasInf(*floats);
     uint64_t nan = APFloat::getQNaN(*floats).bitcastToAPInt().getZExtValue();
     auto magnitude = maskTrailingOnes<uint64_t>(8 * width - 1);
     for (size_t offset = 0, end = bytes(); offset < end; offset += width) {
@@ -123,7 +147,7 @@ void HostTensor::fillRandomly(uint64_t seed) {
     if (type == DLC_F32) {
       bits = bit_cast<uint32_t>(uniform);
     } else if (floats) {
-      APFloat value(uniform);
+      APFloat value(type == DLC_F8_E8M0 ? std::abs(uniform) : uniform);
       bool inexact = false;
       value.convert(*floats, APFloat::rmTowardZero, &inexact);
       bits = value.bitcastToAPInt().getZExtValue();

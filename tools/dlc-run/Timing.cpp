@@ -149,7 +149,8 @@ Error profile(Job &job, OutputSet &outputs, StringRef tracePath) {
   double peak = 0;
   if (job.runsInProcess() && model.target != kReferenceTarget &&
       !job.runsOnGpu()) {
-    peak = measurePeakFlops(model.threads, model.target == "x86-64-v4");
+    peak = measurePeakFlops(
+        model.threads, StringRef(model.target).split('+').first == "x86-64-v4");
     outs() << formatv("; measured f32 FMA peak {0:F1} GFLOP/s", peak / 1e9);
   }
   outs() << '\n';

@@ -91,7 +91,14 @@ Error checkFeeds(const Signature &signature, const JobOptions &options) {
       return userError("input '{0}' has no value: give --input {0}=FILE.npy, "
                        "--inputs FILE.npz or --random-inputs",
                        input.name);
-    if (feed && feed->type != input.type)
+    // A .npy file does not say which of the one-byte types of ml_dtypes it
+    // holds.
+    auto isOpaque = [](uint64_t type) {
+      return runtime::elementType(type).kind == 'V' &&
+             runtime::elementType(type).bytes == 1;
+    };
+    if (feed && feed->type != input.type &&
+        !(isOpaque(feed->type) && isOpaque(input.type)))
       return userError("input '{0}' is {1}, but {2} takes {3}", input.name,
                        runtime::elementType(feed->type).name, options.model,
                        runtime::elementType(input.type).name);

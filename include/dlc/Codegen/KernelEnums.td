@@ -12,6 +12,13 @@ def Dlck_Sweep : I32EnumAttr<"Sweep", "the order of a nest's tiles", [
   let genSpecializedAttr = 0;
 }
 
+def Dlck_Dot : I32EnumAttr<"Dot", "what a word of a factor holds", [
+    I32EnumAttrCase<"UnsignedBySigned", 0, "u8_s8">,
+    I32EnumAttrCase<"Signed", 1, "s8_s8">, I32EnumAttrCase<"Unsigned", 2, "u8_u8">,
+    I32EnumAttrCase<"Pairs", 3, "s16_s16">]> {
+  let cppNamespace = "::dlc::kernel";
+}
+
 def Dlck_Routine : I32EnumAttr<"Routine", "what a routine computes", [
     I32EnumAttrCase<"Scatter", 0, "scatter">, I32EnumAttrCase<"Sort", 1, "sort">,
     I32EnumAttrCase<"Prefix", 2, "prefix">,

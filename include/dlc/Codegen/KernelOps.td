@@ -76,9 +76,13 @@ def Dlck_NestOp : Dlck_Op<"nest", [
   let summary = "A map, a reduction or a contraction, with what is fused to it";
   let description = [{
     Without `over` loops this is `dlc.map`. With them, the `term` region turns
-    one element of each of `terms` into a value for `combiner`, or into two
-    whose product is added, in the given `order`. The result is the first
-    argument of the body, ahead of the `inputs`.
+    one element of each of `terms` into a value for `combiner`, or into pairs
+    of factors whose products are added, in the given `order`. The result is the
+    first argument of the body, ahead of the `inputs`.
+
+    With `dot`, each integer factor is a word of two or four numbers, and a
+    product is the sum of theirs. A region's argument that is wider than the
+    elements of its operand is such a word, from that element on.
 
     `reads` has an entry for each term and then each input: an index map, or
     `unit` for a table. A term out of bounds reads the combiner's identity.
@@ -98,6 +102,7 @@ def Dlck_NestOp : Dlck_Op<"nest", [
       ArrayAttr:$reads, Dlc_IndexMap:$writes,
       DefaultValuedAttr<Dlc_Combiner, "::dlc::Combiner::Add">:$combiner,
       UnitAttr:$is_unsigned, OptionalAttr<Dlc_OrderAttr>:$order,
+      OptionalAttr<Dlck_Dot>:$dot,
       UnitAttr:$per_lane, OptionalAttr<I64Attr>:$part_blocks,
       DefaultValuedAttr<I64Attr, "0">:$side_writes,
       OptionalAttr<I64Attr>:$vector_loop, OptionalAttr<Dlck_TilesAttr>:$tiles);
@@ -115,7 +120,7 @@ def Dlck_NestOp : Dlck_Op<"nest", [
   let extraClassDeclaration = [{
     bool isReduction() { return !getOver().empty(); }
     bool isContraction() {
-      return isReduction() && getTerm().front().back().getNumOperands() == 2;
+      return isReduction() && getTerm().front().back().getNumOperands() >= 2;
     }
     /// The tensor or buffer that the nest fills.
     ::mlir::Value getOutput() {
@@ -123,6 +128,18 @@ def Dlck_NestOp : Dlck_Op<"nest", [
     }
   }];
   let hasVerifier = 1;
+}
+
+def Dlck_InnerSumOp : Dlck_Op<"inner_sum", [Pure, HasParent<"NestOp">]> {
+  let summary = "Inside a term, an exact sum over the nest's last loop";
+  let description = [{
+    It adds up the products of the pairs in `factors`. The rest of the term does
+    not depend on that loop, and is computed once for all of its steps. This is
+    how a block of quantized weights gets its scale.
+  }];
+  let arguments = (ins Variadic<I32>:$factors);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$factors attr-dict";
 }
 
 def Dlck_IotaOp : Dlck_Op<"iota", [Pure]> {

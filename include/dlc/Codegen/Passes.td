@@ -38,7 +38,8 @@ def FuseNests : CodegenPass<"dlc-fuse-nests"> {
   let description = [{
     Folds copies into the index maps of their readers, joins maps, and moves
     maps into the epilogue of the nest before them or the term of the reduction
-    after them.
+    after them. A product takes in the maps that decode its narrow constants,
+    and the exact sums of short blocks that are its terms.
   }];
 }
 
@@ -59,6 +60,16 @@ def AssignLayouts : TargetPass<"dlc-assign-layouts"> {
   }];
 }
 
+def GroupTerms : TargetPass<"dlc-group-terms"> {
+  let summary = "Make words of the bytes that one instruction multiplies";
+  let description = [{
+    Needs layouts. Picks the target's exact instruction for each product of
+    integers, and has the innermost loop of its sum take two or four terms at a
+    step. From here on, such a product is tiled like one of floats.
+  }];
+  let dependentDialects = ["::dlc::kernel::DlckDialect", "::mlir::LLVM::LLVMDialect"];
+}
+
 def PackOperands : TargetPass<"dlc-pack-operands"> {
   let summary = "Copy operands into the order in which a kernel reads them";
   let description = [{
@@ -70,6 +81,14 @@ def PackOperands : TargetPass<"dlc-pack-operands"> {
 def FoldCopies : CodegenPass<"dlc-fold-copies"> {
   let summary = "Do the copies of constants at compile time";
   let description = [{ Only packing copies, not those the graph asks for. }];
+}
+
+def PackBits : CodegenPass<"dlc-pack-bits"> {
+  let summary = "Store the panels of 2- and 4-bit weights densely";
+  let description = [{
+    Needs folded panels. A step of the sum then takes all the terms in a byte.
+  }];
+  let dependentDialects = ["::dlc::kernel::DlckDialect", "::mlir::LLVM::LLVMDialect"];
 }
 
 def SliceLargeTensors : CodegenPass<"dlc-slice-large-tensors"> {

@@ -10,6 +10,16 @@ namespace dlc {
 struct Target {
   enum class Arch : uint8_t { X86, AArch64 };
 
+  /// The instructions that multiply integers and add up their neighbours.
+  enum Dots : uint8_t {
+    /// Two products of 16-bit numbers.
+    Pairs = 1,
+    /// Four products of bytes, both signed or both unsigned.
+    LikeBytes = 2,
+    /// Four of unsigned by signed bytes.
+    MixedBytes = 4
+  };
+
   /// As `--target` spells it.
   llvm::StringRef name;
   Arch arch = Arch::X86;
@@ -20,6 +30,7 @@ struct Target {
   /// The x86-64 level whose instructions the code uses.
   int x86Level = 0;
   bool usesSve = false;
+  unsigned dots = 0;
 
   /// The vector length, or its minimum if it is known only at run time.
   int vectorBytes = 0;
@@ -43,6 +54,9 @@ struct Target {
   /// `host` becomes the best target that this machine runs. Fails, with a
   /// message for the user, for an unknown name or a host that runs none.
   static llvm::Expected<Target> lookup(llvm::StringRef name);
+
+  /// Without the extension that its name gives after a `+`.
+  Target base() const;
 
   llvm::StringRef triple() const;
   /// Whether this machine has the target's architecture. If not, its code needs

@@ -1,7 +1,8 @@
-// The dlc dialect, its limits and its element types.
+// The dlc dialect and its limits.
 #ifndef DLC_DIALECT_DIALECT_H
 #define DLC_DIALECT_DIALECT_H
 
+#include "dlc/Dialect/ElementTypes.h"
 #include "dlc/Dialect/Extent.h"
 #include "mlir/IR/BuiltinAttributes.h"
 #include "mlir/IR/BuiltinTypes.h"
@@ -45,12 +46,6 @@ inline mlir::RankedTensorType withElement(mlir::Type tensor,
 /// A list of extents as an op holds it, and back.
 mlir::Attribute extentsAttr(mlir::MLIRContext *context, Extents extents);
 Shape extentsIn(mlir::Attribute list);
-
-/// The type as which a scalar body sees an element: see `dlc.map`.
-mlir::Type scalarType(mlir::Type element);
-
-/// A bool takes one byte, 0 or 1.
-int64_t elementBytes(mlir::Type element);
 
 Extent tensorBytes(mlir::Type type);
 

@@ -15,7 +15,8 @@ def Dlc_Dialect : Dialect {
     symbolic dimensions. The module's `dlc.version` is the version of this
     format; a graph without one has version 1. Version 2 adds extents that are
     expressions of dimensions: see `#dlc.dim`. Version 3 adds loops, switches and
-    sizes that depend on data: see `dlc.measure`.
+    sizes that depend on data: see `dlc.measure`. Version 5 adds narrow
+    element types and products of integers.
 
     Network ops say what to compute. `--dlc-pin` lowers them to the pinned ops,
     which also say in which order, and so fix every bit of the result.
@@ -28,7 +29,7 @@ def Dlc_Dialect : Dialect {
   let hasRegionResultAttrVerify = 1;
   let useDefaultAttributePrinterParser = 1;
   let extraClassDeclaration = [{
-    static constexpr int64_t kVersion = 4;
+    static constexpr int64_t kVersion = 5;
     static constexpr ::llvm::StringLiteral kBoundsAttr = "dlc.bounds";
     static constexpr ::llvm::StringLiteral kRequiresAttr = "dlc.requires";
     static constexpr ::llvm::StringLiteral kVersionAttr = "dlc.version";
@@ -77,10 +78,7 @@ def Dlc_OrderAttr : Dlc_Attr<"Order", "order"> {
 class Dlc_Op<string mnemonic, list<Trait> traits = []>
     : Op<Dlc_Dialect, mnemonic, traits>;
 
-// Signless integers are signed, and `i1` is bool.
-def Dlc_Element
-    : AnyTypeOf<[F32, F64, F16, BF16, I1, I8, I16, I32, I64,
-                 UI8, UI16, UI32, UI64]>;
+def Dlc_Element : Type<CPred<"::dlc::elementCode($_self) != 0">, "any element type">;
 
 def Dlc_WithinLimits : CPred<"::dlc::isWithinLimits($_self)">;
 
@@ -91,5 +89,7 @@ class Dlc_TensorOf<list<Type> elements>
                    "::mlir::RankedTensorType">;
 
 def Dlc_Tensor : Dlc_TensorOf<[Dlc_Element]>;
+def Dlc_FactorTensor : Dlc_TensorOf<[F32, F64, I8, UI8]>;
+def Dlc_ProductTensor : Dlc_TensorOf<[F32, F64, I32]>;
 
 #endif // DLC_DIALECT_TD

@@ -171,6 +171,9 @@ def Dlc_CastOp : Dlc_ConversionOp<"cast"> {
     To a float, a value is rounded once, to nearest even. From a float to an
     integer it is rounded toward zero and saturates, and NaN gives 0. Between
     integers it wraps around. A bool is 0 or 1, and all but zero is true.
+
+    A float without infinities overflows to NaN. One without NaN saturates, and
+    takes NaN as zero. Nothing is cast to `f8E8M0FNU`, which has no zero.
   }];
 }
 

@@ -12,12 +12,12 @@ class Dlc_WindowOp<string mnemonic> : Dlc_InferredOp<mnemonic> {
   }];
 }
 
-class Dlc_ConvolutionOp<string mnemonic> : Dlc_WindowOp<mnemonic> {
+class Dlc_ConvolutionOp<string mnemonic, Type factor> : Dlc_WindowOp<mnemonic> {
   let arguments = !con(
-      (ins Dlc_FloatTensor:$input, Dlc_FloatTensor:$weights,
+      (ins factor:$input, factor:$weights,
            Optional<Dlc_FloatTensor>:$bias),
       window, (ins DefaultValuedAttr<I64Attr, "1">:$groups));
-  let results = (outs Dlc_FloatTensor:$result);
+  let results = (outs Dlc_ProductTensor:$result);
   let assemblyFormat = [{
     $input `,` $weights (`,` $bias^)?
     oilist(`strides` $strides | `dilations` $dilations
@@ -26,7 +26,7 @@ class Dlc_ConvolutionOp<string mnemonic> : Dlc_WindowOp<mnemonic> {
   }];
 }
 
-def Dlc_ConvOp : Dlc_ConvolutionOp<"conv"> {
+def Dlc_ConvOp : Dlc_ConvolutionOp<"conv", Dlc_FactorTensor> {
   let summary = "Convolution over one to three spatial axes";
   let description = [{
     `input` is `[N, C, X...]`, `weights` is `[M, C / groups, K...]` and `bias`
@@ -39,6 +39,8 @@ def Dlc_ConvOp : Dlc_ConvolutionOp<"conv"> {
     Padding is multiplied like any value. An axis of the result has
     `(X + before + after - (K - 1) * dilation - 1) / stride + 1` elements.
 
+    8-bit integers give their exact sums as i32, and take no bias.
+
     ```mlir
     %y = dlc.conv %x, %w strides [2, 2] pads [1, 1, 1, 1]
         : (tensor<1x3x8x8xf32>, tensor<4x3x3x3xf32>) -> tensor<1x4x4x4xf32>
@@ -46,7 +48,7 @@ def Dlc_ConvOp : Dlc_ConvolutionOp<"conv"> {
   }];
 }
 
-def Dlc_ConvTransposeOp : Dlc_ConvolutionOp<"conv_transpose"> {
+def Dlc_ConvTransposeOp : Dlc_ConvolutionOp<"conv_transpose", Dlc_FloatTensor> {
   let summary = "The transpose of a convolution, which is its data gradient";
   let description = [{
     `input` is `[N, C, X...]`, `weights` is `[C, M / groups, K...]` and `bias`
@@ -115,11 +117,11 @@ def Dlc_GemmOp : Dlc_InferredOp<"gemm"> {
     `result[b..., m, n]` is the sum over `k` of `lhs[b..., m, k]` times
     `rhs[b..., k, n]`. `transpose_lhs` and `transpose_rhs` swap the last two
     axes of that operand. The axes before them broadcast as in NumPy. An empty
-    sum is zero.
+    sum is zero. 8-bit integers give their exact sums as i32.
   }];
-  let arguments = (ins Dlc_FloatTensor:$lhs, Dlc_FloatTensor:$rhs,
+  let arguments = (ins Dlc_FactorTensor:$lhs, Dlc_FactorTensor:$rhs,
                        UnitAttr:$transpose_lhs, UnitAttr:$transpose_rhs);
-  let results = (outs Dlc_FloatTensor:$result);
+  let results = (outs Dlc_ProductTensor:$result);
   let assemblyFormat =
       "operands attr-dict `:` functional-type(operands, $result)";
 }

@@ -6,7 +6,7 @@ include "dlc/Dialect/Dialect.td"
 include "mlir/IR/EnumAttr.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 
-// 16-bit floats are only stored and moved: `dlc.cast` widens them for arithmetic.
+// Narrower types are only stored and moved: `dlc.cast` widens them for arithmetic.
 def Dlc_FloatTensor : Dlc_TensorOf<[F32, F64]>;
 def Dlc_IntegerTensor
     : Dlc_TensorOf<[I8, I16, I32, I64, UI8, UI16, UI32, UI64]>;
@@ -23,6 +23,7 @@ class Dlc_InferredOp<string mnemonic, list<Trait> traits = []>
 include "dlc/Dialect/LayerOps.td"
 include "dlc/Dialect/MovementOps.td"
 include "dlc/Dialect/ElementwiseOps.td"
+include "dlc/Dialect/QuantizationOps.td"
 include "dlc/Dialect/TrainingOps.td"
 
 #endif // DLC_NETWORK_OPS_TD

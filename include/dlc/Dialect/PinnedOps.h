@@ -17,6 +17,10 @@ namespace dlc {
 /// Whether `op` is one that a pinned graph may hold, outside scalar bodies.
 bool isPinned(mlir::Operation *op);
 
+/// Blocks of whole inner loops and one partial loop, up to `chain` terms each.
+OrderAttr orderOfChains(mlir::MLIRContext *context, Extents over, int64_t chain,
+                        int64_t fanIn, int64_t lanes);
+
 /// For verifiers: what `region` yields, which is a value for each result.
 mlir::FailureOr<mlir::ValueRange> yieldedBy(mlir::Operation *op,
                                             mlir::Region &region);

@@ -104,8 +104,9 @@ def Dlc_MapOp : Dlc_Op<"map", [
     `math.copysign`, `math.floor`, `math.ceil`, `math.roundeven`, `math.trunc`
     and the `arith` ops other than `remf`, `maxnumf`, `minnumf` and the rounding
     integer divisions, without flags, on f32, f64 and signless integers. It sees
-    an unsigned element as signless and a 16-bit float as its bits. Whoever
-    writes a body keeps it clear of what `arith` leaves undefined: division by
+    an unsigned element as signless, a narrow float as its bits, and a number of
+    2 or 4 bits as a byte. An `arith.bitcast` may give an f16 to `arith.extf`.
+    Whoever writes a body keeps it clear of what `arith` leaves undefined: division by
     zero or with overflow, an oversized shift, a float that fits no integer.
   }];
   let arguments = (ins Variadic<Dlc_Tensor>:$inputs,
@@ -154,8 +155,7 @@ def Dlc_YieldOp : Dlc_Op<"yield", [Pure, Terminator]> {
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
 }
 
-def Dlc_ContractOp : Dlc_Op<"contract", [
-    Pure, SameOperandsAndResultElementType]> {
+def Dlc_ContractOp : Dlc_Op<"contract", [Pure]> {
   let summary = "Sums of products: every matrix product and convolution";
   let description = [{
     For each point of `loops`, the sum over the points of `over` of
@@ -165,13 +165,18 @@ def Dlc_ContractOp : Dlc_Op<"contract", [
 
     An index out of bounds reads zero, which is multiplied like any value: the
     padding under an infinite weight gives NaN. An empty sum is zero.
+
+    Floats have the result's type. Two 8-bit integers, signed or not, give an
+    i32. That sum is exact until it wraps around, so its order changes no bit.
+
+    A factor that is stored narrow comes from a `dlc.map` that decodes it. Code
+    generation runs such a map of constants inside the product's kernel.
   }];
-  let arguments = (ins Dlc_TensorOf<[F32, F64]>:$lhs,
-                       Dlc_TensorOf<[F32, F64]>:$rhs,
+  let arguments = (ins Dlc_FactorTensor:$lhs, Dlc_FactorTensor:$rhs,
                        Dlc_Extents:$loops, Dlc_Extents:$over,
                        Dlc_IndexMaps:$reads, Dlc_IndexMap:$writes,
                        Dlc_OrderAttr:$order);
-  let results = (outs Dlc_TensorOf<[F32, F64]>:$result);
+  let results = (outs Dlc_ProductTensor:$result);
   let assemblyFormat = [{
     $lhs `,` $rhs `loops` custom<Extents>($loops) `over` custom<Extents>($over)
     `reads` $reads `writes` $writes `order` $order attr-dict

@@ -189,6 +189,11 @@ Tensor sin(Tensor x);
 Tensor cos(Tensor x);
 Tensor atan(Tensor x);
 
+Tensor quantize(Tensor x, Tensor scale, Tensor zero);
+Tensor dequantize(Tensor levels, Tensor scale, Tensor zero);
+
+/// With `swaps`, `x` with its last two axes swapped. A scalar stays as it is.
+Tensor upright(Tensor x, bool swaps);
 /// There is at least one part.
 Tensor concat(llvm::ArrayRef<Tensor> parts, int64_t axis);
 Tensor gemm(Tensor lhs, Tensor rhs, bool transposeLhs = false,

@@ -48,6 +48,8 @@ struct GraphOptions {
   /// The highest size of each bound. The key "" stands for all the others.
   std::map<std::string, int64_t> bounds;
   StepOptions step;
+  /// `--dynamic-range=row`.
+  bool quantizesByRow = false;
 
   /// Differs for options that differ. Every field must be in it.
   std::string cacheKey() const;

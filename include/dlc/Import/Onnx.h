@@ -83,6 +83,8 @@ struct OnnxBindings {
   std::map<std::string, int64_t> bounds;
   /// Writes out each iteration of each loop.
   bool unrollsLoops = false;
+  /// DynamicQuantizeLinear takes a range for each row, not one for its tensor.
+  bool quantizesByRow = false;
 };
 
 /// Fails, naming them all, if the model has ops that dlc does not support.

@@ -12,19 +12,36 @@ struct ElementType {
   dlc_element_type code;
   /// As NumPy spells it.
   const char *name;
-  /// 'f', 'i', 'u' or 'b' as in NumPy, which stores bfloat16 as 'V'.
+  /// 'f', 'i', 'u' or 'b' as in NumPy, which stores most types of `ml_dtypes`
+  /// as 'V'.
   char kind;
   unsigned bytes;
 };
 
 inline constexpr ElementType kElementTypes[] = {
-    {DLC_F32, "float32", 'f', 4}, {DLC_F64, "float64", 'f', 8},
-    {DLC_F16, "float16", 'f', 2}, {DLC_BF16, "bfloat16", 'V', 2},
-    {DLC_I8, "int8", 'i', 1},     {DLC_I16, "int16", 'i', 2},
-    {DLC_I32, "int32", 'i', 4},   {DLC_I64, "int64", 'i', 8},
-    {DLC_U8, "uint8", 'u', 1},    {DLC_U16, "uint16", 'u', 2},
-    {DLC_U32, "uint32", 'u', 4},  {DLC_U64, "uint64", 'u', 8},
-    {DLC_BOOL, "bool", 'b', 1}};
+    {DLC_F32, "float32", 'f', 4},
+    {DLC_F64, "float64", 'f', 8},
+    {DLC_F16, "float16", 'f', 2},
+    {DLC_BF16, "bfloat16", 'V', 2},
+    {DLC_I8, "int8", 'i', 1},
+    {DLC_I16, "int16", 'i', 2},
+    {DLC_I32, "int32", 'i', 4},
+    {DLC_I64, "int64", 'i', 8},
+    {DLC_U8, "uint8", 'u', 1},
+    {DLC_U16, "uint16", 'u', 2},
+    {DLC_U32, "uint32", 'u', 4},
+    {DLC_U64, "uint64", 'u', 8},
+    {DLC_BOOL, "bool", 'b', 1},
+    {DLC_F8_E4M3FN, "float8_e4m3fn", 'V', 1},
+    {DLC_F8_E4M3FNUZ, "float8_e4m3fnuz", 'V', 1},
+    {DLC_F8_E5M2, "float8_e5m2", 'f', 1},
+    {DLC_F8_E5M2FNUZ, "float8_e5m2fnuz", 'V', 1},
+    {DLC_F8_E8M0, "float8_e8m0fnu", 'V', 1},
+    {DLC_F4_E2M1, "float4_e2m1fn", 'V', 1},
+    {DLC_I4, "int4", 'V', 1},
+    {DLC_U4, "uint4", 'V', 1},
+    {DLC_I2, "int2", 'V', 1},
+    {DLC_U2, "uint2", 'V', 1}};
 
 inline const ElementType &elementType(uint64_t code) {
   static constexpr ElementType unknown = {{}, "unknown", '?', 1};

@@ -29,7 +29,8 @@ enum {
   DLC_WEIGHTS_OFFSET = 4096
 };
 
-/* Numbered as in ONNX. A bool is one byte, 0 or 1. */
+/* Numbered as in ONNX. A bool is one byte, 0 or 1. A number of 2 or 4 bits is
+ * one byte too, and lies in its low bits. */
 typedef enum dlc_element_type {
   DLC_F32 = 1,
   DLC_U8 = 2,
@@ -43,7 +44,17 @@ typedef enum dlc_element_type {
   DLC_F64 = 11,
   DLC_U32 = 12,
   DLC_U64 = 13,
-  DLC_BF16 = 16
+  DLC_BF16 = 16,
+  DLC_F8_E4M3FN = 17,
+  DLC_F8_E4M3FNUZ = 18,
+  DLC_F8_E5M2 = 19,
+  DLC_F8_E5M2FNUZ = 20,
+  DLC_U4 = 21,
+  DLC_I4 = 22,
+  DLC_F4_E2M1 = 23,
+  DLC_F8_E8M0 = 24,
+  DLC_U2 = 25,
+  DLC_I2 = 26
 } dlc_element_type;
 
 typedef struct dlc_tensor_info {

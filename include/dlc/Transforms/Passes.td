@@ -148,6 +148,18 @@ def ExpandBatchStatisticsPass
   }];
 }
 
+def FuseQuantizedPass : Pass<"dlc-fuse-quantized", "::mlir::func::FuncOp"> {
+  let summary = "Compute on the integers between dequantize and quantize";
+  let description = [{
+    Needs network ops. A `dlc.conv` or a `dlc.gemm` of dequantized 8-bit factors
+    becomes an exact sum of integers, with its bias if that has the products'
+    scale. A `dlc.quantize` of such a sum multiplies it once, by the quotient of
+    the scales. Both change the rounding. Moves, max pooling and clamps work on
+    the levels, which changes none.
+  }];
+  let dependentDialects = ["::dlc::DlcDialect"];
+}
+
 def FoldBatchNormPass : Pass<"dlc-fold-batch-norm", "::mlir::func::FuncOp"> {
   let summary = "Scale a layer's weights instead of normalizing its output";
   let description = [{

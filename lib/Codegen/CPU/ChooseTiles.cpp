@@ -3,7 +3,9 @@
 // The register tile and the order of the work shape the code, so they are
 // chosen for typical sizes. Blocks and tasks are extents, which follow the
 // run's sizes.
+#include "CPU/Products.h"
 #include "CPU/Workload.h"
+#include "Common/Factors.h"
 #include "dlc/Codegen/Passes.h"
 
 namespace dlc {
@@ -163,6 +165,16 @@ std::optional<Tiling> streams(const Workload &work) {
                  vectors});
 }
 
+/// What a product of words needs besides: x86 without VNNI a product and
+/// perhaps a vector of ones, and Arm without I8MM a row of sums and a vector of
+/// signs.
+int64_t stepRegisters(const Workload &work, int64_t vectors) {
+  std::optional<Dot> dot = work.op.getDot();
+  if (needsCorrection(work.target, dot))
+    return vectors + 1;
+  return dot && work.target.dots == Target::Pairs ? 1 + (dot != Dot::Pairs) : 0;
+}
+
 /// The tile of all the strategies that follow.
 RegisterTile outerProductTile(const Workload &work) {
   const Target &target = work.target;
@@ -172,7 +184,8 @@ RegisterTile outerProductTile(const Workload &work) {
       vectors = term.panel / work.lanes.least;
   // Besides the sums, the registers hold one row's vectors and a broadcast, or
   // else a vector for each row to broadcast from.
-  int64_t spare = target.vectorRegisters - vectors - 1;
+  int64_t spare =
+      target.vectorRegisters - vectors - 1 - stepRegisters(work, vectors);
   int64_t limit =
       std::min(spare / (vectors + target.multipliesByLane), kMaxRows);
 
@@ -300,9 +313,8 @@ TilesAttr chooseTiles(const Workload &work) {
     tiling = (*next)(work);
   auto [tile, sweep, rowBlock, columnBlock, unroll] = *tiling;
 
-  bool isLongStep =
-      !work.op.isReduction() ||
-      countArithmetic(work.op.getTerm()) * tile.rows * tile.vectors > 32;
+  bool isLongStep = !work.op.isReduction() || work.model.hasInnerSum ||
+                    (opsInStep(work.op) - 1) * tile.rows * tile.vectors > 32;
   return TilesAttr::get(work.op.getContext(), tile.rows, tile.vectors,
                         tile.rowLoops, rowBlock, columnBlock,
                         unitsOfTask(work, *tiling), sweep,

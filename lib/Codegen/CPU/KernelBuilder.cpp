@@ -37,12 +37,17 @@ Value KernelBuilder::opaque(Value value) {
 }
 
 VectorType KernelBuilder::vectorOf(Type scalar) const {
+  if (auto parts = dyn_cast<VectorType>(scalar))
+    return VectorType::get({lanes.least * parts.getNumElements()},
+                           parts.getElementType(), {target.scalable});
   return VectorType::get({lanes.least}, scalar, {target.scalable});
 }
 
 Value KernelBuilder::splat(TypedAttr scalar) {
-  return constant(DenseElementsAttr::get(vectorOf(scalar.getType()),
-                                         ArrayRef<Attribute>(scalar)));
+  VectorType type = vectorOf(scalar.getType());
+  if (auto parts = dyn_cast<SplatElementsAttr>(scalar))
+    return constant(parts.resizeSplat(type));
+  return constant(DenseElementsAttr::get(type, ArrayRef<Attribute>(scalar)));
 }
 
 Value KernelBuilder::laneNumbers() {

@@ -40,6 +40,7 @@ public:
   /// The same value, which LLVM can no longer take apart.
   mlir::Value opaque(mlir::Value value);
 
+  /// For the parts of a word, `scalar` is a short vector itself.
   mlir::VectorType vectorOf(mlir::Type scalar) const;
   mlir::Value splat(mlir::TypedAttr scalar);
   /// 0, 1, 2, ... as i64.

@@ -1,8 +1,9 @@
 #include "CPU/TileEmitter.h"
 
+#include "CPU/Products.h"
 #include "CPU/VectorBody.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
 using namespace dlc;
@@ -29,7 +30,14 @@ TileEmitter::TileEmitter(KernelBuilder &builder, NestOp op,
       memory(builder, model.extents, model.vectorLoop),
       openTiles(countOpenTiles(tiles, builder.lanes)),
       tilesInFlight(openTiles.highest()) {
-
+  if (needsCorrection(b.target, op.getDot()) &&
+      tiles.getSweep() != Sweep::Slabs)
+    hasRowOfZeros = llvm::all_of(
+        TermSlice(productsOf(op)->getOperand(1)).terms, [&](unsigned term) {
+          return llvm::none_of(
+              model.rowLoops(tiles.getRowLoops()),
+              [&](size_t loop) { return model.terms[term].dependsOn(loop); });
+        });
   if (op.isReduction())
     identity =
         identityOf(op.getCombiner(), op.getBody().getArgument(0).getType(),
@@ -42,8 +50,25 @@ void TileEmitter::emit(const Tile &tile, const BlockPosition &block) {
   if (!op.isReduction())
     return finish(tile, {});
   Chain chain = startChain(tile, block);
-  Values sums(tile.rows * tile.columns.size(), b.splat(identity));
-  joinBlock(tile, block, emitLoop(chain, 0, sums));
+  auto run = [&](Values sums) { return emitLoop(chain, 0, std::move(sums)); };
+  joinBlock(tile, block,
+            model.hasInnerSum ? run(Values(tile.rows * tile.columns.size(),
+                                           b.splat(identity)))
+                              : sumFrom(identity, tile, run));
+}
+
+/// Where products come out short, one more row has zeros for its unsigned
+/// factor.
+Values TileEmitter::sumFrom(TypedAttr start, const Tile &tile,
+                            function_ref<Values(Values)> run) {
+  size_t width = tile.columns.size(), count = tile.rows * width;
+  if (!hasRowOfZeros)
+    return run(Values(count, b.splat(start)));
+  Values sums = run(Values(count + width, b.splat(start)));
+  for (size_t i : llvm::seq(count))
+    sums[i] = arith::SubIOp::create(b, sums[i], sums[count + i % width]);
+  sums.truncate(count);
+  return sums;
 }
 
 void TileEmitter::emitSlab(const Tile &tile, const BlockPosition &block,
@@ -89,9 +114,9 @@ bool TileEmitter::isUnrolled(const Chain &chain, size_t loop) const {
   if (product(model.block.take_front(loop)) == 1 &&
       (!chain.length[loop].isFixed() || chain.length[loop].constant != 1))
     return false;
-  NestOp nest = op;
-  int64_t ops = tiles.getRows() * tiles.getVectors() *
-                (countArithmetic(nest.getTerm()) + 1);
+  if (model.hasInnerSum)
+    return false;
+  int64_t ops = tiles.getRows() * tiles.getVectors() * opsInStep(op);
   // A strided or masked load is several instructions for each lane.
   for (const Stream &term : model.terms)
     if (term.isStridedAlong(model.vectorLoop) ||
@@ -122,8 +147,28 @@ Values TileEmitter::emitLoop(Chain &chain, size_t loop, Values sums) {
     return sums;
   }
   if (loop + 1 == chain.length.size())
-    return emitInnermost(chain, sums);
+    return model.hasInnerSum ? emitInnerSum(chain, sums)
+                             : emitInnermost(chain, sums);
   return b.loop(chain.length[loop], 1, sums, body);
+}
+
+Values TileEmitter::emitInnerSum(Chain &chain, Values sums) {
+  Values inner = sumFrom(b.getI32IntegerAttr(0), chain.tile, [&](Values zeros) {
+    return emitInnermost(chain, std::move(zeros));
+  });
+  chain.position.back() = Index();
+  ValueRange factors = op.getTerm().front().back().getOperands();
+  TermSlice slice(factors);
+  for (auto [i, sum] : llvm::enumerate(sums)) {
+    size_t width = chain.tile.columns.size();
+    IRMapping vectors;
+    vectors.map(innerSumOf(op).getResult(), inner[i]);
+    Values pair =
+        evaluate(chain, model.terms, slice, factors, pointOf(chain, i / width),
+                 chain.tile.columns[i % width], vectors);
+    sum = multiplyAdd(b, std::nullopt, pair[0], pair[1], sum);
+  }
+  return sums;
 }
 
 Values TileEmitter::emitInnermost(Chain &chain, Values sums) {
@@ -186,39 +231,64 @@ Values TileEmitter::emitStep(const Chain &chain, Values sums, bool isRagged) {
   if (limit)
     for (Stream &term : terms)
       term.bounds.push_back(*limit);
-  Value *sum = sums.begin();
-  for (int64_t row = 0; row < chain.tile.rows; ++row) {
-    Point point = pointOf(chain, row);
-    for (const Columns &columns : chain.tile.columns) {
-      Values loads = llvm::map_to_vector(terms, [&](const Stream &term) {
-        if (chain.lane && op.isContraction() && isRunOfBroadcasts(term))
-          return memory.broadcastLane(term, point, *chain.lane);
-        TypedAttr fill = term.element == identity.getType()
-                             ? identity
-                             : b.getZeroAttr(term.element);
-        return memory.load(term, point, columns, fill, /*isConstant=*/true);
-      });
-      VectorCall call{columns, loads};
-      vectorize(b, memory, op.getTerm(), call);
-      const Values &term = call.values;
-      Value next = term.size() == 2
-                       ? math::FmaOp::create(b, term[0], term[1], *sum)
-                       : combine(b, b.getLoc(), op.getCombiner(),
-                                 op.getIsUnsigned(), *sum, term[0]);
-      if (limit)
-        next = arith::SelectOp::create(b, memory.maskOf(*limit, point, columns),
-                                       next, *sum);
-      *sum++ = next;
-    }
+  ValueRange wanted = productsOf(op)->getOperands();
+  TermSlice slice(wanted);
+  size_t width = chain.tile.columns.size();
+  for (auto [i, sum] : llvm::enumerate(sums)) {
+    bool isRowOfZeros = i / width == size_t(chain.tile.rows);
+    Point point = pointOf(chain, isRowOfZeros ? 0 : i / width);
+    const Columns &columns = chain.tile.columns[i % width];
+    IRMapping vectors;
+    Values values =
+        evaluate(chain, terms, slice, wanted, point, columns, vectors);
+    Value next = op.isContraction()
+                     ? addProducts(sum, values, isRowOfZeros)
+                     : combine(b, b.getLoc(), op.getCombiner(),
+                               op.getIsUnsigned(), sum, values[0]);
+    sum = limit ? arith::SelectOp::create(
+                      b, memory.maskOf(*limit, point, columns), next, sum)
+                : next;
   }
   return sums;
+}
+
+Value TileEmitter::addProducts(Value sum, ArrayRef<Value> factors,
+                               bool isRowOfZeros) {
+  auto zeros = [&] { return b.splat(b.getI32IntegerAttr(0)); };
+  for (; !factors.empty(); factors = factors.drop_front(2)) {
+    sum = multiplyAdd(b, op.getDot(), isRowOfZeros ? zeros() : factors[0],
+                      factors[1], sum);
+    if (!hasRowOfZeros && needsCorrection(b.target, op.getDot()))
+      sum = arith::SubIOp::create(
+          b, sum, multiplyAdd(b, op.getDot(), zeros(), factors[1], zeros()));
+  }
+  return sum;
+}
+
+Values TileEmitter::evaluate(const Chain &chain, ArrayRef<Stream> terms,
+                             const TermSlice &slice, ValueRange wanted,
+                             const Point &point, const Columns &columns,
+                             IRMapping &vectors) {
+  for (unsigned number : slice.terms) {
+    const Stream &term = terms[number];
+    TypedAttr fill = term.element == identity.getType()
+                         ? identity
+                         : b.getZeroAttr(term.element);
+    vectors.map(
+        op.getTerm().getArgument(number),
+        chain.lane && op.isContraction() && isRunOfBroadcasts(term)
+            ? memory.broadcastLane(term, point, *chain.lane)
+            : memory.load(term, point, columns, fill, /*isConstant=*/true));
+  }
+  return vectorize(b, memory, slice, wanted, columns, vectors);
 }
 
 /// A panel's next block follows this one in memory. The tiles that share this
 /// block each fetch a slice of the next, which spreads the traffic evenly.
 void TileEmitter::prefetchNextBlock(const Chain &chain) {
   for (const Stream &term : model.terms) {
-    if (term.panel == 0 || tiles.getSweep() != Sweep::Panels ||
+    if (term.panel == 0 || term.offset.steps.back() == 0 ||
+        tiles.getSweep() != Sweep::Panels ||
         tiles.getVectors() * b.lanes.least > term.panel)
       continue;
     Point point = pointOf(chain, 0);
@@ -422,7 +492,7 @@ Values TileEmitter::bodyArguments(const Point &point, const Columns &columns,
                                   Value sum, Value transposed) {
   Values arguments;
   // Only a product that underflows can leave a sum at -0.
-  if (op.isContraction())
+  if (op.isContraction() && identity.getType().isFloat())
     sum = arith::AddFOp::create(b, sum, b.splat(identity));
   if (sum)
     arguments.push_back(sum);

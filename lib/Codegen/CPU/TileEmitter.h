@@ -4,6 +4,7 @@
 #define DLC_CODEGEN_CPU_TILEEMITTER_H
 
 #include "CPU/VectorMemory.h"
+#include "Common/Factors.h"
 
 namespace dlc::kernel {
 
@@ -55,8 +56,17 @@ private:
 
   Chain startChain(const Tile &tile, const BlockPosition &block);
   Values emitLoop(Chain &chain, size_t loop, Values sums);
+  Values sumFrom(mlir::TypedAttr start, const Tile &tile,
+                 llvm::function_ref<Values(Values)> run);
+  Values emitInnerSum(Chain &chain, Values sums);
   Values emitInnermost(Chain &chain, Values sums);
   Values emitStep(const Chain &chain, Values sums, bool isRagged = false);
+  mlir::Value addProducts(mlir::Value sum, llvm::ArrayRef<mlir::Value> factors,
+                          bool isRowOfZeros);
+  Values evaluate(const Chain &chain, llvm::ArrayRef<Stream> terms,
+                  const TermSlice &slice, mlir::ValueRange wanted,
+                  const Point &point, const Columns &columns,
+                  mlir::IRMapping &vectors);
   Point pointOf(const Chain &chain, size_t row) const;
   bool isRunOfBroadcasts(const Stream &term) const;
   void prefetchNextBlock(const Chain &chain);
@@ -88,6 +98,7 @@ private:
   Extent openTiles;
   int64_t tilesInFlight;
   int64_t scratchUsed = 0;
+  bool hasRowOfZeros = false;
 };
 
 } // namespace dlc::kernel

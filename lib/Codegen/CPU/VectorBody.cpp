@@ -82,3 +82,11 @@ void kernel::vectorize(KernelBuilder &builder, VectorMemory &memory,
     call.values =
         lookUp(vectors, region.front().getTerminator()->getOperands());
 }
+
+Values kernel::vectorize(KernelBuilder &builder, VectorMemory &memory,
+                         const TermSlice &slice, ValueRange wanted,
+                         const Columns &columns, IRMapping &vectors) {
+  for (Operation *op : slice.ops)
+    widen(builder, memory, *op, columns, vectors);
+  return lookUp(vectors, wanted);
+}

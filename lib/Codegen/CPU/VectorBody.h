@@ -3,6 +3,7 @@
 #define DLC_CODEGEN_CPU_VECTORBODY_H
 
 #include "CPU/VectorMemory.h"
+#include "Common/Factors.h"
 
 namespace dlc::kernel {
 
@@ -16,6 +17,12 @@ struct VectorCall {
 /// otherwise wait out the latency of each long chain, such as that of `exp`.
 void vectorize(KernelBuilder &builder, VectorMemory &memory,
                mlir::Region &region, llvm::MutableArrayRef<VectorCall> calls);
+
+/// The vectors of `wanted`, which `slice` computes. `vectors` has those of its
+/// terms and of any inner sum.
+Values vectorize(KernelBuilder &builder, VectorMemory &memory,
+                 const TermSlice &slice, mlir::ValueRange wanted,
+                 const Columns &columns, mlir::IRMapping &vectors);
 
 } // namespace dlc::kernel
 

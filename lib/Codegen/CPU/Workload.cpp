@@ -1,5 +1,7 @@
 #include "CPU/Workload.h"
 
+#include "Common/Factors.h"
+
 using namespace dlc;
 using namespace dlc::kernel;
 
@@ -27,9 +29,10 @@ int64_t Workload::termBytes() const {
 
 bool Workload::isOuterProduct() const {
   return op.isContraction() &&
-         llvm::any_of(model.terms, [&](const Stream &term) {
-           return !term.dependsOn(model.vectorLoop);
-         });
+         llvm::any_of(TermSlice(productsOf(op)->getOperands()).terms,
+                      [&](unsigned term) {
+                        return !model.terms[term].dependsOn(model.vectorLoop);
+                      });
 }
 
 bool Workload::isWide() const {
@@ -50,7 +53,7 @@ Extent Workload::vectorWork() const {
   Extent work = countArithmetic(op.getBody()) + 2 * std::ssize(model.inputs) +
                 2 * std::ssize(model.stores);
   if (op.isReduction())
-    work += max(termCount(), 0) * (countArithmetic(op.getTerm()) + 1);
+    work += max(termCount(), 0) * opsInStep(op);
   return min(work, kMaxTaskWork);
 }
 

@@ -1,3 +1,4 @@
+#include "Common/Factors.h"
 #include "Common/Layout.h"
 #include "Common/Operands.h"
 #include "Common/Vectors.h"
@@ -46,7 +47,7 @@ public:
 
 private:
   double term(size_t loop) {
-    double cost = 1 + double(countArithmetic(op.getTerm()));
+    double cost = double(opsInStep(op));
     for (const Access &access : nest.terms)
       cost += load(access, /*isTerm=*/true, loop);
     // Vectors along the weights' own loop put channels innermost, which is
@@ -58,9 +59,9 @@ private:
 
   /// Fusion reorders the terms, but not the factors.
   bool rightFactorDependsOn(size_t loop) {
-    auto factor =
-        dyn_cast<BlockArgument>(op.getTerm().front().back().getOperand(1));
-    return factor && nest.terms[factor.getArgNumber()].dependsOn(loop);
+    return llvm::any_of(
+        TermSlice(productsOf(op)->getOperand(1)).terms,
+        [&](unsigned term) { return nest.terms[term].dependsOn(loop); });
   }
 
   double load(Access access, bool isTerm, size_t loop) {

@@ -1,4 +1,4 @@
-#include "Common/Nest.h"
+#include "Common/Factors.h"
 #include "dlc/Codegen/Passes.h"
 #include "dlc/Dialect/Program.h"
 #include "dlc/Dialect/SortOps.h"
@@ -91,7 +91,11 @@ private:
     if (!splat)
       return nullptr;
     Type scalar = scalarType(splat.getElementType());
-    return fill(op, splat.bitcast(scalar).getSplatValue<TypedAttr>());
+    // A number of 2 or 4 bits is stored as a byte already.
+    if (!scalar.isInteger(1))
+      splat = cast<SplatElementsAttr>(DenseElementsAttr::getFromRawBuffer(
+          tensorOf({}, scalar), splat.getRawData()));
+    return fill(op, splat.getSplatValue<TypedAttr>());
   }
 
   Operation *form(ExtentOp op) {
@@ -170,9 +174,15 @@ private:
     formed.setOrderAttr(order);
     buildIdentity(formed.getBody(), op->getLoc(), scalar);
     Block *term = builder.createBlock(&formed.getTerm());
-    for (size_t i = 0; i < nest.terms.size(); ++i)
-      term->addArgument(scalar, op->getLoc());
-    YieldOp::create(builder, op->getLoc(), term->getArguments());
+    SmallVector<Value> values;
+    for (const Access &access : nest.terms) {
+      Type own = shapedType(access.source).getElementType();
+      Value &value =
+          values.emplace_back(term->addArgument(scalarType(own), op->getLoc()));
+      if (value.getType() != scalar)
+        value = extend(builder, value, scalar, own.isUnsignedInteger());
+    }
+    YieldOp::create(builder, op->getLoc(), values);
     return formed;
   }
 

@@ -1,3 +1,4 @@
+#include "Common/FuseFactors.h"
 #include "Common/Inlining.h"
 #include "Common/Layout.h"
 #include "dlc/Codegen/Passes.h"
@@ -20,35 +21,6 @@ constexpr int64_t kMaxBodyOps = 1024;
 constexpr size_t kMaxOperands = 63;
 /// A map this cheap is computed again rather than stored.
 constexpr int64_t kMaxRepeatedOps = 2;
-
-/// If `map` only permutes `extents` into `shape`, the map back.
-std::optional<LinearMap> invert(const LinearMap &map, Extents shape,
-                                Extents extents) {
-  if (product(shape) != product(extents) || !map.covers(shape, extents))
-    return std::nullopt;
-  LinearMap inverse{shape.size(), {}};
-  for (auto [loop, extent] : llvm::enumerate(extents)) {
-    inverse.axes.push_back(LinearIndex::constant(shape.size(), 0));
-    if (extent == 1)
-      continue;
-    std::optional<size_t> axis = axisWalkedBy(map, loop);
-    if (!axis || shape[*axis] != extent)
-      return std::nullopt;
-    inverse.axes.back().steps[*axis] = 1;
-  }
-  return inverse;
-}
-
-std::optional<LinearMap> invertWrites(NestOp op, const Nest &nest) {
-  if (!nest.tile.empty())
-    return std::nullopt;
-  return invert(nest.writes, shapeOf(op.getResult()), nest.loops);
-}
-
-bool isInside(const Access &access, Extents extents) {
-  return access.isTable || access.isPosition() ||
-         access.map.staysInside(shapeOf(access.source), extents);
-}
 
 bool hasOneUser(Operation *op) { return llvm::all_equal(op->getUsers()); }
 
@@ -76,7 +48,8 @@ enum class Inline : uint8_t { Copies, SingleUse, Cheap };
 
 bool isWorthInlining(NestOp producer, NestOp consumer, bool isTerm,
                      Extents extents, Inline level) {
-  if (countArithmetic(producer.getBody()) == 0)
+  if (countArithmetic(producer.getBody()) == 0 ||
+      isDecoded(producer.getResult()))
     return true;
   // A loop would compute again in each iteration what comes from outside.
   if (level == Inline::Copies || (isTerm && consumer.isContraction()) ||
@@ -155,7 +128,8 @@ void inlineOperands(NestOp consumer, Inline level) {
       return inlineOperand(consumer, nest, isTerm, index, level);
     });
   };
-  while (inlineAny(/*isTerm=*/true) || inlineAny(/*isTerm=*/false))
+  while (inlineAny(/*isTerm=*/true) || inlineAny(/*isTerm=*/false) ||
+         splitSumAtBlocks(consumer, nest))
     ;
 }
 
@@ -290,6 +264,9 @@ struct FuseNests : dlc::impl::FuseNestsBase<FuseNests> {
     for (NestOp nest : nestsOf(getOperation()))
       fuseIntoProducer(nest);
     inlineMaps(Inline::Cheap);
+    // It erases only nests that come before.
+    for (NestOp nest : nestsOf(getOperation()))
+      inlineInnerSum(nest);
   }
 };
 

@@ -1,10 +1,39 @@
 #include "Common/Inlining.h"
 
+#include "Common/Layout.h"
 #include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
 using namespace dlc;
 using namespace dlc::kernel;
+
+std::optional<LinearMap> kernel::invert(const LinearMap &map, Extents shape,
+                                        Extents extents) {
+  if (product(shape) != product(extents) || !map.covers(shape, extents))
+    return std::nullopt;
+  LinearMap inverse{shape.size(), {}};
+  for (auto [loop, extent] : llvm::enumerate(extents)) {
+    inverse.axes.push_back(LinearIndex::constant(shape.size(), 0));
+    if (extent == 1)
+      continue;
+    std::optional<size_t> axis = axisWalkedBy(map, loop);
+    if (!axis || shape[*axis] != extent)
+      return std::nullopt;
+    inverse.axes.back().steps[*axis] = 1;
+  }
+  return inverse;
+}
+
+std::optional<LinearMap> kernel::invertWrites(NestOp op, const Nest &nest) {
+  if (!nest.tile.empty())
+    return std::nullopt;
+  return invert(nest.writes, shapeOf(op.getResult()), nest.loops);
+}
+
+bool kernel::isInside(const Access &access, Extents extents) {
+  return access.isTable || access.isPosition() ||
+         access.map.staysInside(shapeOf(access.source), extents);
+}
 
 /// Removes the arguments of `block`, from `first` on, that are unused or repeat
 /// an earlier access.

@@ -6,6 +6,15 @@
 
 namespace dlc::kernel {
 
+/// If `map` only permutes `extents` into `shape`, the map back.
+std::optional<LinearMap> invert(const LinearMap &map, Extents shape,
+                                Extents extents);
+/// The loops of a nest as a function of its result's index.
+std::optional<LinearMap> invertWrites(NestOp op, const Nest &nest);
+
+/// Whether `access` is never out of bounds in a nest of `extents`.
+bool isInside(const Access &access, Extents extents);
+
 /// `Nest::storeIn`, without the accesses that are unused or repeated.
 void storePruned(Nest &nest, NestOp op);
 

@@ -1,5 +1,6 @@
 #include "Common/LoopModel.h"
 
+#include "Common/Factors.h"
 #include "Common/Layout.h"
 
 using namespace mlir;
@@ -28,6 +29,23 @@ static Stream makeStream(const Access &access, Extents extents,
   Shape strides = stridesOf(access.source);
   LinearMap map = access.map.after(loops);
   stream.offset = map.flatten(strides);
+  if (access.group != 1) {
+    stream.element = IntegerType::get(
+        type.getContext(), 8 * access.group * elementBytes(stream.element));
+    auto inWords = [&](Extent &count) {
+      std::optional<Extent> words = exactQuotient(count, access.group);
+      if (!words)
+        llvm::reportFatalInternalError("a word of terms is not aligned");
+      count = *words;
+    };
+    // An axis of one element may have any stride, and is read only at 0.
+    for (auto [stride, size] : llvm::zip_equal(strides, shapeOf(type)))
+      if (size == 1)
+        stride = 0;
+    stream.offset = map.flatten(strides);
+    llvm::for_each(stream.offset.steps, inWords);
+    inWords(stream.offset.offset);
+  }
   if (access.panel != 0) {
     stream.panelStride = strides[access.panelAxis];
     return stream;
@@ -38,7 +56,7 @@ static Stream makeStream(const Access &access, Extents extents,
   return stream;
 }
 
-LoopModel::LoopModel(NestOp op) {
+LoopModel::LoopModel(NestOp op) : hasInnerSum(innerSumOf(op)) {
   Nest nest = Nest::of(op);
   extents = nest.loopsAndOver();
   parallelCount = nest.loops.size();
@@ -133,7 +151,7 @@ bool LoopModel::continuesInto(size_t outer) {
   size_t inner = outer + 1;
   bool isLast = inner + 1 == extents.size();
   if (inner == parallelCount || outer == vectorLoop ||
-      (outer == 0 && partBlocks != 0) || (isLast && lastLanes))
+      (outer == 0 && partBlocks != 0) || (isLast && (lastLanes || hasInnerSum)))
     return false;
   if (inner > parallelCount &&
       (block[inner - parallelCount] != extents[inner] ||
@@ -150,9 +168,8 @@ bool LoopModel::continuesInto(size_t outer) {
 }
 
 void LoopModel::collapse() {
-  // The last step of the last loop is the ragged one, even if it is the only
-  // one.
-  for (size_t loop = extents.size() - lastLanes.has_value(); loop-- > 0;)
+  // A ragged last loop, like that of an inner sum, matters even with one step.
+  for (size_t loop = extents.size() - (lastLanes || hasInnerSum); loop-- > 0;)
     if (extents[loop] == 1 && loop != vectorLoop &&
         (loop < parallelCount || block.size() > 1))
       erase(loop);

@@ -60,6 +60,9 @@ struct LoopModel {
   /// not all do.
   std::optional<Bound> lastLanes;
 
+  /// Whether the last loop is that of a `dlck.inner_sum`.
+  bool hasInnerSum;
+
   /// There is a store for each value that the body yields.
   std::vector<Stream> terms, inputs, stores;
 

@@ -56,6 +56,16 @@ Nest Nest::of(NestOp op) {
   for (Value source : op.getInputs())
     nest.inputs.push_back(parseAccess(source, *read++));
   nest.writes = LinearMap::from(op.getWrites());
+  auto findWords = [](std::vector<Access> &accesses, Region &region,
+                      size_t first) {
+    for (auto [access, type] : llvm::zip(
+             accesses, llvm::drop_begin(region.getArgumentTypes(), first)))
+      if (!access.isTable)
+        access.group = elementBytes(type) /
+                       elementBytes(shapedType(access.source).getElementType());
+  };
+  findWords(nest.terms, op.getTerm(), 0);
+  findWords(nest.inputs, op.getBody(), op.isReduction());
   return nest;
 }
 
@@ -146,7 +156,9 @@ NestOp kernel::createCopy(OpBuilder &builder, Location loc, Value source,
 bool kernel::isCopy(NestOp op) {
   Block &body = op.getBody().front();
   return !op.isReduction() && op.getTile().empty() &&
-         op.getInputs().size() == 1 && llvm::hasSingleElement(body);
+         op.getInputs().size() == 1 && llvm::hasSingleElement(body) &&
+         body.getArgument(0).getType() ==
+             scalarType(shapedType(op.getInputs().front()).getElementType());
 }
 
 int64_t kernel::countArithmetic(Region &region) {

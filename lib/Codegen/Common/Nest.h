@@ -32,6 +32,8 @@ struct Access {
   /// quotient indexes `panelAxis`.
   int64_t panel = 0;
   size_t panelAxis = 0;
+  /// How many neighbouring elements it reads as one word.
+  int64_t group = 1;
 
   bool isPosition() const { return source.getDefiningOp<IotaOp>(); }
   bool dependsOn(size_t loop) const;

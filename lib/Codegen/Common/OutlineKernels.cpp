@@ -1,4 +1,4 @@
-#include "Common/Nest.h"
+#include "Common/Factors.h"
 #include "Common/Regions.h"
 #include "dlc/Codegen/Passes.h"
 #include "dlc/Dialect/Sizes.h"
@@ -40,7 +40,8 @@ StringRef familyOf(Operation *op) {
     return nest.isContraction() ? "gemm" : "reduce";
   if (!nest.isContraction())
     return "pool";
-  return loops.over.back() == 1 ? "depthwise" : "conv";
+  return loops.over.back() == 1 && productsInStep(nest) < 4 ? "depthwise"
+                                                            : "conv";
 }
 
 Extent flopsOf(Operation *op) {
@@ -54,9 +55,9 @@ Extent flopsOf(Operation *op) {
   // A nest that takes one lane or part at a time has a loop for them.
   loops = loops.drop_back(nest.getPerLane())
               .drop_front(nest.getPartBlocks().has_value());
-  return flops +
-         product(loops) * product(nest.getOver()) *
-             (countArithmetic(nest.getTerm()) + 1 + nest.isContraction());
+  return flops + product(loops) * product(nest.getOver()) *
+                     (nest.isContraction() ? 2 * productsInStep(nest)
+                                           : opsInStep(nest));
 }
 
 /// A function of `arguments` that does `op`.

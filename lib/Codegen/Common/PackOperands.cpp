@@ -187,8 +187,8 @@ private:
   bool gainsByReordering(const Access &term) {
     constexpr int64_t kFarBytes = 256, kMinColumns = 128, kMinSteps = 16;
     if (!op.isContraction() || op.getPerLane() || target.isGpu() ||
-        term.panel != 0 || term.dependsOn(vectorLoop) || op.getPartBlocks() ||
-        term.source.getDefiningOp<ConstantOp>())
+        term.panel != 0 || term.group != 1 || term.dependsOn(vectorLoop) ||
+        op.getPartBlocks() || term.source.getDefiningOp<ConstantOp>())
       return false;
     int64_t step = strideAlong(term, term.map.loopCount - 1).typical();
     return std::abs(step) >=
@@ -234,7 +234,8 @@ private:
     LinearMap original = LinearMap::identity(type.getRank());
     for (auto [index, source] : llvm::zip_equal(term.map.axes, original.axes)) {
       source.offset = index.lowest(extents);
-      shape.push_back(max(index.highest(extents) - source.offset + 1, 0));
+      int64_t width = index.steps.back() == 0 ? 1 : term.group;
+      shape.push_back(max(index.highest(extents) - source.offset + width, 0));
     }
     if (!isWithinLimits(shape) ||
         tensorBytes(withShape(type, shape.drop_front())).typical() >
@@ -242,7 +243,7 @@ private:
       return;
     Numbers layout = layoutOf(term.source);
     int64_t contiguousAxis = layout.back();
-    if (slidesInnermost(term))
+    if (slidesInnermost(term) && term.group == 1)
       layout = layoutOfSum(term.map);
     for (auto [index, source] : llvm::zip_equal(term.map.axes, original.axes))
       index.offset -= source.offset;

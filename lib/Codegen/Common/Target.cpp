@@ -16,6 +16,7 @@ constexpr Target kAvx2 = {.name = "x86-64-v3",
                           .features = "+prfchw",
                           .requirement = "AVX2 and FMA (x86-64-v3)",
                           .x86Level = 3,
+                          .dots = Target::Pairs,
                           .vectorBytes = 32,
                           .vectorRegisters = 16,
                           .tileVectors = 2,
@@ -27,6 +28,7 @@ constexpr Target kAvx512 = {.name = "x86-64-v4",
                             .features = "+prfchw,-prefer-256-bit",
                             .requirement = "AVX-512 (x86-64-v4)",
                             .x86Level = 4,
+                            .dots = Target::Pairs,
                             .vectorBytes = 64,
                             .vectorRegisters = 32,
                             .hasMasks = true,
@@ -52,6 +54,7 @@ constexpr Target sve(StringRef name, StringRef requirement, int fixedBytes) {
   target.features = "+sve";
   target.requirement = requirement;
   target.usesSve = target.hasMasks = true;
+  target.dots = Target::LikeBytes;
   target.multipliesByLane = false;
   target.scalable = fixedBytes == 0;
   target.vectorBytes = std::max(fixedBytes, kNeon.vectorBytes);
@@ -84,6 +87,7 @@ constexpr Target gpu(StringRef name, StringRef ptxVersion,
           .cpu = name,
           .features = ptxVersion,
           .requirement = requirement,
+          .dots = Target::LikeBytes | Target::MixedBytes,
           .vectorBytes = 32,
           .hasMasks = true,
           .tileVectors = 4,
@@ -91,7 +95,47 @@ constexpr Target gpu(StringRef name, StringRef ptxVersion,
           .multiprocessors = multiprocessors};
 }
 
+constexpr Target extended(Target target, StringRef name, StringRef features,
+                          StringRef requirement, unsigned dots) {
+  target.name = name;
+  target.features = features;
+  target.requirement = requirement;
+  target.dots |= dots;
+  return target;
+}
+
+constexpr Target kAvxVnni =
+    extended(kAvx2, "x86-64-v3+vnni", "+prfchw,+avxvnni",
+             "AVX2, FMA and AVX-VNNI", Target::MixedBytes);
+constexpr Target kAvx512Vnni =
+    extended(kAvx512, "x86-64-v4+vnni", "+prfchw,-prefer-256-bit,+avx512vnni",
+             "AVX-512 with VNNI", Target::MixedBytes);
+constexpr Target kNeonDot =
+    extended(kNeon, "aarch64-neon+dotprod", "+neon,+dotprod",
+             "AArch64 with SDOT", Target::LikeBytes);
+constexpr Target kNeonI8mm =
+    extended(kNeonDot, "aarch64-neon+i8mm", "+neon,+dotprod,+i8mm",
+             "AArch64 with SDOT and I8MM", Target::MixedBytes);
+
+constexpr Target sveI8mm(StringRef name, StringRef requirement,
+                         int fixedBytes) {
+  return extended(sve(name, requirement, fixedBytes), name, "+sve,+i8mm",
+                  requirement, Target::MixedBytes);
+}
+
+constexpr Target kSveI8mm =
+    sveI8mm("aarch64-sve+i8mm",
+            "I8MM, and SVE with a vector length that is a power of two", 0);
+
 constexpr std::array kTargets = {
+    kAvxVnni,
+    kAvx512Vnni,
+    kNeonDot,
+    kNeonI8mm,
+    kSveI8mm,
+    sveI8mm("aarch64-sve-128+i8mm", "I8MM, and SVE with 128-bit vectors", 16),
+    sveI8mm("aarch64-sve-256+i8mm", "I8MM, and SVE with 256-bit vectors", 32),
+    sveI8mm("aarch64-sve-512+i8mm", "I8MM, and SVE with 512-bit vectors", 64),
     kAvx2,
     kAvx512,
     avx512OnAvx2(),
@@ -110,15 +154,19 @@ static Expected<Target> hostTarget() {
   auto has = [&](std::initializer_list<StringRef> names) {
     return all_of(names, [&](StringRef name) { return features.lookup(name); });
   };
+  if (kNeon.isHostArch() && has({"sve"}))
+    return has({"i8mm"}) ? kSveI8mm : kSve;
   if (kNeon.isHostArch())
-    return has({"sve"}) ? kSve : kNeon;
+    return has({"dotprod", "i8mm"}) ? kNeonI8mm
+           : has({"dotprod"})       ? kNeonDot
+                                    : kNeon;
   if (!has({"avx2", "fma", "bmi", "bmi2", "f16c", "lzcnt", "movbe"}))
     return userError("this CPU lacks {0}, which dlc needs to give the same "
                      "bits everywhere; the reference target runs on any CPU",
                      kAvx2.requirement);
-  return has({"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"})
-             ? kAvx512
-             : kAvx2;
+  if (has({"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}))
+    return has({"avx512vnni"}) ? kAvx512Vnni : kAvx512;
+  return has({"avxvnni"}) ? kAvxVnni : kAvx2;
 }
 
 Expected<Target> Target::lookup(StringRef name) {
@@ -129,9 +177,12 @@ Expected<Target> Target::lookup(StringRef name) {
       return target;
   return userError("unknown target '{0}'; the targets are host, reference, "
                    "x86-64-v3, x86-64-v4, aarch64-neon, aarch64-sve, "
-                   "aarch64-sve-128, -256 or -512, sm_80 and sm_90",
+                   "aarch64-sve-128, -256 or -512, sm_80 and sm_90; x86 may "
+                   "add +vnni, NEON +dotprod, and NEON or SVE +i8mm",
                    name);
 }
+
+Target Target::base() const { return cantFail(lookup(name.split('+').first)); }
 
 StringRef Target::triple() const {
   return arch == Arch::X86 ? "x86_64-unknown-linux-gnu"

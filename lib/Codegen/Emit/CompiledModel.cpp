@@ -111,8 +111,22 @@ static Error generateKernels(mlir::ModuleOp graph, const Target &target) {
                                          : Error::success();
 }
 
+static bool hasIntegerProducts(const Variant &variant) {
+  return variant.graph
+      ->walk([](ContractOp op) {
+        return op.getType().getElementType().isFloat()
+                   ? mlir::WalkResult::advance()
+                   : mlir::WalkResult::interrupt();
+      })
+      .wasInterrupted();
+}
+
 Expected<CompiledModel> CompiledModel::build(ArrayRef<Variant> variants,
-                                             const BuildOptions &options) {
+                                             const BuildOptions &given) {
+  BuildOptions options = given;
+  // Only products of integers use an extension, so other models need none.
+  if (llvm::none_of(variants, hasIntegerProducts))
+    options.target = options.target.base();
   if (!isIdentifier(options.prefix))
     return userError("the name '{0}' is not a C identifier", options.prefix);
   for (const Variant &variant : variants)

@@ -23,9 +23,13 @@ public:
         target(plan.options.target), builder(module.getContext()) {}
 
   void build(const Footprint &footprint, StringRef ptx) {
-    define("entry_requirements",
-           record({word(target.x86Level), word(target.usesSve),
-                   word(target.scalable ? 0 : target.vectorBytes)}));
+    define(
+        "entry_requirements",
+        record({word(target.x86Level), word(target.usesSve),
+                word(target.scalable ? 0 : target.vectorBytes),
+                word(target.isGpu() ? 0 : target.dots & dlc::Target::LikeBytes),
+                word(target.isGpu() ? 0
+                                    : target.dots & dlc::Target::MixedBytes)}));
     define("entry_shape_constants",
            ConstantDataArray::getString(module.getContext(),
                                         toStringRef(plan.shapeConstants),

@@ -313,20 +313,15 @@ std::string emit::rangeText(Extent size) {
 }
 
 ElementSpelling emit::spell(Type element) {
-  if (element.isF32())
-    return {DLC_F32, "float"};
-  if (element.isF64())
-    return {DLC_F64, "double"};
-  if (isa<FloatType>(element))
-    return {element.isF16() ? DLC_F16 : DLC_BF16, "uint16_t"};
-  if (element.isInteger(1))
-    return {DLC_BOOL, "uint8_t"};
-  static constexpr std::array<std::array<ElementSpelling, 2>, 4> integers = {{
-      {{{DLC_I8, "int8_t"}, {DLC_U8, "uint8_t"}}},
-      {{{DLC_I16, "int16_t"}, {DLC_U16, "uint16_t"}}},
-      {{{DLC_I32, "int32_t"}, {DLC_U32, "uint32_t"}}},
-      {{{DLC_I64, "int64_t"}, {DLC_U64, "uint64_t"}}},
-  }};
-  return integers[llvm::Log2_64(elementBytes(element))]
-                 [element.isUnsignedInteger()];
+  auto code = dlc_element_type(elementCode(element));
+  if (element.isF32() || element.isF64())
+    return {code, element.isF32() ? "float" : "double"};
+  static constexpr std::array<std::array<const char *, 2>, 4> integers = {
+      {{"uint8_t", "int8_t"},
+       {"uint16_t", "int16_t"},
+       {"uint32_t", "int32_t"},
+       {"uint64_t", "int64_t"}}};
+  bool isSigned =
+      element.isSignlessInteger() && element.getIntOrFloatBitWidth() >= 8;
+  return {code, integers[llvm::Log2_64(elementBytes(element))][isSigned]};
 }

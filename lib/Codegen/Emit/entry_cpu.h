@@ -10,6 +10,8 @@ struct requirements {
   uint64_t uses_sve;
   /* 0 for any power of two. */
   uint64_t sve_bytes;
+  /* Whether it needs dot products of bytes with one sign, and with both. */
+  uint64_t like_bytes, mixed_bytes;
 };
 
 extern const struct requirements entry_requirements;
@@ -33,8 +35,11 @@ static int query_cpu(void) {
   enum { YMM_STATE = 0x06, ZMM_STATE = 0xe6 };
   __asm__("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
   if (entry_requirements.x86_level == 3)
-    return has_all(a, YMM_STATE);
+    return has_all(a, YMM_STATE) && (!entry_requirements.mixed_bytes ||
+                                     (__get_cpuid_count(7, 1, &a, &b, &c, &d) &&
+                                      has_all(a, bit_AVXVNNI)));
   return has_all(a, ZMM_STATE) &&
+         (!entry_requirements.mixed_bytes || has_all(c, bit_AVX512VNNI)) &&
          has_all(b, bit_AVX512F | bit_AVX512BW | bit_AVX512CD | bit_AVX512DQ |
                         bit_AVX512VL);
 }
@@ -67,9 +72,15 @@ unsigned long getauxval(unsigned long type);
 
 /* Asked each time: a thread can change its vector length. */
 int entry_supported(void) {
-  enum { AT_HWCAP = 16, HWCAP_SVE = 1 << 22 };
+  enum { AT_HWCAP = 16, HWCAP_ASIMDDP = 1 << 20, HWCAP_SVE = 1 << 22 };
+  enum { AT_HWCAP2 = 26, HWCAP2_SVEI8MM = 1 << 9, HWCAP2_I8MM = 1 << 13 };
+  if (entry_requirements.mixed_bytes &&
+      !(getauxval(AT_HWCAP2) &
+        (entry_requirements.uses_sve ? HWCAP2_SVEI8MM : HWCAP2_I8MM)))
+    return 0;
   if (!entry_requirements.uses_sve)
-    return 1;
+    return !entry_requirements.like_bytes ||
+           (getauxval(AT_HWCAP) & HWCAP_ASIMDDP);
   if (!(getauxval(AT_HWCAP) & HWCAP_SVE))
     return 0;
   uint64_t bytes;

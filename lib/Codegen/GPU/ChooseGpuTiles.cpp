@@ -39,12 +39,13 @@ double costOfTile(const GpuTile &tile) {
 /// twice the loads in flight, which is too many if they are narrow.
 int64_t chooseDepth(const MatrixProduct &matrices, const LoopModel &model) {
   constexpr int64_t kShort = 8, kLong = 16;
-  auto isWide = [&](const Stream &stream, ArrayRef<size_t> loops) {
-    return isWideAlong(stream, model, loops.back()) ||
-           isWideAlong(stream, model, model.extents.size() - 1);
+  auto isWide = [&](const MatrixProduct::Factor &factor,
+                    ArrayRef<size_t> loops) {
+    return factor.isWideAlong(model, loops.back()) ||
+           factor.isWideAlong(model, model.extents.size() - 1);
   };
-  return isWide(*matrices.left, matrices.rowLoops) &&
-                 isWide(*matrices.right, model.vectorLoop) &&
+  return isWide(matrices.left, matrices.rowLoops) &&
+                 isWide(matrices.right, model.vectorLoop) &&
                  surely::multipleOf(ceilDiv(product(model.block), kShort), 2)
              ? kLong
              : kShort;

@@ -1,5 +1,9 @@
 #include "GPU/NestBuilder.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/IRMapping.h"
+
 using namespace mlir;
 using namespace dlc;
 using namespace dlc::kernel;
@@ -85,6 +89,38 @@ void NestBuilder::storeWide(const Stream &stream, const Point &point,
                             ValueRange values, Value mask) {
   Value address = addressAt(stream, point);
   storeWideAt(address, values, narrow(mask, stream, point));
+}
+
+Values NestBuilder::termValues(ValueRange wanted, const Point &point,
+                               Value mask, Value innerSum) {
+  TermSlice slice(wanted);
+  IRMapping values;
+  if (innerSum)
+    values.map(innerSumOf(op).getResult(), innerSum);
+  for (unsigned number : slice.terms) {
+    const Stream &term = model.terms[number];
+    values.map(
+        op.getTerm().getArgument(number),
+        load(term, point, mask,
+             term.element == identity().getType() ? identity() : TypedAttr()));
+  }
+  return evaluate(slice, wanted, values);
+}
+
+Value NestBuilder::multiplyAdd(Value lhs, Value rhs, Value sum) {
+  if (sum.getType().isFloat())
+    return math::FmaOp::create(*this, lhs, rhs, sum);
+  std::optional<Dot> dot = op.getDot();
+  if (!dot)
+    return arith::AddIOp::create(*this, sum,
+                                 arith::MulIOp::create(*this, lhs, rhs));
+  StringRef signs = dot == Dot::Signed     ? "s.s"
+                    : dot == Dot::Unsigned ? "u.u"
+                                           : "u.s";
+  return LLVM::CallIntrinsicOp::create(
+             *this, sum.getType(), getStringAttr("llvm.nvvm.idp4a." + signs),
+             ValueRange{lhs, rhs, sum})
+      .getResult(0);
 }
 
 TypedAttr NestBuilder::identity() {

@@ -26,6 +26,12 @@ public:
   void storeWide(const Stream &stream, const Point &point,
                  mlir::ValueRange values, mlir::Value mask);
 
+  /// The values of `wanted`, of the term region, at `point`.
+  Values termValues(mlir::ValueRange wanted, const Point &point,
+                    mlir::Value mask = {}, mlir::Value innerSum = {});
+  /// `sum` plus the product of two factors, which may be words.
+  mlir::Value multiplyAdd(mlir::Value lhs, mlir::Value rhs, mlir::Value sum);
+
   mlir::TypedAttr identity();
   mlir::Value join(mlir::Value earlier, mlir::Value later);
   /// Runs the tree over the boxes from `first` to before `end`, for `width`

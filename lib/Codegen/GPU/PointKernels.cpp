@@ -1,7 +1,6 @@
 // Nests whose threads share nothing.
 #include "GPU/Generators.h"
 #include "GPU/NestBuilder.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
 using namespace dlc;
@@ -49,23 +48,26 @@ private:
           b.isBelow(b.at(model.lastLanes->index, point), model.lastLanes->size),
           end, end - 1);
     bool isWhole = end.isConstant() && model.hasWholeBoxes(loop);
-    return b.loop(isWhole ? Index(size) : b.minimum(size, end - start), 1, sum,
-                  [&](const Index &position, const Values &carried) {
-                    point[model.parallelCount + loop] = start + position;
-                    return chain(box, loop + 1, carried);
-                  });
+    auto run = [&](const Values &from) {
+      return b.loop(isWhole ? Index(size) : b.minimum(size, end - start), 1,
+                    from, [&](const Index &position, const Values &carried) {
+                      point[model.parallelCount + loop] = start + position;
+                      return chain(box, loop + 1, carried);
+                    });
+    };
+    if (!model.hasInnerSum || loop + 1 < box.size())
+      return run(sum);
+    Value inner = run({b.constant(b.getI32IntegerAttr(0))}).front();
+    point.back() = Index();
+    Values factors = b.termValues(op.getTerm().front().back().getOperands(),
+                                  point, /*mask=*/{}, inner);
+    return {b.multiplyAdd(factors[0], factors[1], sum.front())};
   }
 
   Value step(Value sum) {
-    TypedAttr identity = b.identity();
-    Values loads;
-    for (const Stream &term : model.terms)
-      loads.push_back(
-          b.load(term, point, /*mask=*/{},
-                 term.element == identity.getType() ? identity : TypedAttr()));
-    Values term = b.evaluate(op.getTerm(), loads);
+    Values term = b.termValues(productsOf(op)->getOperands(), point);
     if (op.isContraction())
-      return math::FmaOp::create(b, term[0], term[1], sum);
+      return b.multiplyAdd(term[0], term[1], sum);
     return b.join(sum, term[0]);
   }
 

@@ -130,3 +130,11 @@ Values ThreadBuilder::evaluate(Region &region, ValueRange arguments) {
   }
   return copiesOf(region.front().getTerminator()->getOperands());
 }
+
+Values ThreadBuilder::evaluate(const TermSlice &slice, ValueRange wanted,
+                               IRMapping &values) {
+  for (Operation *op : slice.ops)
+    clone(*op, values);
+  return llvm::map_to_vector<6>(
+      wanted, [&](Value value) { return values.lookup(value); });
+}

@@ -2,6 +2,7 @@
 #ifndef DLC_CODEGEN_GPU_THREADBUILDER_H
 #define DLC_CODEGEN_GPU_THREADBUILDER_H
 
+#include "Common/Factors.h"
 #include "Common/IndexBuilder.h"
 #include "GPU/Tiling.h"
 
@@ -42,6 +43,11 @@ public:
 
   /// The values that `region` yields.
   Values evaluate(mlir::Region &region, mlir::ValueRange arguments);
+
+  /// The values of `wanted`, which `slice` computes. `values` has those of its
+  /// terms and of any inner sum.
+  Values evaluate(const TermSlice &slice, mlir::ValueRange wanted,
+                  mlir::IRMapping &values);
 
 private:
   mlir::Value lookUp(mlir::Value table, mlir::ValueRange indices);

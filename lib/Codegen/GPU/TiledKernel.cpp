@@ -10,7 +10,6 @@
 #include "GPU/Epilogue.h"
 #include "GPU/Generators.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
 using namespace dlc;
@@ -20,7 +19,7 @@ namespace {
 
 /// One operand. In shared memory it is a line of `size` elements for each term.
 struct Side {
-  const Stream &stream;
+  const MatrixProduct::Factor &factor;
   SmallVector<size_t> loops;
   /// The rows or columns of the block's tile and of a thread's.
   int64_t size, threadSize;
@@ -52,8 +51,8 @@ public:
   TiledEmitter(NestOp op, const GpuTile &tile)
       : model(op), matrices(*MatrixProduct::of(op, model)), tile(tile),
         b(op, model), origin(model.extents.size()),
-        sides{{{*matrices.left, matrices.rowLoops, tile.rows, tile.threadRows},
-               {*matrices.right,
+        sides{{{matrices.left, matrices.rowLoops, tile.rows, tile.threadRows},
+               {matrices.right,
                 {model.vectorLoop},
                 tile.columns,
                 tile.threadColumns}}},
@@ -104,11 +103,12 @@ private:
 
   void chooseRuns(Side &side) {
     size_t lastTerm = model.extents.size() - 1;
-    bool isWideAcross = isWideAlong(side.stream, model, side.loops.back());
-    bool isWideAlongTerms = isWideAlong(side.stream, model, lastTerm);
+    bool isWideAcross = side.factor.isWideAlong(model, side.loops.back());
+    bool isWideAlongTerms = side.factor.isWideAlong(model, lastTerm);
     side.run = isWideAcross || isWideAlongTerms ? kWide : 1;
     side.runsAlongTerms =
-        !isWideAcross && side.stream.offset.steps[lastTerm] == 1;
+        !isWideAcross &&
+        side.factor.streams.front()->offset.steps[lastTerm] == 1;
   }
 
   OwnedRuns runsOf(const Side &side) const {
@@ -181,6 +181,20 @@ private:
     b.place(point, side.loops, index);
   }
 
+  /// Shared memory holds a word of integers as an f32 with its bits.
+  Value asType(Type type, Value value) {
+    return value.getType() == type ? value
+                                   : arith::BitcastOp::create(b, type, value);
+  }
+
+  Value fetchOne(const Side &side, const Point &point, Value mask) {
+    Value value = b.termValues(side.factor.value, point, mask).front();
+    if (mask && !isa<BlockArgument>(side.factor.value))
+      value = arith::SelectOp::create(
+          b, mask, value, b.constant(b.getZeroAttr(value.getType())));
+    return asType(b.getF32Type(), value);
+  }
+
   /// The thread's share of both operands for one step.
   SmallVector<Fetched> fetch(const Index &box, const Index &step) {
     SmallVector<Fetched> runs;
@@ -197,8 +211,9 @@ private:
         Point point = origin;
         placeAcross(point, side, across);
         Value mask = b.both(hasRun, placeTerm(point, box, step, term));
-        runs.push_back({side.run == 1 ? Values{b.load(side.stream, point, mask)}
-                                      : b.loadWide(side.stream, point, mask),
+        runs.push_back({side.run == 1 ? Values{fetchOne(side, point, mask)}
+                                      : b.loadWide(*side.factor.streams.front(),
+                                                   point, mask),
                         term * side.pitch() + across + side.sharedOffset,
                         side.runsAlongTerms ? side.pitch() : 1, hasRun});
       }
@@ -236,7 +251,10 @@ private:
       Value *sum = sums.begin();
       for (Value left : factors[0])
         for (Value right : factors[1]) {
-          *sum = math::FmaOp::create(b, left, right, *sum);
+          Values pair{asType(sum->getType(), left),
+                      asType(sum->getType(), right)};
+          *sum = b.multiplyAdd(pair[matrices.isSwapped],
+                               pair[!matrices.isSwapped], *sum);
           ++sum;
         }
     }

@@ -1,5 +1,6 @@
 #include "GPU/Tiling.h"
 
+#include "Common/Factors.h"
 #include "GPU/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -7,28 +8,41 @@ using namespace mlir;
 using namespace dlc;
 using namespace dlc::kernel;
 
+bool MatrixProduct::Factor::dependsOn(size_t loop) const {
+  return llvm::any_of(
+      streams, [&](const Stream *stream) { return stream->dependsOn(loop); });
+}
+
+bool MatrixProduct::Factor::isWideAlong(const LoopModel &model,
+                                        size_t loop) const {
+  return isa<BlockArgument>(value) &&
+         kernel::isWideAlong(*streams.front(), model, loop);
+}
+
 std::optional<MatrixProduct> MatrixProduct::of(NestOp op,
                                                const LoopModel &model) {
   if (!op.isContraction() || op.getPerLane() || model.partBlocks != 0 ||
-      model.terms.size() != 2 ||
+      model.hasInnerSum ||
       // The first step is fetched before any test.
       llvm::any_of(model.over(), [](Extent each) { return each.lowest() < 1; }))
     return std::nullopt;
-  Block &term = op.getTerm().front();
-  if (!std::ranges::is_permutation(
-          llvm::to_vector(term.back().getOperands()),
-          llvm::to_vector_of<Value>(term.getArguments())))
-    return std::nullopt;
-  MatrixProduct matrices{&model.terms.front(), &model.terms.back()};
-  if (matrices.left->dependsOn(model.vectorLoop))
+  auto factorOf = [&](unsigned position) {
+    Factor factor{productsOf(op)->getOperand(position)};
+    for (unsigned term : TermSlice(factor.value).terms)
+      factor.streams.push_back(&model.terms[term]);
+    return factor;
+  };
+  MatrixProduct matrices{factorOf(0), factorOf(1)};
+  matrices.isSwapped = matrices.left.dependsOn(model.vectorLoop);
+  if (matrices.isSwapped)
     std::swap(matrices.left, matrices.right);
-  if (!matrices.left->element.isF32() ||
-      matrices.left->dependsOn(model.vectorLoop))
+  if (elementBytes(matrices.left.value.getType()) != 4 ||
+      matrices.left.dependsOn(model.vectorLoop) ||
+      matrices.left.streams.empty() || matrices.right.streams.empty())
     return std::nullopt;
   for (size_t loop = 0; loop < model.parallelCount; ++loop)
     if (loop != model.vectorLoop)
-      (matrices.right->dependsOn(loop) ? matrices.batchLoops
-                                       : matrices.rowLoops)
+      (matrices.right.dependsOn(loop) ? matrices.batchLoops : matrices.rowLoops)
           .push_back(loop);
   return matrices;
 }

@@ -12,11 +12,23 @@ constexpr int64_t kWideBytes = 16, kWide = 4;
 /// The columns are the vector loop. For a convolution, the rows are the pixels
 /// of the whole batch.
 struct MatrixProduct {
-  /// Nothing unless `op` sums plain f32 products, in chains without lanes, of
+  struct Factor {
+    bool dependsOn(size_t loop) const;
+    /// Never for one that is decoded.
+    bool isWideAlong(const LoopModel &model, size_t loop) const;
+
+    /// In the term region, and what it is computed from.
+    mlir::Value value;
+    llvm::SmallVector<const Stream *, 1> streams;
+  };
+
+  /// Nothing unless `op` sums 32-bit products, in chains without lanes, of
   /// one operand that varies with the column and one that does not.
   static std::optional<MatrixProduct> of(NestOp op, const LoopModel &model);
 
-  const Stream *left = nullptr, *right = nullptr;
+  Factor left, right;
+  /// Whether `right` is the first factor of the term.
+  bool isSwapped = false;
   llvm::SmallVector<size_t> rowLoops, batchLoops;
 };
 

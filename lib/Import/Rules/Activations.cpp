@@ -67,14 +67,28 @@ static Tensor importSelu(Node &node) {
          elu(node.input(0), node.number("alpha", 1.67326319F), 0);
 }
 
-static Tensor importGelu(Node &node) {
+static Tensor gelu(Tensor x, bool byTanh) {
   using namespace std::numbers;
-  Tensor x = node.input(0);
-  if (node.choice("approximate", {"none", "tanh"}) == "none")
+  if (!byTanh)
     return x * 0.5 * (1 + erf(x * (1 / sqrt2)));
   // (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and keeps the left tail.
   constexpr double kSlope = 2 * sqrt2 * inv_sqrtpi;
   return x * sigmoid(x * (x * x * (0.044715 * kSlope) + kSlope));
+}
+
+static Tensor importGelu(Node &node) {
+  return gelu(node.input(0),
+              node.choice("approximate", {"none", "tanh"}) == "tanh");
+}
+
+template <bool ByTanh> static Tensor importBiasGelu(Node &node) {
+  Tensor x = node.input(0);
+  return gelu(node.hasInput(1) ? x + node.input(1) : x, ByTanh);
+}
+
+static Tensor importQuickGelu(Node &node) {
+  Tensor x = node.input(0);
+  return x * sigmoid(x * node.number("alpha", 1.702F));
 }
 
 static Tensor hardSwish(Tensor x) { return x * hardSigmoid(x, 1.0 / 6, 0.5); }
@@ -148,6 +162,10 @@ Rules activationRules() {
       {"Swish", importSwish},
       {"Tanh", importActivation},
       {"ThresholdedRelu", importActivation},
+      {"com.microsoft.BiasGelu", importBiasGelu<false>},
+      {"com.microsoft.FastGelu", importBiasGelu<true>},
+      {"com.microsoft.Gelu", importGelu},
+      {"com.microsoft.QuickGelu", importQuickGelu},
   };
 }
 

@@ -1,4 +1,4 @@
-// Elementwise arithmetic, logic, comparisons and casts.
+// Elementwise arithmetic, logic and comparisons.
 #include "Rules.h"
 
 #include <numbers>
@@ -213,30 +213,6 @@ static Tensor importWhere(Node &node) {
   return where(node.stored(0), node.stored(1), node.stored(2));
 }
 
-static Tensor castTo(Node &node, Type type) {
-  // Both concern only 8-bit floats.
-  node.ignore("saturate");
-  node.choice("round_mode", {"up", "down", "nearest"});
-  return settled(node.stored(0).to(type));
-}
-
-static Tensor importCast(Node &node) { return castTo(node, node.type("to")); }
-
-static Tensor importCastLike(Node &node) {
-  return castTo(node, node.stored(1).element());
-}
-
-static Tensor importBitCast(Node &node) {
-  Tensor x = node.stored(0);
-  Type type = node.type("to");
-  // A bool is stored as a byte.
-  Type byte = node.graph().getIntegerType(8, /*isSigned=*/false);
-  if (type.isInteger(1) && !x.isBool())
-    return x.bitcast(byte).to(type);
-  return settled(
-      (x.isBool() && !type.isInteger(1) ? x.to(byte) : x).bitcast(type));
-}
-
 Rules arithmeticRules() {
   return {
       {"Abs", unaryRule<abs>},
@@ -248,14 +224,11 @@ Rules arithmeticRules() {
       {"Asinh", unaryRule<asinh>},
       {"Atan", unaryRule<atan>},
       {"Atanh", unaryRule<atanh>},
-      {"BitCast", importBitCast},
       {"BitShift", importBitShift},
       {"BitwiseAnd", binaryRule<std::bit_and{}>},
       {"BitwiseNot", unaryRule<(operator~)>},
       {"BitwiseOr", binaryRule<std::bit_or{}>},
       {"BitwiseXor", binaryRule<std::bit_xor{}>},
-      {"Cast", importCast},
-      {.op = "CastLike", .import = importCastLike, .typeOnlyInputs = {1}},
       {"Ceil", unaryRule<ceil>},
       {"Clip", importClip},
       {"Cos", unaryRule<cos>},

@@ -28,14 +28,6 @@ static Tensor headsFirst(Node &node, int index, StringRef headCount) {
   return splitHeads(x, node.count(headCount)).transpose({0, 2, 1, 3});
 }
 
-/// `x` with the last extents of `shape`, but for those of 1, which broadcast.
-static Tensor fitToBroadcast(Tensor x, Extents shape) {
-  for (int64_t axis = -std::min(x.rank(), std::ssize(shape)); axis < 0; ++axis)
-    if (x.dim(axis) != 1)
-      x = graphOf(x).fit(x, axis, shape.end()[axis]);
-  return x;
-}
-
 namespace {
 
 /// What hides keys from queries. Its parts broadcast against the scores.

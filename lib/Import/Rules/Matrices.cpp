@@ -13,26 +13,25 @@ static Tensor multiply(Tensor a, Tensor b, bool transposeA = false,
   // The float product checks the shapes, and is then unused.
   Type f32 = graphOf(a).getF32Type();
   Shape shape = gemm(a.to(f32), b.to(f32), transposeA, transposeB).shape();
-  auto upright = [](Tensor matrix, bool transposed) {
-    IntList order = axesBetween(0, matrix.rank());
-    if (transposed)
-      std::swap(order.end()[-1], order.end()[-2]);
-    return matrix.transpose(order);
-  };
   return (upright(a, transposeA).unsqueeze(-1) *
           upright(b, transposeB).unsqueeze(-3))
       .reduce(Reduction::Sum, {-2})
       .reshape(shape);
 }
 
-static Tensor importMatMul(Node &node) {
-  Tensor a = node.input(0);
-  Tensor b = node.input(1);
-  Tensor result = multiply(a.rank() == 1 ? a.unsqueeze(0) : a,
-                           b.rank() == 1 ? b.unsqueeze(1) : b);
+Tensor matMul(Tensor a, Tensor b,
+              function_ref<Tensor(Tensor, Tensor)> product) {
+  Tensor result = product(a.rank() == 1 ? a.unsqueeze(0) : a,
+                          b.rank() == 1 ? b.unsqueeze(1) : b);
   if (a.rank() == 1)
     result = result.squeeze(-2);
   return b.rank() == 1 ? result.squeeze(-1) : result;
+}
+
+static Tensor importMatMul(Node &node) {
+  Tensor a = node.input(0);
+  return matMul(a, node.input(1),
+                [](Tensor x, Tensor y) { return multiply(x, y); });
 }
 
 static Tensor scaled(Tensor x, double factor) {
@@ -43,6 +42,19 @@ static Tensor scaled(Tensor x, double factor) {
   if (factor != std::trunc(factor) || std::abs(factor) >= 0x1p63)
     refuse("cannot scale integers by {0}", factor);
   return x * graphOf(x).integer(static_cast<int64_t>(factor)).to(x.element());
+}
+
+static Tensor importFusedMatMul(Node &node) {
+  auto factor = [&](int index, StringRef swaps, StringRef rotates) {
+    Tensor x = node.input(index);
+    if (node.flag(rotates) && x.rank() > 2)
+      x = firstAxisTo(x, x.rank() - 2);
+    return upright(x, node.flag(swaps) && x.rank() > 1);
+  };
+  Tensor a = factor(0, "transA", "transBatchA");
+  Tensor y = matMul(a, factor(1, "transB", "transBatchB"),
+                    [](Tensor x, Tensor y) { return gemm(x, y); });
+  return scaled(y, node.number("alpha", 1));
 }
 
 static Tensor importGemm(Node &node) {
@@ -204,6 +216,7 @@ Rules matrixRules() {
       {"Einsum", importEinsum},
       {"Gemm", importGemm},
       {"MatMul", importMatMul},
+      {"com.microsoft.FusedMatMul", importFusedMatMul},
   };
 }
 

@@ -165,6 +165,7 @@ Rules normalizationRules() {
       {"LpNormalization", importLpNormalization},
       {"MeanVarianceNormalization", importMeanVarianceNormalization},
       {"RMSNormalization", importRMSNormalization},
+      {"SimplifiedLayerNormalization", importRMSNormalization},
   };
 }
 

@@ -84,6 +84,12 @@ struct Window {
   Shape pads;
 };
 
+/// The window of a convolution or a pooling, with `auto_pad` worked out.
+Window slidingWindow(Node &node, Tensor x, Ints kernel);
+
+/// The node's average pooling, on `x`.
+Tensor averagePool(Node &node, Tensor x);
+
 /// The spatial extents of a convolution's weights.
 IntList kernelOf(Tensor weights);
 

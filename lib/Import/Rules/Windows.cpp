@@ -5,7 +5,7 @@ using namespace mlir;
 
 namespace dlc::importer {
 
-static Window slidingWindow(Node &node, Tensor x, Ints kernel) {
+Window slidingWindow(Node &node, Tensor x, Ints kernel) {
   Window window(node, x.shape(), kernel);
   for (int64_t axis = 0; window.isSame() && axis < window.rank; ++axis) {
     Extent extent = x.dim(2 + axis);
@@ -128,9 +128,14 @@ static Tensor importMaxPool(Node &node) {
   return largest;
 }
 
+Tensor averagePool(Node &node, Tensor x) {
+  return pool<AveragePoolOp>(
+      node, x, slidingWindow(node, x, node.integers("kernel_shape")),
+      node.flag("count_include_pad"));
+}
+
 static Tensor importAveragePool(Node &node) {
-  return pool<AveragePoolOp>(node, node.input(0), poolWindow(node),
-                             node.flag("count_include_pad"));
+  return averagePool(node, node.input(0));
 }
 
 static Tensor importLpPool(Node &node) {

@@ -1,0 +1,167 @@
+// Bytes of a panel that hold only 2 or 4 bits are joined along the sum:
+//   before:  over [64]  term(x[k], w[k]) yields x, w
+//   after:   over [32]  term(x[2 * k], x[2 * k + 1], w[k])
+//                       yields x0, w & 15, x1, w >> 4
+#include "Common/Copies.h"
+#include "Common/Factors.h"
+#include "Common/Inlining.h"
+#include "dlc/Codegen/Passes.h"
+#include "dlc/Dialect/Constants.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/IRMapping.h"
+
+namespace dlc {
+#define GEN_PASS_DEF_PACKBITS
+#include "dlc/Codegen/Passes.h.inc"
+} // namespace dlc
+
+using namespace mlir;
+using namespace dlc;
+using namespace dlc::kernel;
+
+namespace {
+
+/// How the numbers of a panel lie in a byte.
+struct Fields {
+  int bits;
+  bool areSigned;
+
+  int count() const { return 8 / bits; }
+  int mask() const { return (1 << bits) - 1; }
+};
+
+std::optional<Fields> fieldsFor(NestOp op, ConstantOp panel) {
+  auto [lowest, highest] = byteRange(panel, /*areUnsigned=*/false);
+  Extent steps = op.getOver().back();
+  int64_t block = op.getOrderAttr().getBlock().asArrayRef().back();
+  for (Fields fields : {Fields{2, lowest < 0}, Fields{4, lowest < 0}}) {
+    int least = fields.areSigned ? -(1 << (fields.bits - 1)) : 0;
+    if (lowest >= least && highest <= least + fields.mask() &&
+        surely::multipleOf(steps, fields.count()) &&
+        (block % fields.count() == 0 || surely::atLeast(block, steps)))
+      return fields;
+  }
+  return std::nullopt;
+}
+
+/// The innermost loop of the sum is the axis before the last.
+ElementsAttr joinRows(ConstantOp panel, Fields fields) {
+  Shape shape = shapeOf(panel);
+  size_t rowBytes =
+      shape.back().fixed() * elementBytes(panel.getType().getElementType());
+  shape.end()[-2] = floorDiv(shape.end()[-2], fields.count());
+  SmallVector<char> storage;
+  const char *from = constantBytes(panel.getValue(), storage).data();
+  return makeConstant(
+      withShape(panel.getType(), shape), [&](MutableArrayRef<char> bytes) {
+        llvm::fill(bytes, 0);
+        for (; !bytes.empty(); bytes = bytes.drop_front(rowBytes))
+          for (int field : llvm::seq(fields.count()))
+            for (char &byte : bytes.take_front(rowBytes))
+              byte = char(byte | (*from++ & fields.mask())
+                                     << (field * fields.bits));
+      });
+}
+
+/// Field number `field` of each byte of `word`.
+Value extract(ImplicitLocOpBuilder &builder, Value word, Fields fields,
+              int field) {
+  auto number = [&](Type type, int64_t value) -> Value {
+    if (auto vector = dyn_cast<VectorType>(type))
+      return arith::ConstantOp::create(
+          builder, DenseElementsAttr::get(vector, int8_t(value)));
+    return arith::ConstantIntOp::create(builder, type, value);
+  };
+  Type type = word.getType();
+  if (!fields.areSigned) {
+    APInt masks =
+        APInt::getSplat(type.getIntOrFloatBitWidth(), APInt(8, fields.mask()));
+    return arith::AndIOp::create(
+        builder,
+        arith::ShRUIOp::create(builder, word,
+                               number(type, int64_t{field} * fields.bits)),
+        number(type, masks.getSExtValue()));
+  }
+  auto signExtend = [&](Value bytes) -> Value {
+    Value top = arith::ShLIOp::create(
+        builder, bytes, number(bytes.getType(), 8 - (field + 1) * fields.bits));
+    return arith::ShRSIOp::create(builder, top,
+                                  number(bytes.getType(), 8 - fields.bits));
+  };
+  return type.isInteger(8) ? signExtend(word)
+                           : onBytes(builder, word, signExtend);
+}
+
+void packBits(NestOp op, unsigned packed, Fields fields) {
+  Nest nest = Nest::of(op);
+  Block &term = op.getTerm().front();
+  Operation *products = productsOf(op);
+  TermSlice slice(products->getOperands());
+  ImplicitLocOpBuilder inside(op.getLoc(), products);
+  SmallVector<Value> factors;
+  for (int field : llvm::seq(fields.count())) {
+    IRMapping copies;
+    for (unsigned number : slice.terms) {
+      BlockArgument argument = term.getArgument(number);
+      if (number == packed) {
+        copies.map(argument, extract(inside, argument, fields, field));
+        continue;
+      }
+      Access access = nest.terms[number];
+      for (LinearIndex &index : access.map.axes) {
+        index.offset += field * index.steps.back();
+        index.steps.back() *= fields.count();
+      }
+      nest.terms.push_back(access);
+      copies.map(argument, term.addArgument(argument.getType(), op.getLoc()));
+    }
+    for (Operation *decoding : slice.ops)
+      inside.clone(*decoding, copies);
+    for (Value factor : products->getOperands())
+      factors.push_back(copies.lookup(factor));
+  }
+  products->setOperands(factors);
+  for (Operation *decoding : llvm::reverse(slice.ops))
+    if (decoding->use_empty())
+      decoding->erase();
+
+  OpBuilder builder(op);
+  auto panel = nest.terms[packed].source.getDefiningOp<ConstantOp>();
+  nest.terms[packed].source =
+      derivedConstant(builder, panel, joinRows(panel, fields));
+  nest.over.back() = floorDiv(nest.over.back(), fields.count());
+  OrderAttr order = op.getOrderAttr();
+  Numbers block(order.getBlock().asArrayRef());
+  block.back() = ceilDiv(block.back(), fields.count());
+  op.setOrderAttr(OrderAttr::get(op.getContext(),
+                                 builder.getDenseI64ArrayAttr(block),
+                                 order.getFanIn(), order.getLanes()));
+  storePruned(nest, op);
+  if (panel->use_empty())
+    panel.erase();
+}
+
+void packBits(NestOp op) {
+  Nest nest = Nest::of(op);
+  for (unsigned number : TermSlice(productsOf(op)->getOperands()).terms) {
+    const Access &term = nest.terms[number];
+    auto panel = term.source.getDefiningOp<ConstantOp>();
+    if (!panel || term.panel == 0 || !term.dependsOn(term.map.loopCount - 1) ||
+        !(op.getDot() || elementBytes(panel.getType().getElementType()) == 1) ||
+        panel.getType().getElementType().isInteger(1))
+      continue;
+    if (std::optional<Fields> fields = fieldsFor(op, panel))
+      return packBits(op, number, *fields);
+  }
+}
+
+struct PackBits : dlc::impl::PackBitsBase<PackBits> {
+  void runOnOperation() override {
+    for (NestOp op : nestsOf(getOperation()))
+      if (op.isContraction())
+        packBits(op);
+  }
+};
+
+} // namespace

@@ -1,0 +1,81 @@
+#include "Conversions.h"
+
+#include "FoldConstants.h"
+#include "Functions.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace dlc;
+
+/// The type in which the values of a narrow integer are computed with.
+static Type byteFor(Type integer) {
+  return IntegerType::get(integer.getContext(), 8,
+                          cast<IntegerType>(integer).getSignedness());
+}
+
+static Scalar widen(Scalar x) {
+  if (!isStorageOnly(x.type()))
+    return x;
+  if (x.isFloat())
+    return widenFloat(x);
+  unsigned spare = 8 - x.type().getIntOrFloatBitWidth();
+  Scalar byte = x.bitcast(byteFor(x.type()));
+  return x.isUnsigned() ? byte & highestOf(x.type()) : byte << spare >> spare;
+}
+
+/// The low bits of an integer.
+static Scalar wrap(Scalar x, Type to) {
+  if (!isStorageOnly(to))
+    return x.convert(to);
+  return (x.convert(byteFor(to)) & (highestOf(to) - lowestOf(to))).bitcast(to);
+}
+
+static Scalar saturate(Scalar x, Type to) {
+  bool isSigned = !to.isUnsignedInteger();
+  int bits = static_cast<int>(to.getIntOrFloatBitWidth()) - (isSigned ? 1 : 0);
+  double above = std::ldexp(1.0, bits), lowest = isSigned ? -above : 0;
+  auto highest = llvm::maskTrailingOnes<uint64_t>(bits);
+  // The lowest value is exact as a float, but the highest may not be.
+  Scalar fitting = select(x < above, select(x < lowest, lowest, x), 0);
+  return wrap(select(x >= above, highest,
+                     fitting.convert(isStorageOnly(to) ? byteFor(to) : to)),
+              to);
+}
+
+std::optional<Scalar> dlc::castTo(Scalar x, Type to) {
+  if (x.type() == to)
+    return x;
+  if (isa<Float8E8M0FNUType>(to))
+    return std::nullopt;
+  x = widen(x);
+  if (to.isFloat())
+    return isStorageOnly(to) ? roundToNarrow(x, to) : x.convert(to);
+  if (to.isInteger(1))
+    return x != 0;
+  return x.isFloat() ? saturate(x, to) : wrap(x, to);
+}
+
+Scalar dlc::toLevel(QuantizeOp op, Scalar x, Scalar scale, Scalar zero) {
+  Type i32 = x.builder().getI32Type(), levels = zero.type();
+  if (uniformValue(op.getScale()) != 1)
+    x = x / scale;
+  Scalar offset = widen(zero).convert(i32);
+  Scalar lowest = (lowestOf(levels) - offset).convert(x.type());
+  Scalar highest = (highestOf(levels) - offset).convert(x.type());
+  x = select(x > lowest, x, lowest);
+  x = select(x < highest, x, highest);
+  // Adding this rounds to a whole number, which is then in the low bits. An
+  // even offset moves no tie, and can come with it.
+  constexpr double kShifter = 0x1.8p23;
+  std::optional<double> known = uniformValue(op.getZero());
+  if (known && std::fmod(*known, 2) == 0)
+    return wrap((x + (kShifter + *known)).signedBits(), levels);
+  return wrap((x + kShifter).signedBits() + offset, levels);
+}
+
+Scalar dlc::fromLevel(Scalar level, Scalar scale, Scalar zero) {
+  Type i32 = level.builder().getI32Type();
+  Scalar wide = widen(level).convert(i32);
+  return (wide - widen(zero).convert(i32)).convert(scale.type()) * scale;
+}
