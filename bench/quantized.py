@@ -109,9 +109,12 @@ def _faithfulness(folder: Path) -> list[str]:
     plain, exact = onnxruntime.SessionOptions(), onnxruntime.SessionOptions()
     plain.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     exact.add_session_config_entry("session.x64quantprecision", "1")
-    meant, theirs = (
-        onnxruntime.InferenceSession(path, each).run(None, feeds)[0] for each in (plain, exact)
-    )
+    meant = onnxruntime.InferenceSession(path, plain).run(None, feeds)[0]
+    try:
+        theirs = onnxruntime.InferenceSession(path, exact).run(None, feeds)[0]
+    except onnxruntime.capi.onnxruntime_pybind11_state.Fail:
+        # That mode cannot open a model whose layers share a constant.
+        theirs = np.nan
     model = dlc.compile(path)
     ours = next(iter(model.run(feeds).values()))
     distances = [np.linalg.norm(y - meant) / np.linalg.norm(meant) for y in (ours, theirs)]

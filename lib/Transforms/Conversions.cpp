@@ -56,15 +56,34 @@ std::optional<Scalar> dlc::castTo(Scalar x, Type to) {
   return x.isFloat() ? saturate(x, to) : wrap(x, to);
 }
 
+bool dlc::isOrdinaryScale(double scale) {
+  return scale > 0x1p-60 && scale < 0x1p60;
+}
+
+/// Correctly rounded, and several times as fast as a division: see Brisebarre,
+/// Muller and Raina, "Accelerating correctly rounded floating-point division
+/// when the divisor is known in advance", 2004. Nothing may overflow.
+static Scalar quotient(Scalar x, float divisor) {
+  double reciprocal = (APFloat(1.0F) / APFloat(divisor)).convertToFloat();
+  Scalar estimate = x * reciprocal;
+  return fma(fma(estimate, -divisor, x), reciprocal, estimate);
+}
+
 Scalar dlc::toLevel(QuantizeOp op, Scalar x, Scalar scale, Scalar zero) {
   Type i32 = x.builder().getI32Type(), levels = zero.type();
-  if (uniformValue(op.getScale()) != 1)
-    x = x / scale;
   Scalar offset = widen(zero).convert(i32);
-  Scalar lowest = (lowestOf(levels) - offset).convert(x.type());
-  Scalar highest = (highestOf(levels) - offset).convert(x.type());
-  x = select(x > lowest, x, lowest);
-  x = select(x < highest, x, highest);
+  auto clamped = [&](Scalar y, double unit) {
+    Scalar lowest = (lowestOf(levels) - offset).convert(x.type()) * unit;
+    Scalar highest = (highestOf(levels) - offset).convert(x.type()) * unit;
+    y = select(y > lowest, y, lowest);
+    return select(y < highest, y, highest);
+  };
+  if (double step = uniformValue(op.getScale()).value_or(0);
+      !isOrdinaryScale(step))
+    x = clamped(x / scale, 1);
+  else
+    x = step == 1 ? clamped(x, 1)
+                  : quotient(clamped(x, step), static_cast<float>(step));
   // Adding this rounds to a whole number, which is then in the low bits. An
   // even offset moves no tie, and can come with it.
   constexpr double kShifter = 0x1.8p23;

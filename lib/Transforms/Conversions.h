@@ -11,6 +11,10 @@ namespace dlc {
 /// As `dlc.cast`, or nothing for a type that it cannot give.
 std::optional<Scalar> castTo(Scalar x, mlir::Type to);
 
+/// Whether the values of levels this far apart rise, and neither overflow nor
+/// lose bits.
+bool isOrdinaryScale(double scale);
+
 /// As `op`, on an element of each of its operands.
 Scalar toLevel(QuantizeOp op, Scalar x, Scalar scale, Scalar zero);
 /// As `dlc.dequantize`.

@@ -1,5 +1,6 @@
 // Each `dlc.dequantize` sinks toward the next `dlc.quantize`, so that the ops
 // between them work on integers.
+#include "Conversions.h"
 #include "FoldConstants.h"
 #include "QuantizedProducts.h"
 
@@ -17,11 +18,8 @@ namespace dlc {
 using namespace mlir;
 using namespace dlc;
 
-/// Whether `scale` is one number, with which the values of the levels rise and
-/// neither overflow nor lose bits.
 static bool isOrdinary(Tensor scale) {
-  double value = knownUniform(scale).value_or(0);
-  return value > 0x1p-100 && value < 0x1p100;
+  return isOrdinaryScale(knownUniform(scale).value_or(0));
 }
 
 /// `op` again, on levels in the place of its first operand.

@@ -15,11 +15,10 @@ public:
   Tensor rewrite(TensorBuilder &builder, AddOp add);
 
 private:
-  Tensor scaled(Tensor sums, Tensor scale, Extent terms);
-  Tensor addToSums(Tensor product, const Quantized &bias);
+  Tensor scaled(Tensor sums, Tensor scale);
 
-  /// How far from 0 each product that was made here can be.
-  llvm::DenseMap<mlir::Value, int64_t> reaches;
+  /// The products that were made here, and have room for a bias.
+  llvm::DenseSet<mlir::Value> unbiased;
 };
 
 } // namespace dlc

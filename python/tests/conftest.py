@@ -65,6 +65,16 @@ if platform.machine() == "x86_64":
     TARGETS += [("x86-64-v4-on-v3", {})]
     FURTHER_TARGETS += [("aarch64-sve-256", sve_cpu(256))]
     FURTHER_TARGETS += [("aarch64-sve", sve_cpu(length)) for length in (128, 512, 2048)]
+#: A test that is marked `integer_targets` gets one for each way to multiply integers.
+INTEGER_TARGETS = list(TARGETS)
+if platform.machine() == "x86_64":
+    INTEGER_TARGETS += [("x86-64-v3", {}), ("aarch64-neon+dotprod", {"QEMU_CPU": "neoverse-n1"})]
+    INTEGER_TARGETS += [(f"aarch64-{name}+i8mm", sve_cpu(256)) for name in ("neon", "sve")]
+    FURTHER_TARGETS += [("aarch64-sve-256+i8mm", sve_cpu(256))]
+    # No emulator has these.
+    _FLAGS = Path("/proc/cpuinfo").read_text().split()
+    _NATIVE = {"x86-64-v3+vnni": "avx_vnni", "x86-64-v4": "avx512bw"}
+    INTEGER_TARGETS += [(name, {}) for name, flag in _NATIVE.items() if flag in _FLAGS]
 THREAD_COUNTS = [1, 3]
 
 
@@ -78,11 +88,11 @@ def targets(request):
 
     To keep the suite quick, an unmarked test gets the host and one other, picked by its name.
     """
-    chosen = TARGETS
+    chosen = INTEGER_TARGETS if request.node.get_closest_marker("integer_targets") else TARGETS
     if request.config.getoption("all_targets"):
-        chosen = TARGETS + FURTHER_TARGETS
-    elif len(TARGETS) > 1 and not request.node.get_closest_marker("every_target"):
-        host, *others = TARGETS
+        chosen = chosen + FURTHER_TARGETS
+    elif len(chosen) > 1 and not request.node.get_closest_marker("every_target"):
+        host, *others = chosen
         chosen = [host, others[zlib.crc32(request.node.name.encode()) % len(others)]]
 
     def each():
@@ -109,6 +119,20 @@ def run_everywhere(tmp_path, targets):
                     if bits(actual) != bits(results[name]):
                         pytest.fail(f"{target} on {threads} threads differs in {describe(name)}")
         return results
+
+    return run
+
+
+@pytest.fixture
+def run_onnx(targets):
+    """Returns the reference's outputs for an ONNX model, which every target must repeat."""
+
+    def run(model, feeds, **options):
+        results = dlc.compile(model, "reference", **options).run(feeds)
+        for target in targets():
+            for name, actual in dlc.compile(model, target, 3, **options).run(feeds).items():
+                assert bits(actual) == bits(results[name]), f"{target} differs in {name}"
+        return list(results.values())
 
     return run
 

@@ -7,7 +7,8 @@ include "mlir/IR/EnumAttr.td"
 def Dlck_Sweep : I32EnumAttr<"Sweep", "the order of a nest's tiles", [
     I32EnumAttrCase<"Rows", 0, "rows">, I32EnumAttrCase<"Panels", 1, "panels">,
     I32EnumAttrCase<"Slabs", 2, "slabs">, I32EnumAttrCase<"Bands", 3, "bands">,
-    I32EnumAttrCase<"Strips", 4, "strips">]> {
+    I32EnumAttrCase<"Strips", 4, "strips">,
+    I32EnumAttrCase<"Decoded", 5, "decoded">]> {
   let cppNamespace = "::dlc::kernel";
   let genSpecializedAttr = 0;
 }

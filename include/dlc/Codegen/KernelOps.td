@@ -44,6 +44,7 @@ def Dlck_TilesAttr : AttrDef<Dlck_Dialect, "Tiles"> {
     - `rows` finishes one row of tiles before the next.
     - `panels` applies a box of terms to a whole column of tiles, which keeps
       that part of a packed panel in L1.
+    - `decoded` is `panels`, but first decodes that part into scratch memory.
     - `slabs` applies `unroll` terms at a time to a whole row of tiles, which
       reads a matrix that is used once in the order of its memory.
     - `bands` is `rows`, but visits a block of rows at every point of the other

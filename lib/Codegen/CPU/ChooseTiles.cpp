@@ -7,6 +7,7 @@
 #include "CPU/Workload.h"
 #include "Common/Factors.h"
 #include "dlc/Codegen/Passes.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 
 namespace dlc {
 #define GEN_PASS_DEF_CHOOSETILES
@@ -282,9 +283,36 @@ std::optional<Tiling> panels(const Workload &work) {
            tile.vectors * work.lanes.most}};
 }
 
+/// Weights that take long to decode are decoded once for many rows.
+std::optional<Tiling> decodedPanels(const Workload &work) {
+  constexpr int64_t kMinOps = 3, kMinRows = 16, kMaxBoxTerms = 256;
+  const LoopModel &model = work.model;
+  if (model.hasInnerSum ||
+      !work.op.getBody().getArgument(0).getType().isF32() ||
+      product(model.block).highest() * productsInStep(work.op) > kMaxBoxTerms ||
+      work.rowCount(work.allRowLoops).typical() < kMinRows)
+    return std::nullopt;
+  TermSlice weights(productsOf(work.op)->getOperand(1));
+  auto isWork = [](Operation *op) {
+    return !isa<arith::ConstantOp, arith::BitcastOp>(op);
+  };
+  auto differsByRow = [&](unsigned term) {
+    return llvm::any_of(model.rowCandidates, [&](size_t loop) {
+      return model.terms[term].dependsOn(loop);
+    });
+  };
+  if (llvm::count_if(weights.ops, isWork) < kMinOps ||
+      llvm::any_of(weights.terms, differsByRow))
+    return std::nullopt;
+  std::optional<Tiling> tiling = panels(work);
+  tiling->sweep = Sweep::Decoded;
+  return tiling;
+}
+
 /// The first that suits a nest is taken. The last suits whatever is left.
-constexpr std::array<Strategy, 8> kStrategies = {
-    packLargeMatrix, transposition,  map,   streams, smallWeights,
+constexpr std::array<Strategy, 9> kStrategies = {
+    packLargeMatrix, transposition,  map,
+    streams,         decodedPanels,  smallWeights,
     shortChains,     matrixReadOnce, panels};
 
 /// The units of a task. Two threads would take as long over three tasks as over

@@ -29,11 +29,12 @@ KernelBuilder::KernelBuilder(func::FuncOp source, const Target &target,
 }
 
 Value KernelBuilder::opaque(Value value) {
-  return pure<LLVM::InlineAsmOp>(value.getType(), ValueRange{value}, "", "=r,0",
-                                 /*has_side_effects=*/false,
-                                 /*is_align_stack=*/false,
-                                 LLVM::tailcallkind::TailCallKind::None,
-                                 LLVM::AsmDialectAttr(), ArrayAttr());
+  return pure<LLVM::InlineAsmOp>(
+      value.getType(), ValueRange{value}, "",
+      isa<VectorType>(value.getType()) ? "=v,0" : "=r,0",
+      /*has_side_effects=*/false,
+      /*is_align_stack=*/false, LLVM::tailcallkind::TailCallKind::None,
+      LLVM::AsmDialectAttr(), ArrayAttr());
 }
 
 VectorType KernelBuilder::vectorOf(Type scalar) const {

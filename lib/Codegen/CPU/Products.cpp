@@ -61,11 +61,12 @@ static Value dotOnX86(KernelBuilder &b, Dot dot, Value lhs, Value rhs,
                     halves, factors),
                b.constant(DenseElementsAttr::get(halves, int16_t{1}))};
   }
-  return arith::AddIOp::create(
+  // LLVM would reassociate the additions, and run out of registers.
+  return b.opaque(arith::AddIOp::create(
       b, sum,
       call(b,
            isWide ? "llvm.x86.avx512.pmaddw.d.512" : "llvm.x86.avx2.pmadd.wd",
-           type, factors));
+           type, factors)));
 }
 
 static Value dotOnArm(KernelBuilder &b, Dot dot, Value lhs, Value rhs,

@@ -16,12 +16,16 @@ constexpr int64_t kMaxUnrolledOps = 256;
 /// A longer epilogue is not repeated for each row of a tile.
 constexpr int64_t kMaxRepeatedEpilogue = 10;
 
+static bool sweepsPanels(TilesAttr tiles) {
+  return tiles.getSweep() == Sweep::Panels ||
+         tiles.getSweep() == Sweep::Decoded;
+}
+
 static Extent countOpenTiles(TilesAttr tiles, VectorLanes lanes) {
   if (tiles.getSweep() == Sweep::Slabs)
     return floorDiv(tiles.getColumnBlock(), tiles.getVectors() * lanes.least);
-  return tiles.getSweep() == Sweep::Panels
-             ? floorDiv(tiles.getRowBlock(), tiles.getRows())
-             : 1;
+  return sweepsPanels(tiles) ? floorDiv(tiles.getRowBlock(), tiles.getRows())
+                             : 1;
 }
 
 TileEmitter::TileEmitter(KernelBuilder &builder, NestOp op,
@@ -38,6 +42,8 @@ TileEmitter::TileEmitter(KernelBuilder &builder, NestOp op,
               model.rowLoops(tiles.getRowLoops()),
               [&](size_t loop) { return model.terms[term].dependsOn(loop); });
         });
+  if (tiles.getSweep() == Sweep::Decoded)
+    scratchUsed = decodedElements() * int64_t(sizeof(float));
   if (op.isReduction())
     identity =
         identityOf(op.getCombiner(), op.getBody().getArgument(0).getType(),
@@ -89,6 +95,46 @@ void TileEmitter::emitSlab(const Tile &tile, const BlockPosition &block,
       b.compare(CmpIPredicate::eq, first + tiles.getUnroll(), terms),
       [&] { return joinBlock(tile, block, sums), Values(); },
       [&] { return storeSlots(tile, level, sums), Values(); });
+}
+
+int64_t TileEmitter::decodedElements() const {
+  return tiles.getSweep() != Sweep::Decoded
+             ? 0
+             : product(model.block).highest() * productsInStep(op) *
+                   tiles.getVectors() * b.lanes.most;
+}
+
+Value TileEmitter::decodedAt(const Chain &chain, size_t pair, size_t vector) {
+  Index step;
+  for (auto [position, size] : llvm::zip_equal(chain.position, model.block))
+    step = step * size + position;
+  return b.advance(
+      b.scratch, identity.getType(),
+      ((step * productsInStep(op) + pair) * tiles.getVectors() + vector) *
+          b.lanes.most);
+}
+
+void TileEmitter::decode(const Tile &tile, const BlockPosition &block) {
+  Chain chain = startChain(tile, block);
+  std::function<void(size_t)> fromLoop = [&](size_t loop) {
+    if (loop < chain.length.size())
+      return b.loop(chain.length[loop], 1, [&](const Index &position) {
+        chain.position[loop] = position;
+        fromLoop(loop + 1);
+      });
+    for (size_t pair : llvm::seq(productsInStep(op))) {
+      Value factor = productsOf(op)->getOperand(2 * pair + 1);
+      for (auto [vector, columns] : llvm::enumerate(tile.columns)) {
+        IRMapping vectors;
+        memory.storeScratch(decodedAt(chain, pair, vector), columns,
+                            evaluate(chain, model.terms, TermSlice(factor),
+                                     factor, pointOf(chain, 0), columns,
+                                     vectors)
+                                .front());
+      }
+    }
+  };
+  fromLoop(0);
 }
 
 TileEmitter::Chain TileEmitter::startChain(const Tile &tile,
@@ -231,38 +277,44 @@ Values TileEmitter::emitStep(const Chain &chain, Values sums, bool isRagged) {
   if (limit)
     for (Stream &term : terms)
       term.bounds.push_back(*limit);
-  ValueRange wanted = productsOf(op)->getOperands();
-  TermSlice slice(wanted);
-  size_t width = chain.tile.columns.size();
-  for (auto [i, sum] : llvm::enumerate(sums)) {
-    bool isRowOfZeros = i / width == size_t(chain.tile.rows);
-    Point point = pointOf(chain, isRowOfZeros ? 0 : i / width);
-    const Columns &columns = chain.tile.columns[i % width];
-    IRMapping vectors;
-    Values values =
-        evaluate(chain, terms, slice, wanted, point, columns, vectors);
-    Value next = op.isContraction()
-                     ? addProducts(sum, values, isRowOfZeros)
-                     : combine(b, b.getLoc(), op.getCombiner(),
-                               op.getIsUnsigned(), sum, values[0]);
-    sum = limit ? arith::SelectOp::create(
-                      b, memory.maskOf(*limit, point, columns), next, sum)
-                : next;
+  size_t width = chain.tile.columns.size(), count = op.isContraction() ? 2 : 1;
+  bool isDecoded = tiles.getSweep() == Sweep::Decoded;
+  // Pair by pair, so that the registers hold the vectors of only one.
+  for (size_t pair : llvm::seq(productsOf(op)->getNumOperands() / count)) {
+    ValueRange wanted =
+        productsOf(op)->getOperands().slice(pair * count, count - isDecoded);
+    TermSlice slice(wanted);
+    for (auto [i, sum] : llvm::enumerate(sums)) {
+      bool isRowOfZeros = i / width == size_t(chain.tile.rows);
+      Point point = pointOf(chain, isRowOfZeros ? 0 : i / width);
+      const Columns &columns = chain.tile.columns[i % width];
+      IRMapping vectors;
+      Values values =
+          evaluate(chain, terms, slice, wanted, point, columns, vectors);
+      if (isDecoded)
+        values.push_back(memory.loadScratch(decodedAt(chain, pair, i % width),
+                                            columns, identity));
+      Value next =
+          op.isContraction()
+              ? addProduct(sum, isRowOfZeros ? Value() : values[0], values[1])
+              : combine(b, b.getLoc(), op.getCombiner(), op.getIsUnsigned(),
+                        sum, values[0]);
+      sum = limit ? arith::SelectOp::create(
+                        b, memory.maskOf(*limit, point, columns), next, sum)
+                  : next;
+    }
   }
   return sums;
 }
 
-Value TileEmitter::addProducts(Value sum, ArrayRef<Value> factors,
-                               bool isRowOfZeros) {
+/// A null `lhs` is zero.
+Value TileEmitter::addProduct(Value sum, Value lhs, Value rhs) {
   auto zeros = [&] { return b.splat(b.getI32IntegerAttr(0)); };
-  for (; !factors.empty(); factors = factors.drop_front(2)) {
-    sum = multiplyAdd(b, op.getDot(), isRowOfZeros ? zeros() : factors[0],
-                      factors[1], sum);
-    if (!hasRowOfZeros && needsCorrection(b.target, op.getDot()))
-      sum = arith::SubIOp::create(
-          b, sum, multiplyAdd(b, op.getDot(), zeros(), factors[1], zeros()));
-  }
-  return sum;
+  sum = multiplyAdd(b, op.getDot(), lhs ? lhs : zeros(), rhs, sum);
+  if (hasRowOfZeros || !needsCorrection(b.target, op.getDot()))
+    return sum;
+  return arith::SubIOp::create(
+      b, sum, multiplyAdd(b, op.getDot(), zeros(), rhs, zeros()));
 }
 
 Values TileEmitter::evaluate(const Chain &chain, ArrayRef<Stream> terms,
@@ -288,8 +340,7 @@ Values TileEmitter::evaluate(const Chain &chain, ArrayRef<Stream> terms,
 void TileEmitter::prefetchNextBlock(const Chain &chain) {
   for (const Stream &term : model.terms) {
     if (term.panel == 0 || term.offset.steps.back() == 0 ||
-        tiles.getSweep() != Sweep::Panels ||
-        tiles.getVectors() * b.lanes.least > term.panel)
+        !sweepsPanels(tiles) || tiles.getVectors() * b.lanes.least > term.panel)
       continue;
     Point point = pointOf(chain, 0);
     point[model.vectorLoop] = chain.tile.columns.front().first;
@@ -326,12 +377,14 @@ Value TileEmitter::slot(const Tile &tile, const Index &level,
   int64_t levels = std::max<int64_t>(
       model.treeLevels() + (tiles.getSweep() == Sweep::Slabs), 1);
   Type element = identity.getType();
-  scratchUsed = levels * tilesInFlight * tileVectors * b.lanes.most *
+  scratchUsed = (decodedElements() +
+                 levels * tilesInFlight * tileVectors * b.lanes.most) *
                 elementBytes(element);
   return b.advance(
       b.scratch, element,
       ((level * tilesInFlight + tile.number) * tileVectors + vector) *
-          b.lanes.most);
+              b.lanes.most +
+          decodedElements());
 }
 
 Values TileEmitter::loadSlots(const Tile &tile, const Index &level,

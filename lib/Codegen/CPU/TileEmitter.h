@@ -40,6 +40,9 @@ public:
   void emitSlab(const Tile &tile, const BlockPosition &block,
                 const Index &first, const Index &terms);
 
+  /// Decodes the right factors of one box, for all the tiles of these columns.
+  void decode(const Tile &tile, const BlockPosition &block);
+
   int64_t scratchBytes() const { return scratchUsed; }
 
 private:
@@ -61,8 +64,7 @@ private:
   Values emitInnerSum(Chain &chain, Values sums);
   Values emitInnermost(Chain &chain, Values sums);
   Values emitStep(const Chain &chain, Values sums, bool isRagged = false);
-  mlir::Value addProducts(mlir::Value sum, llvm::ArrayRef<mlir::Value> factors,
-                          bool isRowOfZeros);
+  mlir::Value addProduct(mlir::Value sum, mlir::Value lhs, mlir::Value rhs);
   Values evaluate(const Chain &chain, llvm::ArrayRef<Stream> terms,
                   const TermSlice &slice, mlir::ValueRange wanted,
                   const Point &point, const Columns &columns,
@@ -72,6 +74,10 @@ private:
   void prefetchNextBlock(const Chain &chain);
 
   bool isUnrolled(const Chain &chain, size_t loop) const;
+
+  /// They lie at the start of scratch memory.
+  int64_t decodedElements() const;
+  mlir::Value decodedAt(const Chain &chain, size_t pair, size_t vector);
 
   void joinBlock(const Tile &tile, const BlockPosition &block, Values sums);
   mlir::Value slot(const Tile &tile, const Index &level, const Index &vector);

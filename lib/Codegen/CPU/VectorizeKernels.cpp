@@ -79,6 +79,7 @@ private:
     case Sweep::Slabs:
       return forEachRowTile([&](Tile tile) { sweepSlabs(std::move(tile)); });
     case Sweep::Panels:
+    case Sweep::Decoded:
       return sweepPanels();
     }
   }
@@ -111,6 +112,9 @@ private:
   void sweepPanels() {
     forEachColumnTile([&](ArrayRef<Columns> columns) {
       forEachBlock([&](const BlockPosition &block) {
+        if (tiles.getSweep() == Sweep::Decoded)
+          tileEmitter.decode(
+              {[&](const Index &) { return origin; }, 1, columns}, block);
         forEachRowTile([&](Tile tile) {
           tile.columns = columns;
           tileEmitter.emit(tile, block);

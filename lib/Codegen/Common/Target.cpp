@@ -105,10 +105,11 @@ constexpr Target extended(Target target, StringRef name, StringRef features,
 }
 
 constexpr Target kAvxVnni =
-    extended(kAvx2, "x86-64-v3+vnni", "+prfchw,+avxvnni",
+    extended(kAvx2, "x86-64-v3+vnni", "+prfchw,+avxvnni,+fast-dpwssd",
              "AVX2, FMA and AVX-VNNI", Target::MixedBytes);
 constexpr Target kAvx512Vnni =
-    extended(kAvx512, "x86-64-v4+vnni", "+prfchw,-prefer-256-bit,+avx512vnni",
+    extended(kAvx512, "x86-64-v4+vnni",
+             "+prfchw,-prefer-256-bit,+avx512vnni,+fast-dpwssd",
              "AVX-512 with VNNI", Target::MixedBytes);
 constexpr Target kNeonDot =
     extended(kNeon, "aarch64-neon+dotprod", "+neon,+dotprod",

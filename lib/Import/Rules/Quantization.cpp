@@ -1,5 +1,6 @@
 // Between floats and the levels that stand for them.
 #include "Rules/Quantization.h"
+#include "dlc/Transforms/Evaluate.h"
 
 using namespace mlir;
 
@@ -58,8 +59,13 @@ static Tensor
 withParameters(Node &node, Tensor x, Tensor scale, Tensor zero,
                function_ref<Tensor(Tensor, Tensor, Tensor)> function) {
   int64_t axis = node.integer("axis", 1), block = node.integer("block_size", 0);
+  // Most zero points are all the same, and then take no room.
+  auto apply = [&](Tensor values, Tensor scales, Tensor zeros) {
+    std::optional<double> same = knownUniform(zeros);
+    return function(values, scales, same ? zeros.scalar(*same) : zeros);
+  };
   if (block == 0 || scale.size() == 1)
-    return function(x, parameterOf(x, scale, axis), parameterOf(x, zero, axis));
+    return apply(x, parameterOf(x, scale, axis), parameterOf(x, zero, axis));
   block = node.count("block_size");
   axis = x.axis(axis);
   Shape shape = x.shape();
@@ -71,7 +77,7 @@ withParameters(Node &node, Tensor x, Tensor scale, Tensor zero,
   };
   Tensor whole = x.pad(axis, 0, blocks * block - length, 0)
                      .regroup(axis, 1, {blocks, block});
-  return function(whole, ofBlocks(scale), ofBlocks(zero))
+  return apply(whole, ofBlocks(scale), ofBlocks(zero))
       .regroup(axis, 2, blocks * block)
       .slice(axis, 0, length);
 }
@@ -128,7 +134,9 @@ Quantized quantizeDynamically(Tensor x, int64_t keptAxes) {
   Graph &graph = graphOf(x);
   refuseTraining(graph);
   auto extreme = [&](Reduction kind) {
-    return x.reduce(kind, axesBetween(keptAxes, x.rank()), keptAxes > 0);
+    // Rows first, which gives vectors and threads many results to share.
+    Tensor rows = x.rank() > keptAxes + 1 ? x.reduce(kind, -1) : x;
+    return rows.reduce(kind, axesBetween(keptAxes, x.rank()), keptAxes > 0);
   };
   Tensor lowest = min(extreme(Reduction::Min), 0),
          highest = max(extreme(Reduction::Max), 0);
