@@ -29,6 +29,8 @@ def identity(rank):
 
 
 class Graph:
+    ELEMENTS = ("f32",) * 5 + ("f64", "f64", "i32", "ui8")
+
     def __init__(self, seed, ops, ranges=None):
         """`ranges` has the lowest and highest size of each dimension that shapes may use."""
         self.ranges = ranges or {}
@@ -36,16 +38,19 @@ class Graph:
         self.sizes = SIZES + 4 * dims
         self.random = random.Random(seed)
         self.numbers = np.random.default_rng(seed)
-        self.element = self.random.choice(["f32"] * 5 + ["f64", "f64", "i32", "ui8"])
+        self.element = self.random.choice(self.ELEMENTS)
         self.scalar = self.element.lstrip("u")
         self.is_float = self.element.startswith("f")
         self.lines, self.arguments, self.inputs = [], [], {}
         self.unused, self.used = [], []
         kinds = [self.arithmetic] * 4 + [self.move] * 3 + [self.accumulate] * 2
         kinds += [self.tile, self.look_up, self.reshape, self.concat, self.scatter]
-        kinds += [self.contract] * 4 if self.is_float else []
+        kinds += [self.contract] * self.products()
         for _ in range(ops):
             self.random.choice(kinds)(self.pick())
+
+    def products(self):
+        return 4 if self.is_float else 0
 
     def text(self):
         results = self.unused + [t for t in self.used if self.chance(0.08)]
@@ -288,16 +293,70 @@ class Graph:
             axes.append((f"d{len(loops)}", columns))
             loops.append(columns)
         self.random.shuffle(axes)
-        w = self.fresh([n for _, n in axes], self.chance(0.6))
+        x, w = self.factors(x, [n for _, n in axes])
         order = self.random.sample(range(len(loops)), len(loops))
         shape, writes = [loops[i] for i in order], [f"d{i}" for i in order]
         if len(order) > 1 and self.chance(0.3):
             writes[:2] = [f"{writes[0]} * {shape[1]} + {writes[1]}"]
             shape[:2] = [shape[0] * shape[1]]
         reads = [self.sum_map(loops, over, indices) for indices in (at, [i for i, _ in axes])]
-        self.emit(
+        self.emit_product(
             shape,
             f"dlc.contract {x.name}, {w.name} loops {loops} over {over} reads [{', '.join(reads)}]"
             f" writes {index_map(len(loops), writes)} {self.order(over)}"
             f" : ({x.type}, {w.type}) ->",
         )
+
+    def factors(self, x, shape):
+        return x, self.fresh(shape, self.chance(0.6))
+
+    emit_product = emit
+
+
+class NarrowGraph(Graph):
+    """Its products are of bytes, or of floats that a map decodes from narrow constants."""
+
+    ELEMENTS = ("f32", "ui8", "ui8")
+
+    def products(self):
+        return 12
+
+    def convert(self, x, element, body):
+        """`body` takes `%a` to `%y`."""
+        y, same = Tensor(f"%n{len(self.lines)}", x.shape, element), identity(len(x.shape))
+        at = index_map(len(x.shape), same)
+        self.lines.append(
+            f"{y.name} = dlc.map ({x.name}) loops {list(x.shape)} reads [{at}] writes {at} {{\n"
+            f"^bb0(%a: {x.element.lstrip('u')}):\n{body}\ndlc.yield %y : {element.lstrip('u')}\n"
+            f"}} : ({x.type}) -> {y.type}"
+        )
+        return y
+
+    def with_any_sign(self, x):
+        negate = "%c = arith.constant 0 : i8\n%y = arith.subi %c, %a : i8"
+        return self.convert(x, "i8", negate) if self.chance(0.4) else x
+
+    def factors(self, x, shape):
+        if varies(*shape) or 0 in shape or self.chance(0.25):
+            x, w = super().factors(x, shape)
+            return (x, w) if self.is_float else (self.with_any_sign(x), self.with_any_sign(w))
+        element, spare = self.random.choice(["i8", "ui8"]), self.random.choice([0, 0, 1, 4, 6])
+        values = np.asarray(self.numbers.integers(0, 256, shape))
+        values = values.astype(np.int8 if element == "i8" else np.uint8) >> spare
+        w = Tensor(f"%c{len(self.lines)}", tuple(shape), element)
+        self.lines.append(f'{w.name} = dlc.constant dense<"0x{values.tobytes().hex()}"> : {w.type}')
+        if not self.is_float:
+            return self.with_any_sign(x), w
+        decode = "%f = arith.sitofp %a : i8 to f32\n%c = arith.constant 0.3 : f32\n"
+        decode += "%g = arith.addf %f, %c : f32\n%y = arith.mulf %g, %c : f32"
+        return x, self.convert(w, "f32", decode)
+
+    def emit_product(self, shape, text):
+        if self.is_float:
+            return self.emit(shape, text)
+        sums = Tensor(f"%s{len(self.lines)}", tuple(shape), "i32")
+        self.lines.append(f"{sums.name} = {text} {sums.type}")
+        # A byte that every bit of the sum can change.
+        fold = "%p = arith.constant 251 : i32\n%r = arith.remui %a, %p : i32\n"
+        y = self.convert(sums, "ui8", fold + "%y = arith.trunci %r : i32 to i8")
+        return self.emit(shape, f"dlc.reshape {y.name} : {y.type} ->")

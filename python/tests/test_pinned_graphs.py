@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from cases import mlir_type
-from pinned_graphs import Graph
+from pinned_graphs import Graph, NarrowGraph
 
 pytestmark = pytest.mark.every_target
 
@@ -16,6 +16,15 @@ SEEDS = [0, 1, 2, 3, 235, 248, 318, 500, 585]
 )
 def test_compiled_code_has_the_reference_bits(run_everywhere, seed):
     graph = Graph(seed, ops=14)
+    assert run_everywhere(graph.text(), graph.feeds())
+
+
+@pytest.mark.integer_targets
+@pytest.mark.parametrize(
+    "seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 100))]
+)
+def test_narrow_products_have_the_reference_bits(run_everywhere, seed):
+    graph = NarrowGraph(seed, ops=10)
     assert run_everywhere(graph.text(), graph.feeds())
 
 

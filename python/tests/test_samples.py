@@ -21,6 +21,7 @@ RECORD = SAMPLES / "pinned.record.json"
 RANGED = SAMPLES.with_name("v2")
 FLOW = SAMPLES.with_name("v3")
 UPDATING = SAMPLES.with_name("v4")
+NARROW = SAMPLES.with_name("v5")
 
 
 @pytest.mark.parametrize("target", ["reference", "host", "aarch64-sve"])
@@ -146,6 +147,15 @@ def test_a_checkpoint_resumes_with_its_momentum(folder):
     trainer.step(one, trainer.predict(one) - 1)
     assert trainer.step_count == 2
     assert trainer.parameters()["w"].item() == pytest.approx(0.927625, abs=1e-7)
+
+
+@pytest.mark.parametrize("name", ["graph.mlir", "pinned.mlir", "x86-64-v3.so"])
+def test_a_model_with_narrow_types_keeps_its_results(name):
+    if name.startswith("x86") and platform.machine() != "x86_64":
+        pytest.skip("x86 code is not emulated")
+    printed = output_of("dlc-run", NARROW / name, f"--inputs={NARROW / 'inputs.npz'}")
+    record = json.loads((NARROW / "pinned.record.json").read_text())
+    assert digests(printed) == [each["sha256"] for each in record["outputs"]]
 
 
 @pytest.mark.parametrize("name", ["graph.mlir", "pinned.mlir", "x86-64-v3.so"])
