@@ -46,6 +46,9 @@ static Error widenOps(Block &block) {
       return userError(
           "'{0}' is pinned to float32, so the graph has no float64 form",
           sourceName(op.getLoc()));
+    if (isa<QuantizeOp, DequantizeOp>(op))
+      return userError("'{0}' is quantized, so the graph has no float64 form",
+                       sourceName(op.getLoc()));
     SmallVector<Value> values(op.getResults());
     if (auto loop = dyn_cast<LoopOp>(op))
       llvm::append_range(values, loop.getBody()->getArguments());

@@ -185,3 +185,11 @@ def test_an_optimized_transformer(tmp_path, run_onnx, encoder, form):
     assert form == "static" or "SkipLayerNormalization" in str(onnx.load(path).graph.node)
     (got,), (expected,) = run_onnx(path, feeds), run_onnxruntime(path, feeds, optimizes=False)
     assert relative_error(got, expected) < (1e-6 if form == "f32" else 2e-3)
+
+
+def test_a_quantized_model_has_no_layer_errors(tmp_path):
+    net = Net()
+    y = net.QuantizeLinear(Fed(np.ones(4, np.float32)), np.float32(0.5))
+    onnx.save(net.model(y), tmp_path / "net.onnx")
+    message = refusal("dlc-run", tmp_path / "net.onnx", "--random-inputs", "--layer-errors")
+    assert "is quantized, so the graph has no float64 form" in message

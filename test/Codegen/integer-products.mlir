@@ -1,9 +1,9 @@
 // Each target multiplies bytes with its own exact instruction, in a loop that touches no stack.
 // DEFINE: %{asm} = dlc-compile %s --name=m --emit=asm -o -
 // DEFINE: %{loops} = awk -f %S/inner-loops.awk -v
-// RUN: %{asm} --target=x86-64-v3 | %{loops} fmas=48 -v op=vpmaddwd | FileCheck %s
+// RUN: %{asm} --target=x86-64-v3 | %{loops} fmas=40 -v op=vpmaddwd | FileCheck %s
 // RUN: %{asm} --target=x86-64-v3+vnni | %{loops} fmas=48 -v op=vpdpbusd | FileCheck %s
-// RUN: %{asm} --target=x86-64-v4 | %{loops} fmas=96 -v op=vpmaddwd | FileCheck %s
+// RUN: %{asm} --target=x86-64-v4 | %{loops} fmas=80 -v op=vpmaddwd | FileCheck %s
 // RUN: %{asm} --target=x86-64-v4+vnni | %{loops} fmas=96 -v op=vpdpbusd | FileCheck %s
 // RUN: %{asm} --target=aarch64-neon+dotprod | %{loops} fmas=80 -v op=sdot | FileCheck %s
 // RUN: %{asm} --target=aarch64-neon+i8mm | %{loops} fmas=80 -v 'op=(us|su)dot' | FileCheck %s

@@ -166,14 +166,15 @@ std::optional<Tiling> streams(const Workload &work) {
                  vectors});
 }
 
-/// What a product of words needs besides: x86 without VNNI a product and
-/// perhaps a vector of ones, and Arm without I8MM a row of sums and a vector of
-/// signs.
+/// What a product of words needs besides: x86 without VNNI a row of products,
+/// and Arm without I8MM a row of sums and a vector of signs.
 int64_t stepRegisters(const Workload &work, int64_t vectors) {
   std::optional<Dot> dot = work.op.getDot();
   if (needsCorrection(work.target, dot))
     return vectors + 1;
-  return dot && work.target.dots == Target::Pairs ? 1 + (dot != Dot::Pairs) : 0;
+  return dot && work.target.dots == Target::Pairs
+             ? std::max<int64_t>(vectors, 2)
+             : 0;
 }
 
 /// The tile of all the strategies that follow.

@@ -358,8 +358,14 @@ void VectorMemory::write(Value address, Extent step, const Columns &columns,
   auto alignment = uint32_t(elementBytes(element));
   bool isWhole = columns.count == b.lanes.least;
   if (step == 1 && (columns.mask || (b.target.hasMasks && !isWhole))) {
-    LLVM::MaskedStoreOp::create(b, vector, address, tailMask(columns),
-                                alignment);
+    Value mask = tailMask(columns);
+    // If LLVM 22 for AVX-512 sees that a mask has one lane, it stores that lane
+    // of a truncated vector at its former width.
+    if (element.isInteger() && b.target.hasMasks && !b.target.usesSve)
+      mask = b.pure<LLVM::BitcastOp>(
+          mask.getType(), b.opaque(b.pure<LLVM::BitcastOp>(
+                              b.getIntegerType(b.lanes.least), mask)));
+    LLVM::MaskedStoreOp::create(b, vector, address, mask, alignment);
   } else if (step == 1) {
     // A masked store takes dozens of cycles on AMD's AVX2 cores.
     if (!isWhole)
