@@ -13,6 +13,7 @@ from torch import nn
 
 import dlc
 from onnx_models import relative_error, run_onnxruntime
+from programs import refusal
 from quantized_models import Fed, Net, export, levels, normal, quantize_static
 
 pytestmark = pytest.mark.integer_targets
