@@ -109,14 +109,18 @@ def _faithfulness(folder: Path) -> list[str]:
     plain, exact = onnxruntime.SessionOptions(), onnxruntime.SessionOptions()
     plain.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     exact.add_session_config_entry("session.x64quantprecision", "1")
-    meant = onnxruntime.InferenceSession(path, plain).run(None, feeds)[0]
+    # One level that rounds the other way decides a single run's distance, so there are several.
+    turned = [{name: np.roll(x, 7 * turn, -1) for name, x in feeds.items()} for turn in range(16)]
+    graph = onnxruntime.InferenceSession(path, plain)
+    meant = np.array([graph.run(None, each)[0] for each in turned])
     try:
-        theirs = onnxruntime.InferenceSession(path, exact).run(None, feeds)[0]
+        session = onnxruntime.InferenceSession(path, exact)
+        theirs = np.array([session.run(None, each)[0] for each in turned])
     except onnxruntime.capi.onnxruntime_pybind11_state.Fail:
         # That mode cannot open a model whose layers share a constant.
         theirs = np.nan
     model = dlc.compile(path)
-    ours = next(iter(model.run(feeds).values()))
+    ours = np.array([next(iter(model.run(each).values())) for each in turned])
     distances = [np.linalg.norm(y - meant) / np.linalg.norm(meant) for y in (ours, theirs)]
     size = model.memory_report()["weights"] / path.stat().st_size
     return [*(f"{distance:.2g}" for distance in distances), f"{size:.2f}"]
