@@ -305,6 +305,8 @@ NB_MODULE(_runtime, module) {
       .def("bounds", describeBounds)
       .def("measures",
            [](Executable &self) { return self.describe().measures; })
+      .def("state_count",
+           [](Executable &self) { return self.describe().stateCount; })
       .def("at", atSizes, nb::keep_alive<0, 1>());
 
   nb::class_<Sized>(module, "Sized")

@@ -28,6 +28,7 @@ dlc_compiler_library(DlcCodegen
   Common/Placement.cpp
   Common/PlanMemory.cpp
   Common/Regions.cpp
+  Common/Reshapes.cpp
   Common/Routines.cpp
   Common/SplitSums.cpp
   Common/StageRoutines.cpp

@@ -1,6 +1,7 @@
 dlc_compiler_library(DlcDialect
   Capacities.cpp
   CompositeOps.cpp
+  ConstantSweeper.cpp
   Constants.cpp
   Dialect.cpp
   ElementTypes.cpp

@@ -202,8 +202,8 @@ void Requirements::storeIn(Block &block, size_t first) const {
       givers[dim] = &op;
   auto function = dyn_cast<func::FuncOp>(block.getParentOp());
   SmallVector<Attribute> listed;
-  // Backwards, since each goes ahead of those that are in its place already.
-  for (RequirementAttr each : llvm::reverse(list().drop_front(first))) {
+  llvm::append_range(listed, list().take_front(first));
+  for (RequirementAttr each : list().drop_front(first)) {
     llvm::SetVector<DimAttr> dims;
     each.getValue().collectDims(dims);
     Operation *last = nullptr;
@@ -215,15 +215,16 @@ void Requirements::storeIn(Block &block, size_t first) const {
       listed.push_back(each);
       continue;
     }
-    OpBuilder builder(&block,
-                      last ? std::next(last->getIterator()) : block.begin());
+    // What was stated earlier has the plainer message, and is checked first.
+    OpBuilder builder(
+        &block,
+        std::find_if_not(last ? std::next(last->getIterator()) : block.begin(),
+                         block.end(), llvm::IsaPred<RequireOp>));
     RequireOp::create(builder, builder.getUnknownLoc(), each.getValue(),
                       each.getMessage().getValue());
   }
-  if (listed.empty())
+  if (listed.size() == first)
     return;
-  llvm::append_range(listed, llvm::reverse(list().take_front(first)));
-  std::ranges::reverse(listed);
   function->setAttr(DlcDialect::kRequiresAttr,
                     ArrayAttr::get(function.getContext(), listed));
 }

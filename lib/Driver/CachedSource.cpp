@@ -168,6 +168,8 @@ bool CachedSource::isBoundBy(const GraphOptions &options) const {
   return !options.dims.empty() || !options.ranges.empty() ||
          !options.step.settings.empty() ||
          all_of(described.inputs, [&](const InputSignature &input) {
+           if (options.state.contains(input.name))
+             return true;
            if (input.decidesShapes && !input.hasDefault)
              return options.values.contains(input.name);
            return input.shape || input.hasDefault ||

@@ -12,7 +12,9 @@
 #include "dlc/Support/Error.h"
 #include "dlc/Support/Files.h"
 #include "dlc/Transforms/Passes.h"
+#include "dlc/Transforms/State.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/ADT/StringSet.h"
@@ -44,6 +46,9 @@ std::string GraphOptions::cacheKey() const {
                          list.size(), list);
   for (const auto &[name, size] : bounds)
     key += llvm::formatv(" bound {0} {1} {2}", name.size(), name, size);
+  for (const auto &[input, output] : state)
+    key += llvm::formatv(" state {0} {1} {2} {3}", input.size(), input,
+                         output.size(), output);
   if (!step.settings.empty())
     key += llvm::formatv(" step {0} {1} {2} {3} {4}", step.piece, step.phase,
                          step.part.size(), step.part, step.settings);
@@ -118,23 +123,45 @@ Expected<OwningOpRef<ModuleOp>> loadMlirGraph(MLIRContext &context,
   return graph;
 }
 
+/// An MLIR graph states its own ranges, where the importer makes some up.
+static Error tieState(ModuleOp graph, bool statesRanges,
+                      const GraphOptions &options) {
+  if (options.state.empty())
+    return Error::success();
+  if (Error error = tieState(graph.lookupSymbol<func::FuncOp>("main"),
+                             options.state, [&](DimAttr dim) {
+                               return statesRanges || options.ranges.contains(
+                                                          dim.getName().str());
+                             }))
+    return error;
+  FirstError firstError(*graph.getContext());
+  return failed(verify(graph)) ? firstError.take("") : Error::success();
+}
+
 Expected<OwningOpRef<ModuleOp>> loadGraph(MLIRContext &context, StringRef path,
                                           const GraphOptions &options) {
   if (!options.step.settings.empty())
     return loadStep(context, path, options);
-  auto graph =
-      isMlirFile(path)
-          ? loadMlirGraph(context, path)
-          : importOnnx(context, path,
-                       {options.shapes, options.dims, options.values,
-                        options.ranges, "", options.bounds,
-                        /*unrollsLoops=*/false, options.quantizesByRow});
+  auto kept = llvm::make_first_range(options.state);
+  auto graph = isMlirFile(path) ? loadMlirGraph(context, path)
+                                : importOnnx(context, path,
+                                             {options.shapes,
+                                              options.dims,
+                                              options.values,
+                                              options.ranges,
+                                              "",
+                                              options.bounds,
+                                              /*unrollsLoops=*/false,
+                                              options.quantizesByRow,
+                                              {kept.begin(), kept.end()}});
   if (!graph)
     return graph;
   if (Error error =
           isMlirFile(path) ? bindDims(**graph, options) : Error::success())
     return userError("{0}: {1}", path, toString(std::move(error)));
   if (Error error = checkBoundNames(**graph, options))
+    return userError("{0}: {1}", path, toString(std::move(error)));
+  if (Error error = tieState(**graph, isMlirFile(path), options))
     return userError("{0}: {1}", path, toString(std::move(error)));
   setVersion(**graph);
   return graph;

@@ -8,6 +8,7 @@
 #include "dlc/Driver/CachedSource.h"
 #include "dlc/Reference/Interpreter.h"
 #include "dlc/Runtime/Machine.h"
+#include "dlc/Transforms/State.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
@@ -91,7 +92,8 @@ public:
                    dimNames,
                    {dims.empty() ? describeAt({}) : describeGraph(*graph)},
                    bounds.size(),
-                   measures};
+                   measures,
+                   stateCount(main)};
     return {};
   }
 
@@ -202,6 +204,9 @@ private:
     };
     resize(sized.inputs, main.getArgumentTypes(), sized.memory.inputs);
     resize(sized.outputs, main.getResultTypes(), sized.memory.outputs);
+    for (const TensorDescription &next :
+         ArrayRef(sized.outputs).take_back(stateCount(main)))
+      sized.memory.outputs -= next.bytes();
     countMemory(main.front(), byDim(sizes), capacityOf, sized.memory);
     return sized;
   }

@@ -99,7 +99,7 @@ private:
   void transfer(Direction direction, ModelDescription &model) {
     transferAll(direction, model.target, model.manifest, model.threads,
                 model.dimNames, model.variants, model.boundCount,
-                model.measures);
+                model.measures, model.stateCount);
   }
   void transfer(Direction direction, Outcome &outcome) {
     transferAll(direction, outcome.shapes, outcome.bound, outcome.needed);

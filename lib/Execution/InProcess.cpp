@@ -54,6 +54,7 @@ public:
                    info.manifest,
                    session->settings.threads,
                    {info.dim_names, info.dim_names + info.dim_count}};
+    description.stateCount = runtime::stateCount(info);
     if (const dlc_flow_model_info *flow = dlc_flow_of(&info)) {
       description.boundCount = flow->bound_count;
       description.measures = flow->measures != 0;

@@ -63,6 +63,14 @@ Tensor Graph::argument(RankedTensorType type, StringRef name) {
   return tensor(value);
 }
 
+bool Graph::isState(Value tensor) const {
+  while (auto reshape = tensor.getDefiningOp<ReshapeOp>())
+    tensor = reshape.getInput();
+  return isa<BlockArgument>(tensor) && tensor.getParentBlock() == &body &&
+         bindings.state.contains(
+             cast<NameLoc>(tensor.getLoc()).getName().str());
+}
+
 void Graph::verify(Operation *op) {
   std::string complaint;
   ScopedDiagnosticHandler capture(
@@ -107,8 +115,10 @@ Value Graph::complete(Operation *op) {
   // it.
   if (isKnown(tensor(result)))
     op->moveBefore(&body, body.end());
-  // Apart from casts, the ops that take 16-bit floats only move them.
-  if (!isa<CastOp, BitcastOp>(op) && reads(wideForms))
+  // Apart from casts, the ops that take 16-bit floats only move them. What
+  // joins state is read as it is kept, in this call as in the next.
+  if (!isa<CastOp, BitcastOp>(op) && reads(wideForms) &&
+      !isState(op->getOperand(0)))
     moveUnrounded(*op);
   return result;
 }

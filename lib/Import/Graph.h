@@ -33,6 +33,9 @@ public:
 
   Tensor argument(mlir::RankedTensorType type, llvm::StringRef name);
 
+  /// Whether it is an input that an output will be tied to, in any shape.
+  bool isState(mlir::Value tensor) const;
+
   bool isKnown(Tensor tensor) const {
     return !varying.contains(tensor) && !isSized(tensor);
   }

@@ -90,6 +90,13 @@ public:
                "rises, from 0 or more to 2^40 or less",
                name, range.lowest, range.highest);
     }
+    for (const OnnxInput &input : inputs)
+      if (!bindings.state.contains(input.name))
+        for (const OnnxDim &dim : input.dims.value_or(std::vector<OnnxDim>()))
+          names.erase(dim.name);
+    for (StringRef name : names.keys())
+      if (!name.empty())
+        ranges.try_emplace(name.str(), 0, kDefaultStateLength);
   }
 
   /// The shape of a constant also ends the ranges of its dimensions.
@@ -152,7 +159,7 @@ private:
   }
 
   llvm::StringMap<std::pair<int64_t, std::string>> sizes;
-  const std::map<std::string, SizeRange> &ranges;
+  std::map<std::string, SizeRange> ranges;
 };
 
 } // namespace
@@ -228,9 +235,10 @@ SmallVector<DictionaryAttr> bindInputs(Scope &scope, ArrayRef<OnnxInput> inputs,
   for (const OnnxInput &input : inputs) {
     auto given = bindings.shapes.find(input.name);
     bool hasShape = given != bindings.shapes.end();
-    if (bindings.values.contains(input.name) || (input.hasDefault && !hasShape))
+    if (bindings.values.contains(input.name) ||
+        (input.hasDefault && !hasShape && !bindings.state.contains(input.name)))
       continue;
-    if (input.decidesShapes)
+    if (input.decidesShapes && !bindings.state.contains(input.name))
       graph.deciders.insert(input.name);
     Shape shape = hasShape && !input.dims ? Shape(given->second)
                                           : sizes.resolve(graph, input);

@@ -23,6 +23,7 @@ dlc_compiler_library(DlcTransforms
   QuantizedProducts.cpp
   Remainder.cpp
   Scalar.cpp
+  State.cpp
   StateRequirements.cpp
   Winograd.cpp
   Training/Autodiff.cpp

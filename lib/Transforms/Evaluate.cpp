@@ -3,6 +3,7 @@
 #include "FoldConstants.h"
 #include "Lowering.h"
 
+#include "dlc/Dialect/ConstantSweeper.h"
 #include "dlc/Dialect/Constants.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -26,9 +27,16 @@ ElementsAttr dlc::evaluateConstant(Value value) {
   auto wanted = YieldOp::create(builder, copies.lookup(value));
   if (failed(lowerNetworkOps(scratch)))
     return nullptr;
-  for (Operation &op : scratch)
+  ConstantSweeper sweeper;
+  for (Operation &op : scratch) {
+    Operation *before = op.getPrevNode();
     foldOp(&op, /*atAnySize=*/true);
-  return constantValue(wanted.getOperand(0));
+    if (op.getPrevNode() != before && !isa<ReshapeOp>(op))
+      sweeper.own(cast<ConstantOp>(op.getPrevNode()).getValue());
+  }
+  ElementsAttr result = constantValue(wanted.getOperand(0));
+  sweeper.sweep(ArrayRef<Attribute>{result});
+  return result;
 }
 
 Tensor dlc::precomputed(Tensor x) {

@@ -1,5 +1,6 @@
 #include "FoldConstants.h"
 
+#include "dlc/Dialect/ConstantSweeper.h"
 #include "dlc/Dialect/Constants.h"
 #include "dlc/Dialect/LinearMap.h"
 #include "dlc/Dialect/NetworkOps.h"
@@ -204,6 +205,17 @@ static bool isReadInPlace(Value value) {
   });
 }
 
+/// Takes along the constants that only `op` has read.
+static void eraseFolded(Operation *op) {
+  llvm::SetVector<Value> operands(op->operand_begin(), op->operand_end());
+  op->erase();
+  for (Value operand : operands)
+    if (operand.use_empty() && constantValue(operand))
+      operand.getDefiningOp()->erase();
+}
+
+constexpr size_t kBytesBetweenSweeps = size_t{1} << 26;
+
 namespace {
 struct FoldConstants : dlc::impl::FoldConstantsPassBase<FoldConstants> {
   /// A weight that is stored narrow stays so, and the maps that decode it stay
@@ -234,11 +246,23 @@ struct FoldConstants : dlc::impl::FoldConstantsPassBase<FoldConstants> {
     for (Block &body : getOperation())
       eraseUnusedOps(body);
     DenseSet<Value> decoded;
+    ConstantSweeper sweeper;
     for (Block *block : tensorBlocks(getOperation()))
-      for (Operation &op : *block)
+      for (Operation &op : llvm::make_early_inc_range(*block)) {
+        Operation *before = op.getPrevNode();
         fold(&op, decoded);
+        if (op.getPrevNode() == before)
+          continue;
+        // A reshaped constant has the bytes of its operand.
+        if (!isa<ReshapeOp>(op))
+          sweeper.own(cast<ConstantOp>(op.getPrevNode()).getValue());
+        eraseFolded(&op);
+        if (sweeper.newBytes() > kBytesBetweenSweeps)
+          sweeper.sweep(getOperation());
+      }
     for (Block &body : getOperation())
       eraseUnusedOps(body);
+    sweeper.sweep(getOperation());
   }
 };
 } // namespace

@@ -140,22 +140,30 @@ Tensor dlc::integerConv(Levels input, Levels weights,
                         });
 }
 
-Tensor dlc::blockProduct(Tensor x, const Quantized &weights) {
-  Shape shape = weights.values.shape();
-  Tensor blocks = x.regroup(x.rank() - 1, 1, shape.drop_front());
+RoundedBlocks RoundedBlocks::of(Tensor x, Extent block) {
+  Tensor blocks =
+      x.regroup(x.rank() - 1, 1, {floorDiv(x.dim(-1), block), block});
   Tensor scales = abs(blocks).reduce(Reduction::Max, -1) / 127;
   Tensor levels =
       quantize(blocks, scales, x.builder().scalar(0, byteType(x, true)));
+  return {levels, scales, wide(levels).sum(-1)};
+}
+
+Tensor dlc::blockProduct(const RoundedBlocks &x, const Quantized &weights,
+                         Tensor offsets) {
   // From here on, a block's sums are `[..., K / B, N]`.
   auto byBlock = [](Tensor part) {
     return part.rank() == 0 ? part : part.squeeze(2).transpose({1, 0});
   };
-  Tensor sums = gemm(levels.unsqueeze(-2),
-                     weights.values.transpose({1, 0, 2}).to(byteType(x, false)),
-                     false, true)
-                    .squeeze(-2);
-  sums = sums - wide(byBlock(weights.zero)) * wide(levels).sum(-1);
-  return gemm(upright(scales, true),
-              sums.to(x.element()) * byBlock(weights.scale))
-      .squeeze(-2);
+  Tensor sums =
+      gemm(x.levels.unsqueeze(-2),
+           weights.values.transpose({1, 0, 2}).to(byteType(x.levels, false)),
+           false, true)
+          .squeeze(-2);
+  if (weights.zero.rank() > 0 || knownUniform(weights.zero) != 0)
+    sums = sums - wide(byBlock(weights.zero)) * x.sums;
+  Tensor terms = sums.to(x.scales.element()) * byBlock(weights.scale);
+  if (offsets)
+    terms = fma(-x.sums.to(terms.element()), byBlock(offsets), terms);
+  return gemm(upright(x.scales, true), terms).squeeze(-2);
 }

@@ -32,8 +32,8 @@ class InMemory:
 
     data: bytes
     file_name: str
-    #: Its external data: the files beside it, by their names.
-    beside: Mapping[str, Array] = field(default_factory=dict, compare=False)
+    #: Its external data: by the name of a file beside it, the contents or the real file.
+    beside: Mapping[str, Array | Path] = field(default_factory=dict, compare=False)
 
 
 Source = str | os.PathLike[str] | bytes | Serializable | InMemory
@@ -66,15 +66,18 @@ def hold(source: Source) -> Path | InMemory:
 
 
 @contextlib.contextmanager
-def _as_file(source: Path | InMemory) -> Iterator[Path]:
+def as_file(source: Path | InMemory) -> Iterator[Path]:
     if isinstance(source, Path):
         yield source
         return
     with tempfile.TemporaryDirectory(prefix="dlc-") as folder:
         path = Path(folder, source.file_name)
         path.write_bytes(source.data)
-        for name, array in source.beside.items():
-            Path(folder, name).write_bytes(array.reshape(-1).view("u1").data)
+        for name, data in source.beside.items():
+            if isinstance(data, Path):
+                Path(folder, name).symlink_to(data)
+            else:
+                Path(folder, name).write_bytes(data.reshape(-1).view("u1").data)
         yield path
 
 
@@ -110,7 +113,7 @@ class Compilation:
     def __init__(self, source: Path | InMemory, flags: Sequence[str]) -> None:
         self._source, self._flags = source, flags
         try:
-            with _as_file(source) as path:
+            with as_file(source) as path:
                 answer = _call([*flags, "--", path])
         except (OSError, ValueError) as error:
             raise Error(f"cannot run the compiler: {error}") from error

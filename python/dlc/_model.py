@@ -15,7 +15,8 @@ from ._compiler import Compilation, InMemory, Source, hold
 from ._errors import BoundPassed, Error, SizesRefused, whole_number
 from ._events import Event, ThreadEvent
 from ._program import Program, Sized, open_session
-from ._shapes import ShapePolicy, Shapes, fork_count, read_dims
+from ._shapes import ShapePolicy, Shapes, fork_count, range_text, read_dims
+from ._stream import PolicyByOnes, Stream, read_state
 
 _MAX_DECIDING_ELEMENTS = 64
 #: How both CUDA and DLPack name the legacy default stream.
@@ -42,7 +43,12 @@ def _compile_program(
     compilation = Compilation(source, [*flags, *shape_flags])
     if compilation.digest != digest:
         raise Error(f"{source} has changed since dlc.compile read it")
-    return Program(session, compilation)
+    program = Program(session, compilation)
+    fed = {name for name, _, _ in program.inputs}
+    for dim, (name, _) in program.dims.items():
+        if name not in fed:
+            raise Error(f"only state has the dimension '{dim}' and it does not grow: give one size")
+    return program
 
 
 class Model:
@@ -63,6 +69,7 @@ class Model:
         dims: Mapping[str, int | tuple[int, int]] | None = None,
         bounds: int | Mapping[str, int] | None = None,
         dynamic_range: str = "tensor",
+        state: Mapping[str, str] | None = None,
     ) -> None:
         if dynamic_range not in ("tensor", "row"):
             raise Error(f"dynamic_range is {dynamic_range!r}, but must be 'tensor' or 'row'")
@@ -83,32 +90,50 @@ class Model:
         # One for each process: a fork leaves the parent's thread behind.
         self._workers: dict[int, ThreadPoolExecutor] = {}
 
-        first = Compilation(held, flags + self._bounds.flags())
-        self._dtypes = {each["name"]: dtype_named(each["dtype"]) for each in first.inputs}
-        self._required = {
-            each["name"]: each["shape"] for each in first.inputs if not each["has_default"]
-        }
-        self._deciders = {each["name"] for each in first.inputs if each["decides_shapes"]}
-        self._output_names = tuple(first.outputs)
+        first = Compilation(held, flags + self._bounds.flags() + ["--signature-only"] * bool(state))
+        axes = {each["name"]: each["axes"] for each in first.inputs}
+        self._state = read_state({} if state is None else state, list(axes), first.outputs)
+        inputs = [each for each in first.inputs if each["name"] not in self._state]
+        self._dtypes = {each["name"]: dtype_named(each["dtype"]) for each in inputs}
+        self._required = {each["name"]: each["shape"] for each in inputs if not each["has_default"]}
+        self._deciders = {each["name"] for each in inputs if each["decides_shapes"]}
+        self._output_names = tuple(n for n in first.outputs if n not in self._state.values())
         self._latest: Sized | None = None
         self._direct: _runtime.DirectCall | None = None
 
-        axes = {each["name"]: each["axes"] for each in first.inputs}
         given = first.ranges | read_dims({} if dims is None else dims, axes)
+        own = {axis for name in self._state for axis in axes[name] or () if isinstance(axis, str)}
+        own -= {axis for name in self._dtypes for axis in axes[name] or ()}
+        flags += [f"--state={source}={result}" for source, result in self._state.items()]
+        for name in sorted(own & given.keys()):
+            lowest, highest = given.pop(name)
+            if name not in first.ranges:
+                # What grows begins empty.
+                lowest *= lowest == highest
+            flags.append(f"--dim={name}={range_text(lowest, highest)}")
         compile_program = functools.partial(_compile_program, session, held, first.digest)
 
         def open_policy(bound_flags: list[str]) -> ShapePolicy[Program, Sized]:
             compile_shapes = functools.partial(compile_program, flags + bound_flags)
-            return ShapePolicy(axes, compile_shapes, Program.at, given, may_have_bounds=True)
+            return ShapePolicy(
+                axes, compile_shapes, Program.at, given, may_have_bounds=True, will_vary=bool(own)
+            )
 
-        self._open_policy = open_policy
-        self._programs = open_policy(self._bounds.flags())
-        if first.is_compiled:
+        def open_programs(bound_flags: list[str]) -> ShapePolicy[Program, Sized] | PolicyByOnes:
+            opener = functools.partial(open_policy, bound_flags)
+            return PolicyByOnes(opener) if own and not given else opener()
+
+        self._open_programs = open_programs
+        self._programs = policy = open_programs(self._bounds.flags())
+        needs_values = bool(self._deciders & self._required.keys())
+        if self._state and None not in self._required.values() and not needs_values:
+            self._make_latest(self._variant_for(None))
+        elif isinstance(policy, ShapePolicy) and first.is_compiled:
             program = Program(session, first)
-            self._programs.adopt(tuple((name, shape) for name, shape, _ in program.inputs), program)
+            policy.adopt(tuple((name, shape) for name, shape, _ in program.inputs), program)
             self._make_latest(program.at({}))
-        elif given and not self._deciders & self._required.keys():
-            self._programs.compile_ahead(self.input_names)
+        elif isinstance(policy, ShapePolicy) and given and not needs_values:
+            policy.compile_ahead(self.input_names)
 
     @property
     def input_names(self) -> tuple[str, ...]:
@@ -141,13 +166,12 @@ class Model:
             except SizesRefused:
                 # The longer way may find other code for these shapes.
                 pass
-        if len(inputs) > len(self._required) or (len(inputs) < len(self._required) and not named):
-            raise Error(f"the model takes {self._listed_inputs()}, but got {len(inputs)} inputs")
-        feeds = dict(zip(self._required, inputs, strict=False))
-        if twice := feeds.keys() & named.keys():
-            raise Error(f"input '{min(twice)}' is given both in order and by name")
-        outputs = self._run(feeds | named, step)
+        outputs = self._run(self._name_inputs(inputs, named), step)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def stream(self) -> Stream:
+        """Begins a series of calls with a state of its own: zeros, or empty where it grows."""
+        return Stream(self)
 
     def submit(
         self,
@@ -164,11 +188,11 @@ class Model:
         """
         on_gpu = isinstance(feeds, Mapping) and any(map(is_on_gpu, feeds.values()))
         if stream is None and out is None and not on_gpu:
-            variant, shapes, arrays = self._bind(feeds, as_input)
+            variant, shapes, arrays = self._bind_alone(feeds, as_input)
             taken = self._take_step(step)
 
             def run() -> dict[str, Array]:
-                outputs = self._execute(variant, shapes, arrays, taken, step is None)
+                outputs = self._run_step(variant, shapes, arrays, taken, step is None)
                 return dict(zip(self._output_names, outputs, strict=True))
 
             worker = self._workers.get(fork_count()) or self._workers.setdefault(
@@ -188,7 +212,7 @@ class Model:
                 return borrow(f"input '{name}'", value, dtype, self._device, handle)
             return as_input(name, value, dtype)
 
-        variant, shapes, arrays = self._bind(feeds, convert)
+        variant, shapes, arrays = self._bind_alone(feeds, convert)
         taken = self._take_step(step)
         try:
             return variant.enqueue(arrays, out or {}, self._seed, taken, self._device, handle)
@@ -226,39 +250,60 @@ class Model:
         )
         return self._programs.find(key, is_question=True)
 
+    def _name_inputs(self, inputs: Sequence[Any], named: dict[str, Any]) -> dict[str, Any]:
+        if len(inputs) > len(self._required) or (len(inputs) < len(self._required) and not named):
+            raise Error(f"the model takes {self._listed_inputs()}, but got {len(inputs)} inputs")
+        feeds = dict(zip(self._required, inputs, strict=False))
+        if twice := feeds.keys() & named.keys():
+            raise Error(f"input '{min(twice)}' is given both in order and by name")
+        return feeds | named
+
     def _run(self, feeds: Mapping[str, Any], step: int | None) -> list[Array]:
-        variant, shapes, arrays = self._bind(feeds, as_input)
-        return self._execute(variant, shapes, arrays, self._take_step(step), step is None)
+        variant, shapes, arrays = self._bind_alone(feeds, as_input)
+        return self._run_step(variant, shapes, arrays, self._take_step(step), step is None)
 
     def _take_step(self, step: int | None) -> int:
         return self._steps.take() if step is None else whole_number("step", step)
 
-    def _execute(
+    def _run_step(
         self, variant: Sized, shapes: Shapes, arrays: dict[str, Array], step: int, is_counted: bool
     ) -> list[Array]:
         try:
-            while True:
-                try:
-                    return variant.run(arrays, self._seed, step, self._bounds)
-                except (BoundPassed, SizesRefused) as refusal:
-                    if (other := self._find_better(variant, shapes, refusal)) is None:
-                        raise
-                self._make_latest(variant := other)
+            return self._execute(variant, shapes, arrays, step)
         except BaseException:
             if is_counted:
                 self._steps.give_back(step)
             raise
 
+    def _execute(
+        self,
+        variant: Sized,
+        shapes: Shapes,
+        arrays: dict[str, Array],
+        step: int,
+        state_for: Callable[[Sized], Sequence[Array]] | None = None,
+    ) -> list[Array]:
+        while True:
+            state = state_for(variant) if state_for else ()
+            try:
+                return variant.run(arrays, self._seed, step, self._bounds, state)
+            except (BoundPassed, SizesRefused) as refusal:
+                if (other := self._find_better(variant, shapes, refusal)) is None:
+                    raise
+            self._make_latest(variant := other)
+
     def _find_better(self, variant: Sized, shapes: Shapes, refusal: Error) -> Sized | None:
         """Other code, which may get past what `variant` refused half way."""
         if not isinstance(refusal, BoundPassed):
-            return self._programs.find_fixed(shapes) if variant.has_ranges else None
+            if variant.has_ranges and isinstance(self._programs, ShapePolicy):
+                return self._programs.find_fixed(shapes)
+            return None
         _, highest = variant.bounds[refusal.name]
         if self._bounds.is_fixed(refusal.name) or highest != _runtime.WIDE_BOUND:
             return None
         if self._bounds.highest == highest:
             self._bounds.highest = _runtime.WIDEST_BOUND
-            self._programs = self._open_policy(self._bounds.flags())
+            self._programs = self._open_programs(self._bounds.flags())
         wider = self._programs.find(shapes)
         return wider if wider.bounds != variant.bounds else None
 
@@ -275,10 +320,19 @@ class Model:
             variant,
             (
                 variant.direct_call(self._seed, self._steps)
-                if takes_the_required and not self._deciders and not variant.measures
+                if takes_the_required and not (self._deciders or variant.measures or variant.state)
                 else None
             ),
         )
+
+    def _bind_alone(
+        self,
+        feeds: Mapping[str, Any],
+        convert: Callable[[str, Any, np.dtype[Any]], Any],
+    ) -> tuple[Sized, Shapes, dict[str, Any]]:
+        if self._state or (bound := self._bind(feeds, convert))[0].state:
+            raise Error("the model has state, so it runs through `model.stream()`")
+        return bound
 
     def _bind(
         self,
@@ -307,6 +361,8 @@ class Model:
 
     def _check_names(self, given: Mapping[str, Any], if_missing: str) -> None:
         for name in given:
+            if name in self._state:
+                raise Error(f"input '{name}' is state, so it takes no value")
             if name not in self._dtypes:
                 raise Error(f"the model has no input '{name}'; it takes {self._listed_inputs()}")
         for name in self._required:
@@ -326,6 +382,7 @@ def compile(
     dims: Mapping[str, int | tuple[int, int]] | None = None,
     bounds: int | Mapping[str, int] | None = None,
     dynamic_range: str = "tensor",
+    state: Mapping[str, str] | None = None,
 ) -> Model:
     """Compiles an .onnx or .mlir file, an `onnx.ModelProto` or an `ExportedProgram`.
 
@@ -341,6 +398,8 @@ def compile(
     bytes is refused. `device` numbers the GPU for `sm_80` and `sm_90`.
     `dynamic_range="row"` gives each row of a DynamicQuantizeLinear a range of its own, so that a
     sample's result depends on neither its batch nor its padding.
+
+    `state` ties inputs to the outputs that give their next values. `Model.stream` then keeps them.
     """
     return Model(
         source,
@@ -353,4 +412,5 @@ def compile(
         dims=dims,
         bounds=bounds,
         dynamic_range=dynamic_range,
+        state=state,
     )

@@ -1,6 +1,6 @@
 """A graph that is compiled at one set of shapes or over ranges, and ready to run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,7 +49,11 @@ class Sized:
         self.has_ranges = bool(sizes)
         self._sized = sized = executable.at(sizes + [low for low, _ in self.bounds.values()])
         self._is_prepared = False
-        self.inputs, self.outputs = _described(sized.inputs()), _described(sized.outputs())
+        inputs, outputs = _described(sized.inputs()), _described(sized.outputs())
+        kept = executable.state_count()
+        self.inputs, self.outputs = inputs[: len(inputs) - kept], outputs[: len(outputs) - kept]
+        #: What a run takes after its inputs, and changes in place.
+        self.state = inputs[len(self.inputs) :]
 
     def first_bounds(self, bounds: Bounds) -> dict[str, int]:
         """The sizes with which a run begins, if memory allows."""
@@ -68,32 +72,37 @@ class Sized:
             self._is_prepared = True
 
     def run(
-        self, feeds: Mapping[str, Array], seed: int, step: int, bounds: Bounds | None = None
+        self,
+        feeds: Mapping[str, Array],
+        seed: int,
+        step: int,
+        bounds: Bounds | None = None,
+        state: Sequence[Array] = (),
     ) -> list[Array]:
         inputs = [feeds[name] for name, _, _ in self.inputs]
+        inputs += state
         if self.measures:
-            return self._run_and_measure(inputs, seed, step, bounds or Bounds())
+            return self._run_and_measure(inputs, state, seed, step, bounds or Bounds())
         outputs = [np.empty(shape, dtype) for _, shape, dtype in self.outputs]
-        self._sized.run(inputs, outputs, seed, step, 0)
+        self._sized.run(inputs, [*outputs, *state], seed, step, 0)
         return outputs
 
     def _run_and_measure(
-        self, inputs: list[Array], seed: int, step: int, bounds: Bounds
+        self, inputs: list[Array], state: Sequence[Array], seed: int, step: int, bounds: Bounds
     ) -> list[Array]:
         call = _runtime.MeasuredCall(self._sized, bounds.fixed, bounds.latest)
         while True:
-            outputs = [
-                np.empty(shape, dtype) for _, shape, dtype in _described(call.sized.outputs())
-            ]
+            rooms = _described(call.sized.outputs()[: len(self.outputs)])
+            outputs = [np.empty(shape, dtype) for _, shape, dtype in rooms]
             try:
-                if (shapes := call.run(inputs, outputs, seed, step)) is not None:
+                if (shapes := call.run(inputs, [*outputs, *state], seed, step)) is not None:
                     break
             except BoundPassed as passed:
                 passed.name = list(self.bounds)[call.passed]
                 raise
             del outputs
         bounds.latest = bounds.latest | call.sized.bounds()
-        for output, shape in zip(outputs, shapes, strict=True):
+        for output, shape in zip(outputs, shapes, strict=False):
             # It keeps the front and frees the rest, where a copy would need both at once.
             output.resize(shape, refcheck=False)
         return outputs
@@ -105,11 +114,12 @@ class Sized:
         seed: int,
         step: int,
         first_sample: int = 0,
+        state: Sequence[Array] = (),
     ) -> None:
         """Takes from each mapping the arrays that the graph names."""
         self._sized.run(
-            [inputs[name] for name, _, _ in self.inputs],
-            [outputs[name] for name, _, _ in self.outputs],
+            [*(inputs[name] for name, _, _ in self.inputs), *state],
+            [*(outputs[name] for name, _, _ in self.outputs), *state],
             seed,
             step,
             first_sample,
@@ -155,10 +165,11 @@ class Program:
     def __init__(self, session: _runtime.Session, compilation: Compilation) -> None:
         self._executable = executable = compilation.open(session)
         #: In the graph's order. Over ranges, the extents are only bounds: ask `at`.
-        self.inputs = _described(executable.inputs())
-        self.outputs = _described(executable.outputs())
+        inputs, outputs = _described(executable.inputs()), _described(executable.outputs())
+        kept = executable.state_count()
+        self.inputs, self.outputs = inputs[: len(inputs) - kept], outputs[: len(outputs) - kept]
         #: For each dimension with a range, an input and an axis that have its size.
-        self.dims = {name: (self.inputs[i][0], axis) for name, i, axis in executable.dims()}
+        self.dims = {name: (inputs[i][0], axis) for name, i, axis in executable.dims()}
         self._sized: dict[tuple[tuple[int, ...], ...], Sized] = {}
         self._only = None if self.dims else Sized(executable, [])
         if self._only:

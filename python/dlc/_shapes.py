@@ -68,7 +68,7 @@ def read_dims(dims: Any, inputs: Mapping[str, Axes | None]) -> dict[str, tuple[i
     return ranges
 
 
-def _range_text(lowest: int, highest: int) -> str:
+def range_text(lowest: int, highest: int) -> str:
     return str(lowest) if lowest == highest else f"{lowest}..{highest}"
 
 
@@ -78,7 +78,7 @@ def _flags(shapes: Shapes, ranges: Ranges) -> list[str]:
         if isinstance(bound, str)
         else f"--shape={name}={'x'.join(map(str, bound))}"
         for name, bound in shapes
-    ] + [f"--dim={name}={_range_text(*ends)}" for name, ends in ranges.items()]
+    ] + [f"--dim={name}={range_text(*ends)}" for name, ends in ranges.items()]
 
 
 def _widened(ends: tuple[int, int], size: int) -> tuple[int, int]:
@@ -91,7 +91,8 @@ class ShapePolicy(Generic[Compiled, Sized]):
 
     `compile` takes the compiler's flags for shapes and ranges, and may raise `NeedsFixedSizes`,
     or with `may_have_bounds` also `HasBounds`. `at` takes its result and the inputs' shapes, and
-    may raise `SizesRefused`. Sizes outside `given` are refused.
+    may raise `SizesRefused`. Sizes outside `given` are refused. With `will_vary`, even the first
+    shape gets code for ranges, as with bounds.
     """
 
     def __init__(
@@ -101,6 +102,7 @@ class ShapePolicy(Generic[Compiled, Sized]):
         at: Callable[[Compiled, Mapping[str, tuple[int, ...]]], Sized],
         given: Ranges | None = None,
         may_have_bounds: bool = False,
+        will_vary: bool = False,
     ) -> None:
         self._inputs, self._compile, self._at = inputs, compile, at
         self._given = given or {}
@@ -114,7 +116,7 @@ class ShapePolicy(Generic[Compiled, Sized]):
         self._cannot_range: set[str] = set()
         self._ran_what_ranges_refuse = False
         #: None until a compile has told.
-        self._has_bounds = None if may_have_bounds else False
+        self._has_bounds = will_vary or (None if may_have_bounds else False)
 
     def find(self, shapes: Shapes, is_question: bool = False) -> Sized:
         """A question about a second shape does not yet show that the runs will vary."""
@@ -233,7 +235,7 @@ class ShapePolicy(Generic[Compiled, Sized]):
             lowest, highest = self._given.get(axis, (size, size))
             if not lowest <= size <= highest:
                 raise Error(
-                    f"the dimension '{axis}' must be {_range_text(lowest, highest)}, "
+                    f"the dimension '{axis}' must be {range_text(lowest, highest)}, "
                     f"but input '{name}' makes it {size}"
                 )
         return sizes if fits else {}

@@ -127,6 +127,16 @@ void ModelFlags::addTo(Flags &flags) {
               graph.values[binding->first] = binding->second;
               return Error::success();
             });
+  flags.add(
+      "--state INPUT=OUTPUT", "keep an output as the next call's input",
+      [this](StringRef text) -> Error {
+        auto binding = splitBinding(text);
+        if (!binding)
+          return binding.takeError();
+        if (!graph.state.try_emplace(binding->first, binding->second).second)
+          return userError("that input has its output already");
+        return Error::success();
+      });
   flags.add("--conv-algorithm=A", "auto (the default), or direct: no Winograd",
             [this](StringRef algorithm) -> Error {
               graph.directConvolutions = algorithm == "direct";

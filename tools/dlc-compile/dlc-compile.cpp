@@ -20,7 +20,8 @@ constexpr size_t kMaxVariants = 256;
 struct Options : ModelFlags {
   std::string output, emit, prefix, report;
   bool separateWeights = false, clearsCache = false, servesPackage = false;
-  bool listsOps = false, keepsPrivate = false, stopsAtBounds = false;
+  bool listsOps = false, keepsPrivate = false, stopsAtBounds = false,
+       stopsAtSignature = false;
 
   bool isLinkable() const { return emit == "so" || emit == "obj"; }
   /// Nothing can lie beside a pipe or a device.
@@ -83,6 +84,7 @@ void addFlags(Flags &flags, Options &options) {
   flags.add("--for-package", "", options.servesPackage);
   flags.add("--private-files", "", options.keepsPrivate);
   flags.add("--unless-bounded", "", options.stopsAtBounds);
+  flags.add("--signature-only", "", options.stopsAtSignature);
   flags.add("--step=SETTINGS", "", options.graph.step.settings);
   flags.add("--step-part=PART", "", options.graph.step.part);
   flags.add("--step-piece=N", "", options.graph.step.piece, 1, INT32_MAX);
@@ -109,7 +111,7 @@ Expected<json::Object> compileForPackage(StringRef path, Options &options) {
     return source.takeError();
   json::Object answer{{"signature", source->signature()},
                       {"digest", source->digest()}};
-  if (!source->isBoundBy(options.graph)) {
+  if (options.stopsAtSignature || !source->isBoundBy(options.graph)) {
     if (options.target != kReferenceTarget)
       if (Error error = Target::lookup(options.target).takeError())
         return error;

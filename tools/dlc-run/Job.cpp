@@ -98,6 +98,8 @@ Error Job::loadSharedObject(JobOptions options) {
   options.chosenSizes.merge(options.graph.dims);
   if (!options.graph.values.empty())
     return userError("{0} is compiled, so --value cannot change it", model);
+  if (!options.graph.state.empty())
+    return userError("{0} is compiled, so --state cannot change it", model);
   if (!options.graph.exposedNodes.empty())
     return userError("--dump needs the source of {0}", model);
   Expected<ModelLocation> location = locateSharedObject(model);
@@ -163,14 +165,43 @@ Error Job::allocate(const JobOptions &options) {
                                          options.graph.bounds);
   if (Status status = search->start(variant); status.failed())
     return userError("{0}: {1}", model, status.message);
-  for (const TensorDescription &input : variant.inputs) {
+  for (const TensorDescription &input :
+       ArrayRef(variant.inputs).drop_back(description().stateCount)) {
     if (const HostTensor *feed = findNamed(options.feeds, input.name))
       inputs.push_back(*feed);
     else
       inputs.emplace_back(input).fillRandomly(seed);
   }
   allocateOutputs();
+  return addState(options);
+}
+
+Error Job::addState(const JobOptions &options) {
+  size_t count = description().stateCount;
+  if (count == 0 && !options.stateFile.empty())
+    return userError("--state-file needs a model with --state");
+  for (const TensorDescription &input :
+       ArrayRef(variant.inputs).take_back(count)) {
+    const HostTensor *saved = findNamed(options.state, input.name);
+    if (options.state.empty())
+      std::fill_n(inputs.emplace_back(input).data(), input.bytes(), 0);
+    else if (saved && saved->shape == input.shape &&
+             saved->type == input.type && options.state.size() == count)
+      inputs.push_back(*saved);
+    else
+      return userError(
+          "{0} is not the state of {1} at these sizes, which has '{2}' as {3}",
+          options.stateFile, model, input.name, formatType(input));
+  }
   return Error::success();
+}
+
+std::vector<HostTensor> Job::nextState() const {
+  size_t count = description().stateCount;
+  std::vector<HostTensor> state = ArrayRef(outputs).take_back(count);
+  for (auto [next, input] : zip_equal(state, ArrayRef(inputs).take_back(count)))
+    next.name = input.name;
+  return state;
 }
 
 void Job::allocateOutputs() {

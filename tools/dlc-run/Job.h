@@ -18,6 +18,9 @@ template <typename Range> auto *findNamed(Range &range, llvm::StringRef name) {
 struct JobOptions : ModelFlags {
   std::string model;
   std::vector<HostTensor> feeds;
+  /// What an earlier run left in `stateFile`, or nothing at first.
+  std::vector<HostTensor> state;
+  std::string stateFile;
   bool randomInputs = false, checked = false;
   /// Whether a bound has passed what code is usually compiled for.
   bool widensBounds = false;
@@ -51,6 +54,14 @@ public:
   bool runsOnGpu() const { return variant.memory.device != 0; }
   bool runsInProcess() const { return isInProcess; }
 
+  /// The outputs but for the state.
+  llvm::ArrayRef<HostTensor> results() const {
+    return llvm::ArrayRef(outputs).drop_back(description().stateCount);
+  }
+  /// The state after the run, under the names of its inputs.
+  std::vector<HostTensor> nextState() const;
+
+  /// Each ends with the state, so every run begins from the same.
   std::vector<HostTensor> inputs, outputs;
   uint64_t seed = 0, step = 0;
 
@@ -59,6 +70,7 @@ private:
   llvm::Error loadSource(JobOptions options);
   Status load(const ModelLocation &location, const JobOptions &options);
   llvm::Error allocate(const JobOptions &options);
+  llvm::Error addState(const JobOptions &options);
   void allocateOutputs();
   Status attempt(Call call, Outcome &outcome);
   llvm::Error run(const Call &call);

@@ -42,11 +42,19 @@ std::string sizesText(const ModelDescription &model,
   return join(sizes, " ");
 }
 
+/// The inputs but for the state.
+Signature fedPart(const ModelDescription &model,
+                  const VariantDescription &variant) {
+  Signature signature = Signature::of(variant);
+  signature.inputs.resize(signature.inputs.size() - model.stateCount);
+  return signature;
+}
+
 Expected<VariantDescription> tryVariant(Executable &executable,
                                         const VariantDescription &variant,
                                         const JobOptions &options) {
   const ModelDescription &model = executable.describe();
-  if (Error error = checkFeeds(Signature::of(variant), options))
+  if (Error error = checkFeeds(fedPart(model, variant), options))
     return error;
   VariantDescription sized;
   if (Status status =
@@ -58,7 +66,7 @@ Expected<VariantDescription> tryVariant(Executable &executable,
         wanted != options.chosenSizes.end() && wanted->second != size)
       return userError("{0} lacks {1}={2}", options.model, name,
                        wanted->second);
-  Error misfit = checkFeeds(Signature::of(sized), options);
+  Error misfit = checkFeeds(fedPart(model, sized), options);
   if (!misfit)
     return sized;
   if (variant.ranges.empty())
@@ -83,7 +91,11 @@ Error checkFeeds(const Signature &signature, const JobOptions &options) {
   }
   for (const InputSignature &input : signature.inputs) {
     const HostTensor *feed = findNamed(options.feeds, input.name);
-    if (input.decidesShapes && !feed)
+    bool isState = options.graph.state.contains(input.name);
+    if (feed && isState)
+      return userError("input '{0}' is state, so it takes no value",
+                       input.name);
+    if ((input.decidesShapes || isState) && !feed)
       continue;
     auto given = options.graph.shapes.find(input.name);
     bool hasShape = given != options.graph.shapes.end();

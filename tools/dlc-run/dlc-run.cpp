@@ -10,6 +10,7 @@
 #include "dlc/Runtime/runtime.h"
 #include "dlc/Support/Error.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FileSystem.h"
 
 using namespace dlc;
 using namespace llvm;
@@ -39,6 +40,10 @@ void addFlags(Flags &flags, Options &options) {
   flags.add("--output FILE.npz", "save the outputs; FILE.npy saves an only one",
             options.output);
   options.addTo(flags);
+  flags.add(
+      "--state-file FILE.npz",
+      "go on from this state, if the file exists,\nand save the next one there",
+      options.stateFile);
   flags.add(
       "--device=N", "the GPU for sm_80 and sm_90; 0 by default",
       [&](StringRef text) -> Error {
@@ -110,11 +115,13 @@ Error runOnce(Job &job, OutputSet &outputs, StringRef recordPath) {
 }
 
 Error report(Job &job, OutputSet &outputs, const Options &options) {
-  for_each(job.outputs, printOutput);
+  for_each(job.results(), printOutput);
   outs().flush();
   const std::pair<bool, std::function<Error()>> steps[] = {
       {!options.output.empty(),
-       [&] { return save(outputs, options.output, job.outputs); }},
+       [&] { return save(outputs, options.output, job.results()); }},
+      {!options.stateFile.empty(),
+       [&] { return writeNpz(outputs, options.stateFile, job.nextState()); }},
       {options.benchmarks, [&] { return benchmark(job); }},
       {options.profiles, [&] { return profile(job, outputs, options.trace); }},
       // A comparison that fails is when the files are needed most.
@@ -150,7 +157,7 @@ Error listDevices() {
 
 Error claimOutputs(const Options &options, OutputSet &outputs) {
   std::vector<std::string> paths = {options.output, options.record,
-                                    options.trace};
+                                    options.trace, options.stateFile};
   erase(paths, "");
   for (const std::string &model : {options.model, options.otherModel})
     if (Error error = protectModel(outputs, model, paths))
@@ -178,6 +185,9 @@ Error run(ArrayRef<std::string> arguments, Options &options) {
     return error;
   if (Error error = claimOutputs(options, outputs))
     return error;
+  if (sys::fs::exists(options.stateFile))
+    if (Error error = readNpz(options.stateFile).moveInto(options.state))
+      return error;
   Expected<Job> job = Job::open(options);
   if (!job)
     return job.takeError();

@@ -50,6 +50,9 @@ struct GraphOptions {
   StepOptions step;
   /// `--dynamic-range=row`.
   bool quantizesByRow = false;
+  /// By the name of an input that is state, the output that gives its next
+  /// value.
+  std::map<std::string, std::string> state;
 
   /// Differs for options that differ. Every field must be in it.
   std::string cacheKey() const;

@@ -57,6 +57,8 @@ struct ModelDescription {
   /// As in dlc_flow_model_info.
   uint64_t boundCount = 0;
   bool measures = false;
+  /// How many of the last inputs, and as many outputs, are state.
+  uint64_t stateCount = 0;
 
   size_t firstBound() const { return dimNames.size() - boundCount; }
 };

@@ -7,6 +7,7 @@
 #include "llvm/Support/Error.h"
 
 #include <map>
+#include <set>
 
 namespace dlc {
 
@@ -61,6 +62,8 @@ public:
   std::string text;
 };
 
+constexpr int64_t kDefaultStateLength = 8192;
+
 /// What gives the inputs of a model their shapes.
 struct OnnxBindings {
   /// Shapes by input name. An input with a default is an argument of `@main`
@@ -85,6 +88,9 @@ struct OnnxBindings {
   bool unrollsLoops = false;
   /// DynamicQuantizeLinear takes a range for each row, not one for its tensor.
   bool quantizesByRow = false;
+  /// The inputs that outputs will be tied to. A dimension that only they have
+  /// ranges from 0 to `kDefaultStateLength`, unless it is bound.
+  std::set<std::string> state;
 };
 
 /// Fails, naming them all, if the model has ops that dlc does not support.

@@ -3,6 +3,7 @@
 #define DLC_RUNTIME_TENSORS_H
 
 #include "dlc/Runtime/DeviceCode.h"
+#include "dlc/Runtime/State.h"
 
 #include <algorithm>
 
@@ -76,11 +77,24 @@ struct MemoryNeed {
   }
 };
 
+inline uint64_t stateCount(const dlc_model_info &model) {
+  const dlc_tensor_info *inputs = model.variants->tensors;
+  return countState(
+      model.input_count, model.output_count,
+      [&](size_t input) { return inputs[input].name; },
+      [&](size_t output) { return inputs[model.input_count + output].name; },
+      [&](size_t output, size_t input) {
+        return dlc_input_updated_by(&model, output) == int64_t(input);
+      });
+}
+
+/// State counts once, among the inputs.
 inline MemoryNeed memoryNeed(const dlc_model_info &model,
                              const dlc_sized_variant &sized, int threads) {
   const dlc_variant_info &variant = sized.variant;
   MemoryNeed need;
-  for (uint64_t i = 0; i < model.input_count + model.output_count; ++i)
+  uint64_t count = model.input_count + model.output_count - stateCount(model);
+  for (uint64_t i = 0; i < count; ++i)
     (i < model.input_count ? need.inputs : need.outputs) +=
         variant.tensors[i].bytes;
   need.weights = sized.weights_bytes;

@@ -44,12 +44,21 @@ struct ConvGeometry {
 /// and `weights` one for each filter.
 Tensor integerConv(Levels input, Levels weights, const ConvGeometry &geometry);
 
-/// `x[..., K]` times `weights[N, K / B, B]`, whose levels are unsigned and have
-/// a scale and a zero point for each block of `B`. Each block of a row of `x`
-/// is rounded to 127ths of its largest magnitude. Its products are summed
-/// exactly, then scaled by the weights' scale, and added to the sum times its
-/// own.
-Tensor blockProduct(Tensor x, const Quantized &weights);
+/// `x[..., K]` as `[..., K / B, B]`, with each block rounded to 127ths of its
+/// largest magnitude.
+struct RoundedBlocks {
+  static RoundedBlocks of(Tensor x, Extent block);
+
+  /// Each block has one of `scales`, and one of `sums` for its levels.
+  Tensor levels, scales, sums;
+};
+
+/// `x` times `weights[N, K / B, B]`, whose levels are unsigned and have a scale
+/// and a zero point for each block. A block's products are summed exactly, then
+/// scaled by the weights' scale, and added to the sum times its own. `offsets`
+/// may be null, and are taken from each block's scaled weights.
+Tensor blockProduct(const RoundedBlocks &x, const Quantized &weights,
+                    Tensor offsets = {});
 
 } // namespace dlc
 

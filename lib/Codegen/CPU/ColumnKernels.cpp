@@ -8,8 +8,22 @@ using namespace mlir;
 using namespace dlc;
 using namespace dlc::kernel;
 
-/// A task owns some columns of one batch entry and applies the updates to them
-/// in order, so rows that repeat need no lock.
+/// Gives each task as many units of `elements` as are worth a task.
+static KernelNeeds forEachUnit(KernelBuilder &b, const Shape &counts,
+                               Extent elements,
+                               function_ref<void(const Point &)> body) {
+  constexpr int64_t kElementsOfTask = 8192;
+  Extent units = product(counts),
+         perTask = ceilDiv(kElementsOfTask, max(elements, 1));
+  Index first = Index(b.task) * perTask;
+  b.loop(b.minimum(perTask, units - first), 1, [&](const Index &number) {
+    body(b.delinearize(first + number, counts));
+  });
+  return {ceilDiv(units, perTask)};
+}
+
+/// A unit is some columns of one batch entry. Its task applies the updates to
+/// them in order, so rows that repeat need no lock.
 KernelNeeds kernel::emitScatter(RoutineOp op, const Target &target) {
   constexpr int64_t kColumnBlock = 256;
   ShapedType type = shapedType(op.getDest());
@@ -17,7 +31,7 @@ KernelNeeds kernel::emitScatter(RoutineOp op, const Target &target) {
   Shape shape = shapeOf(type);
   Extent rows = shape[1], width = shape[2],
          updates = shapeOf(op.getInputs()[0])[1];
-  Shape taskCounts = {shape[0], ceilDiv(width, kColumnBlock)};
+  Shape unitCounts = {shape[0], ceilDiv(width, kColumnBlock)};
 
   KernelBuilder b(op->getParentOfType<func::FuncOp>(), target,
                   VectorLanes(target, element));
@@ -29,16 +43,15 @@ KernelNeeds kernel::emitScatter(RoutineOp op, const Target &target) {
   Stream from =
       readsOwnRows ? to : Stream{op.getInputs()[1], element, to.offset};
   TypedAttr zero = b.getZeroAttr(element);
-  Point task = b.delinearize(b.task, taskCounts);
-  b.loop(updates, 1, [&](const Index &number) {
-    Index update = task[0] * updates + number;
+  auto scatterRow = [&](const Point &unit, const Index &number) {
+    Index update = unit[0] * updates + number;
     Value exists;
     auto rowIn = [&](Value numbers) {
       Value row = LLVM::LoadOp::create(
           b, b.getI64Type(),
           b.advance(b.addressOf(numbers), b.getI64Type(), update));
       exists = b.both(exists, b.compare(arith::CmpIPredicate::ult, row, rows));
-      return task[0] * rows + row;
+      return unit[0] * rows + row;
     };
     Point place = {rowIn(op.getInputs()[0]), {}};
     Point source = {readsOwnRows ? rowIn(op.getInputs()[1]) : update, {}};
@@ -52,11 +65,16 @@ KernelNeeds kernel::emitScatter(RoutineOp op, const Target &target) {
       memory.store(to, place, tile.front(), value);
     };
     b.onlyIf(exists, [&] {
-      b.forEachColumnTile(task[1] * kColumnBlock, kColumnBlock, width, 1,
+      b.forEachColumnTile(unit[1] * kColumnBlock, kColumnBlock, width, 1,
                           apply);
     });
-  });
-  return {product(taskCounts), 0};
+  };
+  return forEachUnit(b, unitCounts, updates * min(width, kColumnBlock),
+                     [&](const Point &unit) {
+                       b.loop(updates, 1, [&](const Index &number) {
+                         scatterRow(unit, number);
+                       });
+                     });
 }
 
 /// A chain along the last axis is scalar. Those of its groups overlap in time.
@@ -77,7 +95,7 @@ static KernelNeeds emitRowPrefix(RoutineOp op, const Target &target,
 }
 
 KernelNeeds kernel::emitPrefix(RoutineOp op, const Target &target) {
-  constexpr int64_t kColumnBlock = 64, kVectors = 2, kElementsOfTask = 8192;
+  constexpr int64_t kColumnBlock = 64, kVectors = 2;
   Shape shape = aroundAxis(op.getDest(), op.getAxis());
   Extent length = shape[1], width = shape[2];
   if (op.getAxis() + 1 == shapeOf(op.getDest()).size())
@@ -107,16 +125,12 @@ KernelNeeds kernel::emitPrefix(RoutineOp op, const Target &target) {
         .all();
   };
 
-  Shape unitCounts = {shape[0], ceilDiv(width, kColumnBlock)};
-  Extent units = product(unitCounts);
-  Extent perTask =
-      ceilDiv(kElementsOfTask, max(length * min(width, kColumnBlock), 1));
-  Index first = Index(b.task) * perTask;
-  b.loop(b.minimum(perTask, units - first), 1, [&](const Index &number) {
-    Point unit = b.delinearize(first + number, unitCounts);
-    b.forEachColumnTile(
-        unit[1] * kColumnBlock, kColumnBlock, width, kVectors,
-        [&](ArrayRef<Columns> tile) { walk(unit[0] * length, tile); });
-  });
-  return {ceilDiv(units, perTask)};
+  return forEachUnit(b, {shape[0], ceilDiv(width, kColumnBlock)},
+                     length * min(width, kColumnBlock), [&](const Point &unit) {
+                       b.forEachColumnTile(unit[1] * kColumnBlock, kColumnBlock,
+                                           width, kVectors,
+                                           [&](ArrayRef<Columns> tile) {
+                                             walk(unit[0] * length, tile);
+                                           });
+                     });
 }

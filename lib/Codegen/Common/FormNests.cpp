@@ -1,4 +1,5 @@
 #include "Common/Factors.h"
+#include "Common/Reshapes.h"
 #include "dlc/Codegen/Passes.h"
 #include "dlc/Dialect/Program.h"
 #include "dlc/Dialect/SortOps.h"
@@ -15,27 +16,6 @@ using namespace dlc;
 using namespace dlc::kernel;
 
 namespace {
-
-/// The index map of a reshape that only splits axes, or adds or drops axes of
-/// size one.
-std::optional<LinearMap> splittingMap(Extents from, Extents to) {
-  if (product(from) != product(to))
-    return std::nullopt;
-  LinearMap map{to.size(), {}};
-  size_t loop = 0;
-  for (Extent size : from) {
-    LinearIndex index = LinearIndex::constant(to.size(), 0);
-    for (; size != 1; ++loop) {
-      std::optional<Extent> inner =
-          loop < to.size() ? exactQuotient(size, to[loop]) : std::nullopt;
-      if (!inner)
-        return std::nullopt;
-      index.steps[loop] = size = *inner;
-    }
-    map.axes.push_back(index);
-  }
-  return map;
-}
 
 /// A loop of one step is always at 0. Saying so makes equal maps look equal.
 void dropUnitLoops(LinearMap &map, Extents extents) {

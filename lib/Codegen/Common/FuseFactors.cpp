@@ -2,6 +2,7 @@
 
 #include "Common/Factors.h"
 #include "Common/Inlining.h"
+#include "Common/State.h"
 #include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
@@ -10,6 +11,8 @@ using namespace dlc::kernel;
 
 /// Enough for an 8-bit float with a zero point and a scale.
 constexpr int64_t kMaxDecodingOps = 64;
+/// Enough to widen and scale a cache of keys.
+constexpr int64_t kMaxStateOps = 8;
 constexpr int64_t kMaxInnerTerms = 1 << 15;
 
 bool kernel::isDecoded(Value tensor) {
@@ -19,74 +22,25 @@ bool kernel::isDecoded(Value tensor) {
   llvm::SetVector<Value> sources;
   sources.insert(tensor);
   int64_t ops = 0;
-  bool isNarrow = false;
+  bool isNarrow = false, hasState = false;
   for (size_t next = 0; next < sources.size(); ++next) {
     Operation *source = sources[next].getDefiningOp();
     auto map = dyn_cast_if_present<NestOp>(source);
+    if (isScatteredState(sources[next])) {
+      hasState = true;
+      continue;
+    }
     if (isa_and_present<ConstantOp>(source))
       isNarrow |= widthOf(sources[next]) < widthOf(tensor);
-    else if (!map || map.isReduction() ||
-             (ops += countArithmetic(map.getBody())) > kMaxDecodingOps)
+    else if (map && !map.isReduction())
+      ops += countArithmetic(map.getBody());
+    else if (!isa_and_present<ReshapeOp>(source))
+      return false;
+    if (ops > kMaxDecodingOps)
       return false;
     sources.insert_range(source->getOperands());
   }
-  return isNarrow;
-}
-
-/// The blocks that `term` reads along the last loop of a sum of `count` terms:
-/// their axis in the tensor before the reshape.
-static std::optional<size_t> axisOfBlocks(const Access &term, Extent count) {
-  auto reshape = term.source.getDefiningOp<ReshapeOp>();
-  if (!reshape || !isDecoded(reshape.getInput()))
-    return std::nullopt;
-  Shape from = shapeOf(reshape.getInput()), to = shapeOf(reshape);
-  size_t loops = term.map.loopCount;
-  for (auto [axis, index] : llvm::enumerate(term.map.axes))
-    if (index == LinearIndex::loop(loops, loops - 1) && to[axis] == count &&
-        from.size() == to.size() + 1 &&
-        from.take_front(axis) == to.take_front(axis) &&
-        from.drop_front(axis + 2) == to.drop_front(axis + 1))
-      return axis;
-  return std::nullopt;
-}
-
-bool kernel::splitSumAtBlocks(NestOp op, Nest &nest) {
-  if (!op.isContraction() || innerSumOf(op) ||
-      op.getOrderAttr().getLanes() != 1)
-    return false;
-  for (Access &term : nest.terms) {
-    std::optional<size_t> axis = axisOfBlocks(term, nest.over.back());
-    if (!axis)
-      continue;
-    auto reshape = term.source.getDefiningOp<ReshapeOp>();
-    int64_t size = shapeOf(reshape.getInput())[*axis + 1].fixed();
-    OrderAttr order = op.getOrderAttr();
-    Numbers block(order.getBlock().asArrayRef());
-    int64_t chain = std::min(block.pop_back_val(), nest.over.back().fixed());
-    if (chain % size != 0 && size % chain != 0)
-      continue;
-    block.append({ceilDiv(chain, size), std::min(chain, size)});
-    op.setOrderAttr(OrderAttr::get(
-        op.getContext(), DenseI64ArrayAttr::get(op.getContext(), block),
-        order.getFanIn(), /*lanes=*/1));
-
-    size_t inner = term.map.loopCount;
-    LinearMap oldLoops = LinearMap::identity(inner + 1);
-    oldLoops.axes.pop_back();
-    oldLoops.axes.back().steps[inner - 1] = size;
-    oldLoops.axes.back().steps[inner] = 1;
-    for (Access &each : nest.terms)
-      each.map = each.map.after(oldLoops);
-    term.source = reshape.getInput();
-    term.map.axes[*axis] = LinearIndex::loop(inner + 1, inner - 1);
-    term.map.axes.insert(term.map.axes.begin() + *axis + 1,
-                         LinearIndex::loop(inner + 1, inner));
-    nest.over.back() = floorDiv(nest.over.back(), size);
-    nest.over.push_back(size);
-    nest.storeIn(op);
-    return true;
-  }
-  return false;
+  return hasState ? ops <= kMaxStateOps : isNarrow;
 }
 
 /// Whether `sums` can be computed where `read` takes them, each only once.
@@ -102,10 +56,10 @@ static bool canBeInner(NestOp sums, const Access &read, Extents extents) {
          });
 }
 
-void kernel::inlineInnerSum(NestOp op) {
+bool kernel::inlineInnerSum(NestOp op) {
   if (!op.isContraction() || op.getOrderAttr().getLanes() != 1 ||
       !op.getBody().getArgument(0).getType().isF32())
-    return;
+    return false;
   Nest nest = Nest::of(op);
   for (size_t number : llvm::seq(nest.terms.size())) {
     Access read = nest.terms[number];
@@ -161,6 +115,7 @@ void kernel::inlineInnerSum(NestOp op) {
     nest.over.push_back(inner.over[0]);
     storePruned(nest, op);
     sums.erase();
-    return;
+    return true;
   }
+  return false;
 }

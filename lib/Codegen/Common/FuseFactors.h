@@ -8,21 +8,14 @@
 namespace dlc::kernel {
 
 /// Whether `tensor` is a short map of constants, one of which has narrower
-/// elements.
+/// elements, or of state.
 bool isDecoded(mlir::Value tensor);
-
-/// Splits the last loop of a sum as a decoded term's axis was split before a
-/// reshape, which no linear map can undo. Every box keeps its terms.
-///   before:  %w = reshape %decoded : [4, 32, 8] to [128, 8]
-///            over [128] reads %w[k, n]
-///   after:   over [4, 32] reads %decoded[b, k, n]
-bool splitSumAtBlocks(NestOp op, Nest &nest);
 
 /// Computes a short exact sum inside the one term that reads it.
 ///   before:  %s = nest terms(%x, %w) inputs(%scales) over [32] { mul }
 ///            %y = nest terms(%a, %s) over [4]
 ///   after:   %y = nest terms(%a, %x, %w, %scales) over [4, 32] { inner_sum }
-void inlineInnerSum(NestOp op);
+bool inlineInnerSum(NestOp op);
 
 } // namespace dlc::kernel
 

@@ -1,6 +1,7 @@
 #include "Common/FuseFactors.h"
 #include "Common/Inlining.h"
 #include "Common/Layout.h"
+#include "Common/Reshapes.h"
 #include "dlc/Codegen/Passes.h"
 #include "dlc/Dialect/Program.h"
 #include "mlir/IR/IRMapping.h"
@@ -129,7 +130,7 @@ void inlineOperands(NestOp consumer, Inline level) {
     });
   };
   while (inlineAny(/*isTerm=*/true) || inlineAny(/*isTerm=*/false) ||
-         splitSumAtBlocks(consumer, nest))
+         splitLoopAtReshape(consumer, nest))
     ;
 }
 
@@ -265,8 +266,11 @@ struct FuseNests : dlc::impl::FuseNestsBase<FuseNests> {
       fuseIntoProducer(nest);
     inlineMaps(Inline::Cheap);
     // It erases only nests that come before.
+    bool hasNewTerms = false;
     for (NestOp nest : nestsOf(getOperation()))
-      inlineInnerSum(nest);
+      hasNewTerms |= inlineInnerSum(nest);
+    if (hasNewTerms)
+      inlineMaps(Inline::Copies);
   }
 };
 

@@ -1,6 +1,7 @@
 #include "Common/Operands.h"
 
 #include "Common/Layout.h"
+#include "Common/State.h"
 
 using namespace mlir;
 using namespace dlc;
@@ -22,6 +23,8 @@ Preparation kernel::choosePreparation(NestOp op, const Nest &nest,
     return Preparation::None;
   bool isConstant = access.source.getDefiningOp<ConstantOp>();
   bool isContiguous = strideAlong(access, loop) == 1;
+  if (isContiguous && isScatteredState(access.source))
+    return Preparation::None;
   auto size = double(elementCount(access.source).typical());
   double distinct = 1, reuse = 1;
   Shape extents = isTerm ? nest.loopsAndOver() : nest.loops;

@@ -2,8 +2,10 @@
 //
 // Such a result gets one *writer*: a nest that stands after every other reader
 // of the input, and that reads of the input only the elements that it writes.
+// A scatter into the input stays where it is, and is a writer if it can be.
 // No writer stands before an op that can fail, so a failed run changes nothing.
 #include "Common/Layout.h"
+#include "Common/State.h"
 #include "dlc/Codegen/Passes.h"
 #include "dlc/Dialect/Program.h"
 #include "llvm/ADT/MapVector.h"
@@ -85,15 +87,19 @@ public:
     DenseMap<Value, int> timesReturned;
     for (OpOperand &result : exit->getOpOperands()) {
       if (updates.contains(beforeReshapes(result.get())))
-        copyAtEnd(result);
+        copyBefore(result);
       ++timesReturned[beforeReshapes(result.get())];
     }
+    SmallVector<ScatterRowsOp> scatters;
     for (auto [input, result] : updates) {
       Value value = beforeReshapes(result->get());
       auto nest = value.getDefiningOp<NestOp>();
       if (nest && timesReturned[value] == 1 &&
           readsOnlyWhatItWrites(nest, input))
         inputOf[nest] = input;
+      else if (isScatteredState(value) && timesReturned[value] == 1 &&
+               value.getDefiningOp<ScatterRowsOp>().getBase() == input)
+        scatters.push_back(value.getDefiningOp<ScatterRowsOp>());
       else
         late.push_back(result);
     }
@@ -104,6 +110,9 @@ public:
       else if (mayFail(op))
         lastFallible = &op;
     }
+    for (ScatterRowsOp scatter : scatters)
+      if (!scatterInPlace(scatter))
+        late.push_back(updates[scatter.getBase()]);
     // From the last on, since each must stay before those that read it.
     for (Operation *writer : llvm::reverse(writers))
       if (!place(writer)) {
@@ -111,7 +120,7 @@ public:
         inputOf.erase(writer);
       }
     for (OpOperand *result : late)
-      copyAtEnd(*result);
+      copyBefore(*result);
   }
 
   /// Writers that pass their elements on to one another, as an optimizer's do,
@@ -163,13 +172,28 @@ private:
            nest.writes.covers(shape, nest.loops) && llvm::all_of(group, fits);
   }
 
-  void copyAtEnd(OpOperand &result) {
-    OpBuilder builder(exit);
-    auto rowMajor =
-        llvm::to_vector(llvm::seq(shapedType(result.get()).getRank()));
-    result.set(
-        createRelayout(builder, result.get().getLoc(), result.get(), rowMajor)
-            .getResult());
+  static NestOp copyBefore(OpOperand &use) {
+    OpBuilder builder(use.getOwner());
+    auto rowMajor = llvm::to_vector(llvm::seq(shapedType(use.get()).getRank()));
+    NestOp copy =
+        createRelayout(builder, use.get().getLoc(), use.get(), rowMajor);
+    use.set(copy.getResult());
+    return copy;
+  }
+
+  bool scatterInPlace(ScatterRowsOp scatter) {
+    // The scatter is one. Another writer may yet move past it.
+    int lateReaders = 0;
+    forEachReader(scatter.getBase(), block, [&](Operation *reader) {
+      lateReaders +=
+          !reader->isBeforeInBlock(scatter) || inputOf.contains(reader);
+    });
+    if (lateReaders > 1 ||
+        (lastFallible && scatter->isBeforeInBlock(lastFallible)))
+      return false;
+    copyBefore(scatter.getBaseMutable())
+        ->setAttr(kKeepsAttr, UnitAttr::get(scatter.getContext()));
+    return true;
   }
 
   /// The first op that needs the result of `writer`, or that overwrites one of

@@ -86,6 +86,7 @@ private:
     std::string name = identifiers.make(plan.options.dimNames[dim]);
     dimIdentifiers[plan.options.dimNames[dim]] = name;
     sizes += ",\n    int64_t size_" + name;
+    sizeArguments += ", size_" + name;
     int64_t lowest = kMaxElements, highest = 0;
     for (const VariantPlan &variant : plan.variants) {
       lowest = std::min(lowest, variant.sizes[dim].lowest());
@@ -118,9 +119,51 @@ private:
     define("ELEMENTS", product(tensor.capacity).highest());
     define("INDEX", index);
     out << "\n";
-    buffers += formatv(",\n    {0}{1} *{2}_{3}", isInput ? "const " : "",
-                       spell(tensor.type.getElementType()).cType,
-                       isInput ? "in" : "out", name);
+    std::string type = formatv("{0}{1} *", isInput ? "const " : "",
+                               spell(tensor.type.getElementType()).cType);
+    name.insert(0, isInput ? "in_" : "out_");
+    buffers += ",\n    " + type + name;
+    size_t end =
+        isInput ? plan.inputCount : plan.variants.front().tensors.size();
+    if (index + plan.stateCount() < end) {
+      stepBuffers += ",\n    " + type + name;
+      stepArguments += ",\n      " + name;
+    } else {
+      stepArguments +=
+          formatv(",\n      ({0})(void *)((char *)state + {1})", type,
+                  stateOffset(index + plan.stateCount() - end));
+    }
+  }
+
+  /// Where state number `number` begins, with room for any sizes before it.
+  int64_t stateOffset(size_t number) const {
+    int64_t offset = 0;
+    for (size_t input = plan.inputCount - plan.stateCount(); number-- > 0;
+         ++input) {
+      int64_t most = 0;
+      for (const VariantPlan &variant : plan.variants)
+        most = std::max(most, variant.tensors[input].bytes().highest());
+      offset += roundUp(Extent(most), kernel::kBufferAlignment).fixed();
+    }
+    return offset;
+  }
+
+  void printStep() {
+    out << formatv(
+        R"(/* A run that keeps its state in one block of this many bytes, 64-byte aligned.
+ * Zero bytes are the state before the first call. A call that is refused leaves
+ * it as it was. */
+#define {1}_STATE_BYTES {2}
+
+static inline dlc_status {0}_step(const dlc_run_options *options,
+    void *workspace, void *state{3}{4}) {{
+  return {0}_run{5}(options, workspace{6}{7});
+}
+
+)",
+        plan.options.prefix, macro, stateOffset(plan.stateCount()), sizes,
+        stepBuffers, sizes.empty() ? "" : "_shaped", sizeArguments,
+        stepArguments);
   }
 
   void printInfo() {
@@ -166,6 +209,8 @@ dlc_status {0}_map_weights(const char *path);
           plan.options.prefix);
     if (!plan.options.dimNames.empty())
       printRunShaped();
+    if (plan.stateCount() != 0)
+      printStep();
   }
 
   /// By the names of the parameters, since a user's name could end the comment.
@@ -216,7 +261,9 @@ dlc_status {0}_shape_of(int tensor, int64_t *shape{1});
   Identifiers identifiers;
   StringMap<std::string> dimIdentifiers;
   /// Lists of parameters, each after a comma.
-  std::string sizes, buffers;
+  std::string sizes, buffers, stepBuffers;
+  /// Lists of arguments, likewise.
+  std::string sizeArguments, stepArguments;
 };
 
 } // namespace

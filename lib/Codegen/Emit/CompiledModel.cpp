@@ -7,6 +7,7 @@
 #include "Emit/MemoryPlan.h"
 #include "Emit/Ptx.h"
 #include "dlc/Codegen/Passes.h"
+#include "dlc/Dialect/ConstantSweeper.h"
 #include "dlc/Dialect/Dialect.h"
 #include "dlc/Support/Diagnostics.h"
 #include "dlc/Support/Error.h"
@@ -101,12 +102,34 @@ static bool isIdentifier(StringRef name) {
                       [](char c) { return llvm::isAlnum(c) || c == '_'; });
 }
 
+namespace {
+/// Several passes each copy all the weights.
+struct SweepAfterPasses : mlir::PassInstrumentation {
+  void runBeforePass(mlir::Pass *, mlir::Operation *op) override {
+    if (isOnlyFunction(op))
+      sweeper.ownThoseOf(op);
+  }
+  void runAfterPass(mlir::Pass *, mlir::Operation *op) override {
+    if (isOnlyFunction(op))
+      sweeper.sweep(op->getParentOp());
+  }
+  static bool isOnlyFunction(mlir::Operation *op) {
+    auto function = llvm::dyn_cast<mlir::func::FuncOp>(op);
+    return function &&
+           llvm::hasSingleElement(op->getBlock()->getOps<mlir::func::FuncOp>());
+  }
+
+  ConstantSweeper sweeper;
+};
+} // namespace
+
 static Error generateKernels(mlir::ModuleOp graph, const Target &target) {
   FirstError firstError(*graph.getContext());
   if (!graph.lookupSymbol<mlir::func::FuncOp>("main"))
     return userError("the graph has no function @main");
   mlir::PassManager passes(graph.getContext());
   buildCodegenPipeline(passes, target.name);
+  passes.addInstrumentation(std::make_unique<SweepAfterPasses>());
   return mlir::failed(passes.run(graph)) ? firstError.take("")
                                          : Error::success();
 }
@@ -134,10 +157,16 @@ Expected<CompiledModel> CompiledModel::build(ArrayRef<Variant> variants,
       return error;
   auto state = std::make_unique<State>(ModelPlan(variants, options),
                                        variants.front().graph->getContext());
-  for (const VariantPlan &variant : state->plan.variants)
+  for (const VariantPlan &variant : state->plan.variants) {
+    if (!std::ranges::equal(variant.tensors,
+                            state->plan.variants.front().tensors, {},
+                            &TensorPlan::name, &TensorPlan::name))
+      return userError("the variants would keep their state in different "
+                       "forms; compile each by itself, or give one range");
     if (Error error = Program::of(state->plan, variant)
                           .moveInto(state->programs.emplace_back()))
       return error;
+  }
   return CompiledModel(std::move(state));
 }
 

@@ -1,6 +1,7 @@
 #include "Emit/EntryModule.h"
 
 #include "Common/Regions.h"
+#include "Common/State.h"
 #include "Emit/DeviceArena.h"
 #include "Emit/Embedded.h"
 #include "dlc/Dialect/Dialect.h"
@@ -167,7 +168,8 @@ private:
       const LaunchPlan &each = variant.launches[number];
       return record({kernelOf(each), word(plan.kernels[each.kernel].threads),
                      word(each.arguments.size()),
-                     plainTable(program.arguments[number])});
+                     plainTable(program.arguments[number]),
+                     word(each.op->hasAttr(kernel::kKeepsAttr))});
     };
     auto tensor = [&](size_t number) {
       const Program::Tensor &each = program.tensors[number];

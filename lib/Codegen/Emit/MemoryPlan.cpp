@@ -50,7 +50,8 @@ static void cover(MemoryReport &report, const ModelPlan &plan,
                   const VariantPlan &variant, int64_t sharedBytes,
                   int64_t arenaBytes, Measure measure, Measure measureBuffers) {
   Extent inputs, outputs;
-  for (auto [index, tensor] : llvm::enumerate(variant.tensors))
+  for (auto [index, tensor] :
+       llvm::enumerate(ArrayRef(variant.tensors).drop_back(plan.stateCount())))
     (index < plan.inputCount ? inputs : outputs) += tensor.bytes();
   if (plan.options.target.isGpu())
     report.device =

@@ -7,6 +7,7 @@
 #include "dlc/Dialect/Program.h"
 #include "dlc/Dialect/Sizes.h"
 #include "dlc/Dialect/SourceName.h"
+#include "dlc/Runtime/State.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/Support/xxhash.h"
@@ -288,6 +289,17 @@ bool ModelPlan::measures() const {
       return tensor.capacity != shapeOf(tensor.type);
     });
   });
+}
+
+size_t ModelPlan::stateCount() const {
+  ArrayRef<TensorPlan> tensors = variants.front().tensors;
+  return countState(
+      inputCount, tensors.size() - inputCount,
+      [&](size_t input) { return tensors[input].name; },
+      [&](size_t output) { return tensors[inputCount + output].name; },
+      [&](size_t output, size_t input) {
+        return updates[output] == int64_t(input);
+      });
 }
 
 int64_t ModelPlan::boundNumber(DimAttr bound) const {

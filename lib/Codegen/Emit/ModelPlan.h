@@ -89,6 +89,8 @@ struct ModelPlan {
   uint64_t version() const;
   /// As in dlc_flow_model_info.
   bool measures() const;
+  /// How many of the last inputs, and as many outputs, are state.
+  size_t stateCount() const;
   /// -1 for null.
   int64_t boundNumber(DimAttr bound) const;
   /// Says which sizes dimension number `dim` may have.

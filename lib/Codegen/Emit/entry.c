@@ -120,9 +120,10 @@ dlc_status entry_run(const dlc_variant_info *variant,
         arguments[i] = address_of(launch->arguments[i].space,
                                   value_of(launch->arguments[i].offset, words),
                                   spaces, buffers);
-      run_tasks(&call, value_of(at->a, words), options.pool);
-      walk.status = observe(&options, (int64_t)at->target,
-                            arguments[launch->argument_count - 1]);
+      void **result = &arguments[launch->argument_count - 1];
+      if (!launch->is_copy || result[-1] != *result)
+        run_tasks(&call, value_of(at->a, words), options.pool);
+      walk.status = observe(&options, (int64_t)at->target, *result);
     } else if (at->opcode == ENTRY_READ) {
       words[at->target] = *(const int64_t *)address_of(
           at->a.constant, value_of(at->b, words), spaces, buffers);

@@ -63,6 +63,8 @@ struct entry_launch {
   uint64_t threads;
   uint64_t argument_count;
   const struct entry_argument *arguments;
+  /* Nonzero if it copies its last argument but one to its last. */
+  uint64_t is_copy;
 };
 
 struct entry_requirement {

@@ -1,5 +1,5 @@
 // Attention and rotary position embeddings.
-#include "Rules.h"
+#include "Rules/Attention.h"
 #include "dlc/Dialect/CompositeOps.h"
 
 using namespace mlir;
@@ -93,14 +93,21 @@ private:
 
 } // namespace
 
+Tensor afterPast(Node &node, int past, Tensor latest) {
+  if (!node.hasInput(past))
+    return latest;
+  Tensor stored = node.stored(past);
+  if (!node.graph().isState(stored))
+    return concat({node.input(past), latest}, 2);
+  return widened(concat({stored, latest.to(stored.element())}, 2));
+}
+
 static Tensor importAttention(Node &node) {
   Tensor query = headsFirst(node, 0, "q_num_heads");
   Tensor key = headsFirst(node, 1, "kv_num_heads");
   Tensor value = headsFirst(node, 2, "kv_num_heads");
-  if (node.hasInput(4))
-    key = concat({node.input(4), key}, 2);
-  if (node.hasInput(5))
-    value = concat({node.input(5), value}, 2);
+  key = afterPast(node, 4, key);
+  value = afterPast(node, 5, value);
   node.setOutput(1, key);
   node.setStoredOutput(2, narrowed(value, node.stored(2).element()));
 

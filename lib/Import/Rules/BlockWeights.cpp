@@ -1,4 +1,4 @@
-// ONNX Runtime's ops on weights of 2, 4 or 8 bits with a scale for each block.
+// Ops on weights of a few bits with a scale for each block.
 #include "Rules/Quantization.h"
 
 using namespace mlir;
@@ -25,6 +25,45 @@ static Tensor unpacked(Tensor bytes, int64_t bits) {
       .flatten(bytes.rank() - 1);
 }
 
+/// A longer block's sum could wrap around.
+constexpr int64_t kMaxBlock = 1 << 15;
+
+/// Once for all the products that take `x`.
+static RoundedBlocks roundedOnce(Tensor x, int64_t block) {
+  std::optional<RoundedBlocks> fresh;
+  auto part = [&](StringRef purpose, Tensor RoundedBlocks::*member) {
+    return graphOf(x).remembered(purpose, x, block, [&] {
+      return (fresh ? *fresh : fresh.emplace(RoundedBlocks::of(x, block))).*
+             member;
+    });
+  };
+  return {part("block levels", &RoundedBlocks::levels),
+          part("block scales", &RoundedBlocks::scales),
+          part("block sums", &RoundedBlocks::sums)};
+}
+
+static Tensor importBlockMatMul(Node &node) {
+  Tensor levels = node.stored(1).withRank(3), x = node.input(0);
+  Shape shape = levels.shape();
+  int64_t block = fixedSize(shape[2], "the size of a block"),
+          zero = node.integer("zero_point", 0);
+  if (!levels.element().isUnsignedInteger(8) || !x.element().isF32())
+    refuse("multiplies f32 by uint8, not {0} by {1}", x.element(),
+           levels.element());
+  if (block < 1 || block > kMaxBlock || zero < 0 || zero > UINT8_MAX)
+    refuse("takes blocks of 1 to {0} levels, and a zero point from 0 to 255",
+           kMaxBlock);
+  if (x.dim(-1) != shape[1] * block)
+    refuse("the weights have rows of {0} but the input of {1}",
+           shape[1] * block, x.dim(-1));
+  auto byBlock = [&](int index) {
+    return fitted(node.input(index), shape.drop_back()).unsqueeze(2);
+  };
+  return blockProduct(roundedOnce(x, block),
+                      {{levels, levels.scalar(double(zero))}, byBlock(2)},
+                      node.hasInput(3) ? byBlock(3) : Tensor());
+}
+
 static Tensor importMatMulNBits(Node &node) {
   Graph &graph = node.graph();
   int64_t bits = bitsOfLevels(node), block = node.count("block_size");
@@ -48,12 +87,11 @@ static Tensor importMatMulNBits(Node &node) {
             .slice(1, 0, blocks)
             .unsqueeze(2);
 
-  // A longer block's sum could wrap around.
-  constexpr int64_t kBytesLevel = 4, kMaxBlock = 1 << 15;
+  constexpr int64_t kBytesLevel = 4;
   Tensor y;
   if (node.integer("accuracy_level", 0) == kBytesLevel &&
       !weights.zero.isFloat() && block <= kMaxBlock && !graph.isTrained()) {
-    y = blockProduct(x, weights);
+    y = blockProduct(roundedOnce(x, block), weights);
   } else {
     Tensor decoded =
         weights.zero.isFloat()
@@ -105,6 +143,7 @@ Rules blockWeightRules() {
   return {
       {"com.microsoft.GatherBlockQuantized", importGatherBlockQuantized},
       {"com.microsoft.MatMulNBits", importMatMulNBits},
+      {"dlc.BlockMatMul", importBlockMatMul},
   };
 }
 

@@ -1,5 +1,6 @@
 // ONNX Runtime's forms of attention. Heads are `[batch, heads, sequence,
 // size]`.
+#include "Rules/Attention.h"
 #include "Rules/Quantization.h"
 #include "dlc/Dialect/CompositeOps.h"
 
@@ -156,8 +157,8 @@ static Tensor importMultiHeadAttention(Node &node) {
   Heads heads{given[0], given[1], given[2]};
   Tensor past = node.optionalInput(6);
   if (past) {
-    heads.key = concat({past, heads.key}, 2);
-    heads.value = concat({node.input(7), heads.value}, 2);
+    heads.key = afterPast(node, 6, heads.key);
+    heads.value = afterPast(node, 7, heads.value);
   }
   node.setOutput(1, heads.key);
   node.setOutput(2, heads.value);
@@ -215,6 +216,20 @@ static Tensor extended(Tensor past, Tensor latest, Tensor used, Extent length) {
           2, where(position < used, position, position - used + past.dim(2)));
 }
 
+/// A cache that grows holds as many keys for each sample. Returns their number.
+static Extent requireAppending(Node &node, Tensor used, Extent kept) {
+  Graph &graph = node.graph();
+  graph.remembered("appends", node.stored(5), 0, [&] {
+    Tensor differs = unequal(used, kept).to(used.element()).flatten(0);
+    Extent isPadded = graph.measure(differs.reduce(Reduction::Max, 0), 1);
+    graph.require(0, isPadded,
+                  "keeps its cache as state, so each sample's length must "
+                  "count all the tokens so far");
+    return differs;
+  });
+  return kept;
+}
+
 /// One more key, which has no value, and whose score is `sink`.
 static void addSink(Heads &heads, Tensor sink) {
   Extent keys = heads.key.dim(2);
@@ -262,11 +277,16 @@ static Tensor importGroupQueryAttention(Node &node) {
       node.hasInput(3)
           ? graph.sizes().max(total, node.stored(3).withRank(4).dim(2))
           : total;
+  bool grows = node.hasInput(3) && graph.isState(node.stored(3)) &&
+               !node.stored(3).dim(2).isFixed();
+  if (grows)
+    length = requireAppending(node, used, node.stored(3).dim(2)) + tokens;
   // Attention reads the cache as it is stored, the newest keys included.
   auto cache = [&](int index, Tensor latest) {
-    Tensor all =
-        extended(node.hasInput(index) ? node.stored(index) : Tensor(),
-                 settled(latest.to(node.stored(0).element())), used, length);
+    latest = settled(latest.to(node.stored(0).element()));
+    Tensor past = node.hasInput(index) ? node.stored(index) : Tensor();
+    Tensor all = grows && past ? concat({past, latest}, 2)
+                               : extended(past, latest, used, length);
     node.setStoredOutput(index - 2, all);
     return widened(all);
   };

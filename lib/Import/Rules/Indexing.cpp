@@ -1,5 +1,6 @@
 // Ops that pick or place elements by indices known only at run time.
 #include "Rules.h"
+#include "dlc/Transforms/State.h"
 
 using namespace mlir;
 
@@ -145,14 +146,15 @@ static Tensor importTensorScatter(Node &node) {
   Tensor cache = node.stored(0);
   Tensor update = node.stored(1).withRank(cache.rank());
   int64_t axis = cache.axis(node.integer("axis", -2));
-  Tensor source = cache.positions(axis);
+  Shape shape = cache.shape();
+  shape[axis] = update.dim(axis);
+  Tensor rows = node.graph().iota(shape[axis]);
   if (node.hasInput(2))
-    source = source - node.stored(2).along(0, cache.rank());
+    rows = rows + node.stored(2).along(0, axis + 1);
   if (node.choice("mode", {"linear", "circular"}) == "circular")
-    source = fromEnd(source % cache.dim(axis), cache.dim(axis));
-  return where((source >= 0) & (source < update.dim(axis)),
-               update.takeAlong(axis, source), cache)
-      .broadcast(cache.shape());
+    rows = fromEnd(rows % cache.dim(axis), cache.dim(axis));
+  return scatterAlong(cache, axis, rows,
+                      fitToBroadcast(update, shape).broadcast(shape));
 }
 
 static Tensor importOneHot(Node &node) {

@@ -155,6 +155,15 @@ static Tensor cosineWindow(Node &node, ArrayRef<double> weights) {
   return sum.to(node.type("output_datatype", graph.getF32Type()));
 }
 
+/// A count that depends on data, as a size that shapes may use.
+static Tensor importBoundedSize(Node &node) {
+  Graph &graph = node.graph();
+  Extent limit = node.knownExtent(1),
+         size = graph.measure(node.stored(0), limit);
+  graph.require(limit, size, "needs a size within its bound");
+  return graph.integer(size).reshape(node.stored(0).shape());
+}
+
 Rules sourceRules() {
   return {
       {"BlackmanWindow",
@@ -172,6 +181,7 @@ Rules sourceRules() {
       {"Range", importRange, {0, 1, 2}},
       {.op = "Shape", .import = importShape, .typeOnlyInputs = {0}},
       {.op = "Size", .import = importSize, .typeOnlyInputs = {0}},
+      {"dlc.BoundedSize", importBoundedSize, {1}},
   };
 }
 
