@@ -35,4 +35,14 @@ set(metadata ${CMAKE_CURRENT_BINARY_DIR}/dlc_build_tree-0.dist-info)
 file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: dlc-build-tree\nVersion: 0\n")
 file(WRITE ${metadata}/entry_points.txt "[torch_dynamo_backends]\ndlc = dlc._dynamo:backend\n")
 
+# What the wheel has as an entry point.
+file(CONFIGURE OUTPUT dlc-generate CONTENT "#!${Python_EXECUTABLE}
+import sys
+sys.path[0] = r'${CMAKE_CURRENT_BINARY_DIR}'
+from dlc._language.command import main
+sys.exit(main())
+")
+file(COPY ${CMAKE_CURRENT_BINARY_DIR}/dlc-generate DESTINATION ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
+  FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+
 install(TARGETS dlc-python DESTINATION . COMPONENT wheel EXCLUDE_FROM_ALL)

@@ -3,9 +3,12 @@
 from . import backend, random
 from ._errors import Error
 from ._events import Event
+from ._language.model import LanguageModel
+from ._language.session import Session
 from ._model import Model, compile
 from ._optimizers import SGD, AdamW
 from ._runtime import VERSION as __version__
+from ._stream import Stream
 from ._torch import from_torch
 from ._trainer import Trainer
 
@@ -14,7 +17,10 @@ __all__ = [
     "AdamW",
     "Error",
     "Event",
+    "LanguageModel",
     "Model",
+    "Session",
+    "Stream",
     "Trainer",
     "__version__",
     "backend",
