@@ -33,6 +33,18 @@ size_t dlc::stateCount(func::FuncOp function) {
       });
 }
 
+constexpr StringLiteral kLengthPrefix = "length:";
+
+bool dlc::growsWithState(ModuleOp graph, StringRef dim) {
+  auto main = graph.lookupSymbol<func::FuncOp>("main");
+  size_t inputs = main.getNumArguments();
+  return llvm::any_of(
+      llvm::seq(inputs - stateCount(main), inputs), [&](size_t input) {
+        return inputName(main, input) ==
+               (StringRef(kStatePrefix) + kLengthPrefix + dim).str();
+      });
+}
+
 static Shape flatAround(const Shape &shape, int64_t axis) {
   return {product(shape.take_front(axis)), shape[axis],
           product(shape.drop_front(axis + 1))};
@@ -362,7 +374,7 @@ private:
   }
 
   void keepLength(DimAttr dim, Extent next) {
-    std::string name = "length:" + dim.getName().str();
+    std::string name = (kLengthPrefix + dim.getName().getValue()).str();
     builder.setLoc(NameLoc::get(builder.getStringAttr(name)));
     Tensor length = addInput({}, builder.getI64Type());
     builder.setInsertionPointToStart(&body);

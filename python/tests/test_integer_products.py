@@ -4,15 +4,15 @@ import itertools
 import platform
 
 import numpy as np
-import pytest
-from numpy.testing import assert_array_equal
-
-import dlc
 import oracle
+import pytest
 from cases import Case
+from numpy.testing import assert_array_equal
 from onnx_models import save
 from programs import refusal
 from quantized_models import Fed, Net, levels
+
+import dlc
 
 pytestmark = pytest.mark.integer_targets
 

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from onnx import TensorProto
-
-import dlc
 from onnx_models import relative_error, run_onnxruntime
 from quantized_models import Fed, Net, levels, normal
+
+import dlc
 
 DEPTH, COLUMNS = 576, 192
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-
-import dlc
 from onnx_models import run_onnxruntime
 from quantized_models import Fed, Net, levels, normal
+
+import dlc
 
 BATCH, TOKENS, HEADS, SIZE = 2, 5, 4, 16
 HIDDEN = HEADS * SIZE

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from onnx import helper
-
-import dlc
 from onnx_models import run_onnxruntime, save
 from quantized_models import Fed, Net, levels, normal
+
+import dlc
 
 INTEGERS = [np.int8, np.uint8, np.int16, np.uint16]
 INTEGERS += [ml_dtypes.int4, ml_dtypes.uint4, ml_dtypes.int2, ml_dtypes.uint2]

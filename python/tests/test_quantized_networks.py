@@ -7,14 +7,14 @@ import onnx
 import pytest
 import torch
 from numpy.testing import assert_array_equal
+from onnx_models import relative_error, run_onnxruntime
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
+from programs import refusal
+from quantized_models import Fed, Net, export, levels, normal, quantize_static
 from torch import nn
 
 import dlc
-from onnx_models import relative_error, run_onnxruntime
-from programs import refusal
-from quantized_models import Fed, Net, export, levels, normal, quantize_static
 
 pytestmark = pytest.mark.integer_targets
 

@@ -6,6 +6,7 @@
 #include "dlc/Runtime/Machine.h"
 #include "dlc/Runtime/runtime.h"
 #include "dlc/Support/Error.h"
+#include "dlc/Transforms/State.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/Path.h"
@@ -235,7 +236,6 @@ Error emitCode(StringRef path, Options &options, OutputSet &outputs) {
                      options.target);
   build.prefix =
       options.prefix.empty() ? prefixFor(options.output) : options.prefix;
-  append_range(build.dimNames, make_first_range(options.dimLists));
   build.separateWeights = options.separateWeights;
   auto combinations = listCombinations(options);
   if (!combinations)
@@ -247,15 +247,23 @@ Error emitCode(StringRef path, Options &options, OutputSet &outputs) {
   std::vector<Variant> variants;
   for (const Combination &combination : *combinations) {
     Variant &variant = variants.emplace_back();
-    for (auto [name, range] : zip_equal(build.dimNames, combination)) {
-      bindDim(options.graph, name, range);
-      variant.dims.push_back(range.highest);
-    }
+    for (auto [dim, range] : zip_equal(options.dimLists, combination))
+      bindDim(options.graph, dim.first, range);
     if (Error error =
             loadPinnedGraph(*context, path, options.graph, progress.listener())
                 .moveInto(graphs.emplace_back()))
       return error;
     variant.graph = *graphs.back();
+    build.dimNames.clear();
+    for (auto [dim, range] : zip_equal(options.dimLists, combination)) {
+      if (!growsWithState(variant.graph, dim.first)) {
+        build.dimNames.push_back(dim.first);
+        variant.dims.push_back(range.highest);
+      } else if (dim.second.size() > 1) {
+        return userError("state grows along '{0}', so --dim takes one range",
+                         dim.first);
+      }
+    }
   }
   progress.enter("generating kernels");
   Expected<CompiledModel> model = CompiledModel::build(variants, build);

@@ -26,6 +26,9 @@ llvm::Error tieState(mlir::func::FuncOp function,
 /// How many of the last inputs, and as many results, are state.
 size_t stateCount(mlir::func::FuncOp function);
 
+/// Whether the state holds the size of a dimension, so that no caller gives it.
+bool growsWithState(mlir::ModuleOp graph, llvm::StringRef dim);
+
 /// `base` with `updates` at `positions` of an axis, in the one form that
 /// changes state where it lies. `positions` broadcasts to the axes of `updates`
 /// up to that one.

@@ -158,10 +158,13 @@ static Tensor cosineWindow(Node &node, ArrayRef<double> weights) {
 /// A count that depends on data, as a size that shapes may use.
 static Tensor importBoundedSize(Node &node) {
   Graph &graph = node.graph();
-  Extent limit = node.knownExtent(1),
-         size = graph.measure(node.stored(0), limit);
-  graph.require(limit, size, "needs a size within its bound");
-  return graph.integer(size).reshape(node.stored(0).shape());
+  Tensor count = node.stored(0).to(graph.getI64Type());
+  Extent limit = node.knownExtent(1);
+  // Unlike a measure, a requirement stays where nothing uses the size.
+  Tensor isOutside = (count < 0) | (count > graph.integer(limit));
+  graph.require(0, graph.measure(isOutside.to(count.element()), Extent(1)),
+                llvm::formatv("needs a size from 0 to {0}", limit));
+  return graph.integer(graph.measure(count, limit)).reshape(count.shape());
 }
 
 Rules sourceRules() {

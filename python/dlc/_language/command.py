@@ -53,7 +53,7 @@ def _export(options: argparse.Namespace) -> int:
     architecture, context = source.architecture, source.context(options.context)
     with source.blamed():
         decoder = describe(architecture, options.weights, options.cache, context)
-    flags = [*decoder.flags, f"--target={options.target}", "--dim=batch=1"]
+    flags = [*decoder.flags, f"--target={options.target}"]
     flags += ["--dim=length=1" + f",2..{min(PIECE, context)}" * (context > 1)]
     flags += ["--separate-weights"] * options.separate_weights
     with as_file(decoder.source) as path:

@@ -32,12 +32,15 @@ class Decoder:
 
 
 class _Builder:
-    def __init__(self, architecture: Architecture, weights: str | None, cache: str) -> None:
+    def __init__(
+        self, architecture: Architecture, weights: str | None, cache: str, sequences: int | str
+    ) -> None:
+        self.sequences = sequences
         self.model, self.cache_type = architecture, _CACHE_TYPES[cache]
         self.graph = graph = Graph()
         self.weights = Weights(graph, architecture, _BITS[weights])
-        self.tokens = graph.input("tokens", I64, ["batch", "length"])
-        self.start = graph.input("start", I64, ["batch"])
+        self.tokens = graph.input("tokens", I64, [sequences, "length"])
+        self.start = graph.input("start", I64, [sequences])
         self.batch, self.length = self.tokens.size(0), self.tokens.size(1)
         self.next: dict[str, Value] = {}
 
@@ -49,8 +52,8 @@ class _Builder:
         caches = [
             (
                 # Positions are the columns of the scores, so a vector of them is one load.
-                graph.input(f"keys.{i}", self.cache_type, ["batch", groups, size, room]),
-                graph.input(f"values.{i}", self.cache_type, ["batch", groups, room, size]),
+                graph.input(f"keys.{i}", self.cache_type, [self.sequences, groups, size, room]),
+                graph.input(f"values.{i}", self.cache_type, [self.sequences, groups, room, size]),
             )
             for i in range(len(model.layers))
         ]
@@ -157,4 +160,4 @@ def describe(
 
     Without, the cache has the dimension `room`, and an input `picks` numbers the tokens to score.
     """
-    return _Builder(architecture, weights, cache).build(context)
+    return _Builder(architecture, weights, cache, 1 if context else "batch").build(context)

@@ -27,7 +27,7 @@ def check_types(weights: Any, cache: Any) -> None:
 
 
 def _is_list(value: Any) -> bool:
-    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+    return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
 
 
 class LanguageModel:

@@ -23,7 +23,7 @@ class Source:
     def __init__(self, name: Name) -> None:
         if not isinstance(name, str | os.PathLike):
             raise Error(
-                f"a language model is a Hub name, a folder or a GGUF file, not {type(name).__name__}"
+                f"a model is a Hub name, a folder or a GGUF file, not {type(name).__name__}"
             )
         self._name = os.fspath(name)
         with self.blamed():
