@@ -14,6 +14,8 @@ from pathlib import Path
 import numpy as np
 from courses import COURSES, print_courses
 from estimate import print_estimates
+from exported_decoder import print_exported_decoder
+from language import LANGUAGE, print_language, print_smollm
 from quantized import QUANTIZED, print_quantized
 from ranges import print_ranges
 from report import Result, Row, draw_chart, print_report
@@ -94,7 +96,7 @@ def measure(workload: Workload, options: argparse.Namespace, peaks: dict[int, fl
 def parse_arguments() -> argparse.Namespace:
     groups = [*sorted({workload.group for workload in WORKLOADS})]
     groups += ["courses", "sentences", "ranges", "sorting", "training", "torch.compile"]
-    groups += ["quantized", "scaling", "estimates"]
+    groups += ["quantized", "language", "generation", "state", "scaling", "estimates"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"workloads, or groups of them: {groups}")
     parser.add_argument(
@@ -107,7 +109,7 @@ def parse_arguments() -> argparse.Namespace:
     cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
     parser.add_argument("--models", type=Path, default=cache / "dlc-dev/bench")
     options = parser.parse_args()
-    workloads = WORKLOADS + RANGED + COURSES + QUANTIZED + TRAINING
+    workloads = WORKLOADS + RANGED + COURSES + QUANTIZED + LANGUAGE + TRAINING
     known = [*groups, *(workload.name for workload in workloads)]
     for name in options.names:
         if name not in known:
@@ -140,6 +142,12 @@ def main() -> None:
         print_courses(courses, options.models, options.threads, race)
     if quantized := among(QUANTIZED):
         print_quantized(quantized, options.models, options.threads, race)
+    if language := among(LANGUAGE):
+        print_language(language, options.models, max(options.threads))
+    if wants_all or "generation" in options.names:
+        print_smollm(options.models, max(options.threads))
+    if wants_all or "state" in options.names:
+        print_exported_decoder(options.models, max(options.threads))
     if trained := among(TRAINING):
         print_training(trained, options.models, options.threads, race)
     if wants_all or "sorting" in options.names:

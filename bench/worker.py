@@ -11,12 +11,14 @@ import re
 import signal
 import statistics
 import time
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from engines import OPENERS, time_calls
+from engines import OPENERS, Call, Feeds, time_calls
+from report import Result
 
 #: Short turns give every engine the same share of whatever else the machine is doing.
 TURN_SECONDS = 0.05
@@ -28,14 +30,19 @@ BUDGET_SECONDS = 2.5
 OUT_OF_THE_RACE = 2
 
 
-def _serve(pipe: Connection, engine: str, folder: Path, threads: int) -> None:
+Opener = Callable[[Path, Feeds, int], Call]
+
+
+def _serve(pipe: Connection, engine: str | Opener, folder: Path, threads: int) -> None:
     try:
         feeds = dict(np.load(folder / "feeds.npz"))
-        # Importing a library is not part of opening a model.
-        with contextlib.suppress(ImportError):
-            importlib.import_module(engine)
+        if isinstance(engine, str):
+            # Importing a library is not part of opening a model.
+            with contextlib.suppress(ImportError):
+                importlib.import_module(engine)
+            engine = OPENERS[engine]
         start = time.perf_counter()
-        call = OPENERS[engine](folder, feeds, threads)
+        call = engine(folder, feeds, threads)
         seconds = time.perf_counter() - start
         pipe.send((seconds, np.array(call())))
     except Exception as error:
@@ -49,7 +56,7 @@ def _serve(pipe: Connection, engine: str, folder: Path, threads: int) -> None:
 
 
 class Worker:
-    def __init__(self, engine: str, folder: Path, threads: int) -> None:
+    def __init__(self, engine: str | Opener, folder: Path, threads: int) -> None:
         os.environ["OMP_NUM_THREADS"] = str(threads)
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
@@ -103,3 +110,17 @@ def alternate(
             ours, *peers = workers
             limit = OUT_OF_THE_RACE * min((peer.seconds for peer in peers), default=0)
             workers = [ours, *(peer for peer in peers if peer.seconds <= limit)]
+
+
+def race_openers(openers: list[Opener], folder: Path, threads: int) -> list[Result]:
+    """For calls that `OPENERS` cannot name. All must compute nearly the same."""
+    with contextlib.ExitStack() as stack:
+        workers = [
+            stack.enter_context(contextlib.closing(Worker(each, folder, threads)))
+            for each in openers
+        ]
+        alternate(workers)
+        for worker in workers:
+            if not np.corrcoef(worker.output.ravel(), workers[0].output.ravel())[0, 1] > 0.98:
+                raise RuntimeError(f"the engines disagree on {folder.name}")
+        return [Result(each.seconds, each.open_seconds, each.peak_bytes()) for each in workers]

@@ -162,7 +162,10 @@ def test_weights_that_are_narrow_already_stay_as_they_are(folder):
         ({"num_hidden_layers": 1}, r"the tensor 'model.layers.1.*' is no part of"),
         ({"num_hidden_layers": 3}, r"the tensor 'model.layers.2.*' is missing"),
         ({"num_hidden_layers": 10**9}, "num_hidden_layers is 1000000000"),
-        ({"intermediate_size": 64}, r"has shape \[160, 96\], but the configuration gives \[64, 96\]"),
+        (
+            {"intermediate_size": 64},
+            r"has shape \[160, 96\], but the configuration gives \[64, 96\]",
+        ),
         ({"num_key_value_heads": 4}, "6 heads of 16 cannot"),
         ({"hidden_size": "96"}, "hidden_size is '96'"),
     ],

@@ -184,7 +184,9 @@ def test_grouped_query_attention_keeps_its_cache(dtype, targets):
     last = net.Sub(net.ReduceSum(mask, np.int64([1])), np.int32(1))
     total = net.Cast(net.Gather(net.Shape(mask), np.int64(1)), to=6)
     given = [tokens, None, None, *caches, last, total, *normal(2, 20, 8).astype(dtype)]
-    outputs = net.ms_GroupQueryAttention(*given, outputs=3, num_heads=4, kv_num_heads=2, do_rotary=1)
+    outputs = net.ms_GroupQueryAttention(
+        *given, outputs=3, num_heads=4, kv_num_heads=2, do_rotary=1
+    )
     source, state = net.model(*outputs), dict(zip(caches, outputs[1:], strict=True))
     expected = dlc.compile(source, "reference", state=state).stream()(x, net.feeds[mask])
     stateless = dlc.compile(source)(x, empty, empty, net.feeds[mask])[0]
