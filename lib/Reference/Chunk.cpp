@@ -29,9 +29,21 @@ int reference::stepPoint(MutableArrayRef<int64_t> point,
 
 Chunk::Chunk(ArrayRef<int64_t> loops, int64_t first, int size)
     : extents(loops), start(pointAt(first, loops)), count(size) {
+  along = static_cast<int>(loops.size()) - 1;
+  while (along >= 0 && loops[along] == 1)
+    --along;
+  if (along < 0) {
+    rowStorage[rowCount++] = {0, count, -1};
+    return;
+  }
   SmallVector<int64_t> point = start;
-  for (int i = 1; i < count; ++i)
-    stepped[i] = stepPoint(point, extents);
+  for (int done = 0; done < count;) {
+    int end = done + static_cast<int>(std::min<int64_t>(
+                         count - done, loops[along] - point[along]));
+    point[along] += end - done - 1;
+    rowStorage[rowCount++] = {done, end, stepPoint(point, extents)};
+    done = end;
+  }
 }
 
 void Chunk::evaluate(const LinearIndex &index, Column<int64_t> &values) const {
@@ -43,41 +55,64 @@ void Chunk::evaluate(const LinearIndex &index, Column<int64_t> &values) const {
     jumps[loop] = step - rewind;
     rewind += step * (extents[loop] - 1);
   }
-  values[0] = value;
-  for (int i = 1; i < count; ++i)
-    values[i] = value += jumps[stepped[i]];
+  int64_t step = stepInRow(index);
+  for (Row row : rows()) {
+    for (int i = row.first; i < row.end; ++i, value += step)
+      values[i] = value;
+    if (row.stepped >= 0)
+      value += jumps[row.stepped] - step;
+  }
 }
 
 void reference::forEachChunk(ArrayRef<int64_t> loops,
                              function_ref<void(const Chunk &)> visit) {
   int64_t points = ShapedType::getNumElements(loops);
-  auto visitChunk = [&](size_t index) {
-    int64_t first = static_cast<int64_t>(index) * kChunkSize;
-    auto size = static_cast<int>(std::min<int64_t>(kChunkSize, points - first));
-    withDefaultFloatMode([&] { visit(Chunk(loops, first, size)); });
+  // Setting the floating-point mode costs as much as a chunk of a simple map.
+  constexpr int64_t kMostChunks = 64, kLeastTasks = 256;
+  int64_t span =
+      kChunkSize *
+      std::clamp<int64_t>(points / kChunkSize / kLeastTasks, 1, kMostChunks);
+  auto runTask = [&](size_t task) {
+    int64_t first = static_cast<int64_t>(task) * span,
+            end = std::min(first + span, points);
+    withDefaultFloatMode([&] {
+      for (; first < end; first += kChunkSize)
+        visit(Chunk(
+            loops, first,
+            static_cast<int>(std::min<int64_t>(kChunkSize, end - first))));
+    });
   };
-  size_t chunks = llvm::divideCeil(points, kChunkSize);
+  size_t tasks = llvm::divideCeil(points, span);
   // Shape arithmetic is not worth waking a thread for.
-  if (chunks == 1)
-    visitChunk(0);
+  if (tasks == 1)
+    runTask(0);
   else
-    llvm::parallelFor(0, chunks, visitChunk);
+    llvm::parallelFor(0, tasks, runTask);
 }
 
-Access::Access(const Chunk &chunk, const LinearMap &map,
-               ArrayRef<int64_t> shape, ArrayRef<int64_t> inner)
-    : count(chunk.size()),
-      position(map.flatten(rowMajorStrides(Shape(shape)))) {
-  chunk.evaluate(position, offsets);
-  Shape nest(chunk.loops());
+Addressing::Addressing(ArrayRef<int64_t> loops, const LinearMap &map,
+                       ArrayRef<int64_t> shape, ArrayRef<int64_t> inner)
+    : position(map.flatten(rowMajorStrides(Shape(shape)))) {
+  Shape nest(loops);
   llvm::append_range(nest, inner);
-  for (auto [index, size] : llvm::zip_equal(map.axes, shape)) {
-    if (index.staysBelow(size, nest))
-      continue;
+  for (auto [index, size] : llvm::zip_equal(map.axes, shape))
+    if (!index.staysBelow(size, nest))
+      borders.emplace_back(index, size);
+}
+
+Access::Access(const Chunk &chunk, const Addressing &addressing)
+    : count(chunk.size()), position(addressing.position) {
+  chunk.evaluate(position, offsets);
+  for (const auto &[index, size] : addressing.borders) {
     borders.push_back({index, size});
     chunk.evaluate(index, borders.back().positions);
   }
-  findInside();
+  constexpr int kLeastRow = 8;
+  if (!borders.empty())
+    findInside();
+  else if (chunk.stepInRow(position) == 1 &&
+           std::ssize(chunk.rows()) * kLeastRow <= count)
+    denseRows = chunk.rows();
 }
 
 static int64_t innerPart(const LinearIndex &index, ArrayRef<int64_t> point) {

@@ -24,12 +24,23 @@ public:
   /// `index` at each point, with any further loops that it takes at 0.
   void evaluate(const LinearIndex &index, Column<int64_t> &values) const;
 
+  /// Points that differ only in the innermost loop of more than one step.
+  struct Row {
+    int first, end;
+    /// The loop that steps on the way to the next row; those inside it restart.
+    int stepped;
+  };
+  llvm::ArrayRef<Row> rows() const { return {rowStorage.data(), rowCount}; }
+  int64_t stepInRow(const LinearIndex &index) const {
+    return along < 0 ? 0 : index.steps[along].fixed();
+  }
+
 private:
   llvm::ArrayRef<int64_t> extents;
   llvm::SmallVector<int64_t> start;
-  /// The loop that steps on the way to each point; those inside it restart.
-  Column<uint8_t> stepped;
-  int count;
+  Column<Row> rowStorage;
+  size_t rowCount = 0;
+  int along, count;
 };
 
 /// Calls `visit` on each chunk of the nest, from any thread and in the default
@@ -46,12 +57,24 @@ llvm::SmallVector<int64_t> pointAt(int64_t position,
 int stepPoint(llvm::MutableArrayRef<int64_t> point,
               llvm::ArrayRef<int64_t> extents);
 
-/// The element of a tensor that an index map gives each point of a chunk. The
-/// map takes the chunk's loops followed by the `inner` ones.
+/// What all chunks share of an index map, which takes their `loops` followed by
+/// the `inner` ones.
+struct Addressing {
+  Addressing(llvm::ArrayRef<int64_t> loops, const LinearMap &map,
+             llvm::ArrayRef<int64_t> shape, llvm::ArrayRef<int64_t> inner = {});
+
+  LinearIndex position;
+  /// The index and the size of each axis that may be out of bounds.
+  std::vector<std::pair<LinearIndex, int64_t>> borders;
+};
+
+/// The element of a tensor that an index map gives each point of a chunk.
 class Access {
 public:
+  Access(const Chunk &chunk, const Addressing &addressing);
   Access(const Chunk &chunk, const LinearMap &map,
-         llvm::ArrayRef<int64_t> shape, llvm::ArrayRef<int64_t> inner = {});
+         llvm::ArrayRef<int64_t> shape, llvm::ArrayRef<int64_t> inner = {})
+      : Access(chunk, Addressing(chunk.loops(), map, shape, inner)) {}
 
   /// Sets the position of the inner loops, which starts at 0.
   void moveTo(llvm::ArrayRef<int64_t> innerPoint);
@@ -60,7 +83,11 @@ public:
   void load(const T *tensor, V outside, Column<V> &values) const {
     int64_t first = shift;
     int size = count;
-    if (allInside)
+    if (!denseRows.empty())
+      for (Chunk::Row row : denseRows)
+        std::copy_n(tensor + first + offsets[row.first], row.end - row.first,
+                    values.begin() + row.first);
+    else if (allInside)
       for (int i = 0; i < size; ++i)
         values[i] = tensor[first + offsets[i]];
     else
@@ -70,7 +97,11 @@ public:
 
   template <typename T, typename V>
   void store(const Column<V> &values, T *tensor) const {
-    for (int i = 0; i < count; ++i)
+    for (Chunk::Row row : denseRows)
+      std::transform(values.begin() + row.first, values.begin() + row.end,
+                     tensor + shift + offsets[row.first],
+                     [](V value) { return static_cast<T>(value); });
+    for (int i = 0, size = denseRows.empty() ? count : 0; i < size; ++i)
       if (allInside || inside[i])
         tensor[shift + offsets[i]] = static_cast<T>(values[i]);
   }
@@ -91,6 +122,8 @@ private:
   Column<int64_t> offsets;
   /// What the inner loops add to every offset.
   int64_t shift = 0;
+  /// The chunk's rows, if each lies in one piece and is worth a loop.
+  llvm::ArrayRef<Chunk::Row> denseRows;
   std::vector<Border> borders;
   Column<bool> inside;
   bool allInside = true;

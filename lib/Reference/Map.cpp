@@ -13,9 +13,12 @@ class MapRunner {
 public:
   MapRunner(MapOp map, Operands operands, char *result)
       : map(map), operands(operands), result(result),
-        writes(LinearMap::from(map.getWrites())) {
-    for (Attribute read : map.getReads())
-      reads.push_back(LinearMap::from(read));
+        loops(fixedValues(map.getLoops())),
+        writes(loops, LinearMap::from(map.getWrites()),
+               map.getType().getShape(), map.getTile()) {
+    for (auto [read, input] : llvm::zip_equal(map.getReads(), map.getInputs()))
+      reads.emplace_back(loops, LinearMap::from(read),
+                         tensorType(input).getShape());
     for (Value argument : map.getBody()->getArguments())
       slots.try_emplace(argument, slots.size());
     for (Operation &op : *map.getBody())
@@ -43,7 +46,7 @@ private:
   void load(const Chunk &chunk, size_t input, RankedTensorType type,
             Bits &values) const {
     withStorageType(type.getElementType(), [&]<typename T>(T) {
-      Access(chunk, reads[input], type.getShape())
+      Access(chunk, reads[input])
           .load(reinterpret_cast<const T *>(operands[input]), uint64_t{0},
                 values);
     });
@@ -85,7 +88,7 @@ private:
   void store(const Chunk &chunk, ArrayRef<const Bits *> yielded) const {
     RankedTensorType type = MapOp(map).getType();
     ArrayRef<int64_t> tile = MapOp(map).getTile();
-    Access target(chunk, writes, type.getShape(), tile);
+    Access target(chunk, writes);
     SmallVector<int64_t> inTile(tile.size(), 0);
     for (const Bits *values : yielded) {
       target.moveTo(inTile);
@@ -99,8 +102,9 @@ private:
   MapOp map;
   Operands operands;
   char *result;
-  std::vector<LinearMap> reads;
-  LinearMap writes;
+  SmallVector<int64_t> loops;
+  std::vector<Addressing> reads;
+  Addressing writes;
   /// Numbers the body's values. An argument's number is its operand's.
   DenseMap<Value, size_t> slots;
 };
