@@ -32,6 +32,7 @@ dlc_compiler_library(DlcCodegen
   Common/Routines.cpp
   Common/SplitSums.cpp
   Common/StageRoutines.cpp
+  Common/Tables.cpp
   Common/Target.cpp
   CPU/ChooseTiles.cpp
   CPU/ColumnKernels.cpp

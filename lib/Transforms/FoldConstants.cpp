@@ -73,6 +73,11 @@ constexpr int64_t kSmallConstant = 4096;
 /// Enough for padding and for the filter transforms of fast convolutions.
 constexpr int64_t kMaxGrowth = 4;
 
+static bool onlyMoves(Operation *op) {
+  auto map = dyn_cast<MapOp>(op);
+  return map && map.getBody()->without_terminator().empty();
+}
+
 static bool isWorthFolding(Operation *op, ArrayRef<ElementsAttr> operands) {
   int64_t stored = 0, largest = tensorType(op->getResult(0)).getNumElements();
   for (ElementsAttr operand : operands) {
@@ -80,10 +85,8 @@ static bool isWorthFolding(Operation *op, ArrayRef<ElementsAttr> operands) {
     largest = std::max(largest, operand.getNumElements());
   }
   // A broadcast is cheaper where it is used than as a constant.
-  auto map = dyn_cast<MapOp>(op);
-  bool onlyMoves = map && map.getBody()->without_terminator().empty();
   return largest <=
-         std::max(kSmallConstant, (onlyMoves ? 1 : kMaxGrowth) * stored);
+         std::max(kSmallConstant, (onlyMoves(op) ? 1 : kMaxGrowth) * stored);
 }
 
 /// Whether every point of `map` computes the same value.
@@ -195,13 +198,29 @@ static bool isPlainMap(Operation *op) {
          (map && map.getTile().empty() && map.getTables().empty());
 }
 
+static bool looksUp(Operation *user, Value table) {
+  auto map = dyn_cast<MapOp>(user);
+  return map && llvm::is_contained(map.getTables(), table);
+}
+
+/// Whether `op` would be a second copy of a large table, for products to read.
+static bool copiesTable(Operation *op) {
+  if (!onlyMoves(op) || op->getNumOperands() != 1)
+    return false;
+  Value table = op->getOperand(0);
+  return elementCount(table).fixed() > kSmallConstant &&
+         elementCount(table) == elementCount(op->getResult(0)) &&
+         llvm::all_of(op->getUsers(), llvm::IsaPred<ContractOp>) &&
+         llvm::any_of(table.getUsers(),
+                      [&](Operation *user) { return looksUp(user, table); });
+}
+
 /// Whether each reader of `value` can decode just the elements that it takes.
 static bool isReadInPlace(Value value) {
   return llvm::all_of(value.getUsers(), [&](Operation *user) {
     if (isa<ReshapeOp>(user))
       return isReadInPlace(user->getResult(0));
-    auto map = dyn_cast<MapOp>(user);
-    return !map || !llvm::is_contained(map.getTables(), value);
+    return !looksUp(user, value);
   });
 }
 
@@ -228,7 +247,8 @@ struct FoldConstants : dlc::impl::FoldConstantsPassBase<FoldConstants> {
         !llvm::all_of(op->getOperands(), isKnown) || !dimsOf(op).empty())
       return foldOp(op, /*atAnySize=*/false);
     Value result = op->getResult(0);
-    if (isPlainMap(op) && isReadInPlace(result) && isStoredNarrow(result)) {
+    if (isPlainMap(op) && isReadInPlace(result) &&
+        (isStoredNarrow(result) || copiesTable(op))) {
       decoded.insert(result);
       return;
     }

@@ -7,7 +7,6 @@ import transformers
 from gguf_files import write_gguf
 
 VOCABULARY = 211
-SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 #: Where each quantized type keeps its f16 factors, and how large they may be.
 _FACTORS = {"Q4_K": ([0, 1], 3e-4), "Q5_K": ([0, 1], 2e-4), "Q6_K": ([104], 5e-5)}
 

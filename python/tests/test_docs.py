@@ -27,11 +27,18 @@ def write_example_files(folder):
       [steps] numbers = Range(zero, limit, one)
     }"""
     save(parse(count), folder / "count.onnx")
+    sums = """g (float[n, 3] x, float[past, 3] seen) => (float[3] total, float[] all) {
+      all = Concat<axis = 0>(seen, x)
+      axes = Constant<value_ints = [0]>()
+      total = ReduceSum<keepdims = 0>(all, axes)
+    }"""
+    save(parse(sums), folder / "sums.onnx")
     np.save(folder / "photo.npy", random.random((1, 3, 32, 32), np.float32))
 
 
 @pytest.mark.parametrize(
-    "name", ["../README.md", "c.md", "extending.md", "python.md", "targets.md", "tools.md"]
+    "name",
+    ["../README.md", "c.md", "extending.md", "python.md", "state.md", "targets.md", "tools.md"],
 )
 def test_the_examples_run(name, tmp_path):
     text = (DOCS / name).read_text()
@@ -51,7 +58,7 @@ def test_the_examples_run(name, tmp_path):
     python(script, cwd=tmp_path, env=environment)
 
 
-@pytest.mark.parametrize("tool", ["dlc-compile", "dlc-run"])
+@pytest.mark.parametrize("tool", ["dlc-compile", "dlc-generate", "dlc-run"])
 def test_every_option_is_in_the_manual(tool):
     manual = "".join(page.read_text() for page in DOCS.glob("*.md"))
     options = set(re.findall(r"(?m)^  (--[\w-]+)", output_of(tool, "--help")))

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from flow_graphs import IDLE, REPEAT
+from language_files import SMOLLM
 from numpy.testing import assert_array_equal
 from onnx_models import dense, save
 from programs import BUILD, DEMO, ROOT, digests, output_of
@@ -145,7 +146,7 @@ def test_the_runtime_is_small_and_exports_only_its_own_names(prefix, tmp_path):
 def test_pip_builds_a_wheel_that_stands_alone(scores, tmp_path):
     output_of(sys.executable, "-m", "venv", tmp_path / "venv")
     tools = tmp_path / "venv" / "bin"
-    output_of(tools / "pip", "install", f"git+{ROOT.as_uri()}", env={"PYTHONPATH": ""})
+    output_of(tools / "pip", "install", f"dlc[lm] @ git+{ROOT.as_uri()}", env={"PYTHONPATH": ""})
     alone = {"PATH": "", "PYTHONPATH": "", "DLC_CACHE_DIR": tmp_path / "cache"}
     script = f"import dlc; dlc.compile({str(DEMO)!r}); print(dlc.__path__[0])"
     package = Path(output_of(tools / "python", "-c", script, env=alone).strip())
@@ -154,4 +155,5 @@ def test_pip_builds_a_wheel_that_stands_alone(scores, tmp_path):
     assert "check passed" in output_of(
         tools / "dlc-run", DEMO, "--random-inputs", "--check", env=alone
     )
+    assert output_of(tools / "dlc-generate", SMOLLM, "Hello", "--max-tokens=3", env=alone).strip()
     check_example(tmp_path / "example", scores, [f"-DCMAKE_PREFIX_PATH={package}"])

@@ -18,10 +18,11 @@ KINDS = ["F32", "int8", "int4", "Q5_0", "Q4_K", "Q6_K"]
 
 def opener(kind, folder):
     if kind.startswith("int"):
-        model = decoder("mistral", sliding_window=19).bfloat16()
+        model = decoder("mistral", sliding_window=19, tie_word_embeddings=kind == "int4").bfloat16()
         source, weights = saved(model, folder), kind
     else:
-        model = decoder("qwen3", head_dim=32, **WIDE if kind.endswith("K") else {})
+        sizes = WIDE if kind.endswith("K") else {}
+        model = decoder("qwen3", head_dim=32, tie_word_embeddings=kind != "Q5_K", **sizes)
         source, weights = as_gguf(model, folder / "model.gguf", kind), None
     return lambda **options: dlc.LanguageModel(source, weights, **options)
 

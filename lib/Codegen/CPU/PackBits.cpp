@@ -5,6 +5,7 @@
 #include "Common/Copies.h"
 #include "Common/Factors.h"
 #include "Common/Inlining.h"
+#include "Common/Tables.h"
 #include "dlc/Codegen/Passes.h"
 #include "dlc/Dialect/Constants.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -126,6 +127,28 @@ Value extract(ImplicitLocOpBuilder &builder, ValueRange rows, Fields fields,
                            : onBytes(builder, low, signExtend);
 }
 
+Value findInRows(LookUp &lookUp, Fields fields) {
+  ImplicitLocOpBuilder &builder = lookUp.builder;
+  Value &step = lookUp.indices.end()[-2];
+  Value wanted = lookUp.remainder(step, fields.count());
+  Value first =
+      arith::MulIOp::create(builder, lookUp.quotient(step, fields.count()),
+                            lookUp.number(fields.rows()));
+  SmallVector<Value> rows;
+  for (int row : llvm::seq(fields.rows())) {
+    step = arith::AddIOp::create(builder, first, lookUp.number(row));
+    rows.push_back(lookUp.read(lookUp.indices));
+  }
+  Value found = extract(builder, rows, fields, 0);
+  for (int field : llvm::seq(1, fields.count())) {
+    Value isWanted = arith::CmpIOp::create(builder, arith::CmpIPredicate::eq,
+                                           wanted, lookUp.number(field));
+    found = arith::SelectOp::create(
+        builder, isWanted, extract(builder, rows, fields, field), found);
+  }
+  return found;
+}
+
 void packBits(NestOp op, unsigned packed, Fields fields) {
   Nest nest = Nest::of(op);
   Block &term = op.getTerm().front();
@@ -179,8 +202,8 @@ void packBits(NestOp op, unsigned packed, Fields fields) {
                                  builder.getDenseI64ArrayAttr(block),
                                  order.getFanIn(), order.getLanes()));
   storePruned(nest, op);
-  if (panel->use_empty())
-    panel.erase();
+  retire(panel, joined,
+         [&](LookUp &lookUp) { return findInRows(lookUp, fields); });
 }
 
 void packBits(NestOp op) {

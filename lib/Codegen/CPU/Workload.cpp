@@ -49,6 +49,12 @@ bool Workload::isPacking() const {
          steps[loops[0]].typical() < steps[loops[1]].typical();
 }
 
+bool Workload::streamsPanels(int64_t rowLoops) const {
+  return rowCount(rowLoops) == 1 &&
+         llvm::any_of(model.terms,
+                      [](const Stream &term) { return term.panel != 0; });
+}
+
 Extent Workload::vectorWork() const {
   Extent work = countArithmetic(op.getBody()) + 2 * std::ssize(model.inputs) +
                 2 * std::ssize(model.stores);
@@ -61,7 +67,9 @@ Extent Workload::taskWork(int64_t rowLoops) const {
   Extent results = product(model.extents.take_front(model.parallelCount));
   Extent vectorCount = ceilDiv(results, lanes.least), work = vectorWork();
   // Packing is worth sharing sooner, since its readers are shared.
-  Extent least = kMinTaskWork / (isPacking() ? 4 : 1);
+  Extent least = kMinTaskWork / (isPacking()               ? 4
+                                 : streamsPanels(rowLoops) ? 8
+                                                           : 1);
   if (op.isContraction() && rowCount(rowLoops) != 1)
     least = max(least, 2 * kMinSharedWork *
                            oneIfAtLeast(floorDiv(kMinSharedWork, work),

@@ -37,6 +37,8 @@ struct Workload {
   /// Whether this copies short pieces of long rows, one piece of every row
   /// after the other.
   bool isPacking() const;
+  /// Whether each weight is used once, so that memory sets the pace.
+  bool streamsPanels(int64_t rowLoops) const;
 
   /// The instructions that one vector of results takes, and that a task should.
   Extent vectorWork() const;

@@ -4,10 +4,12 @@
 #include "Common/Copies.h"
 #include "Common/Factors.h"
 #include "Common/Layout.h"
+#include "Common/Tables.h"
 #include "Common/Vectors.h"
 #include "dlc/Codegen/Passes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "llvm/ADT/MapVector.h"
 
 namespace dlc {
 #define GEN_PASS_DEF_GROUPTERMS
@@ -72,17 +74,32 @@ public:
       return;
     productsOf(op)->setOperands({asWord(factors[0]), asWord(factors[1])});
     nest.over.back() = ceilDiv(nest.over.back(), group);
-    SmallVector<Value> earlier(op.getTerms());
     nest.storeIn(op);
     op.setDot(dot);
     for (Factor factor : factors)
       factor.extension->erase();
-    for (Value source : llvm::SetVector<Value>(earlier.begin(), earlier.end()))
-      if (source.use_empty() && source.getDefiningOp<ConstantOp>())
-        source.getDefiningOp()->erase();
+    for (const auto &[constant, words] : grouped)
+      retire(constant, words.constant, [&, axis = words.axis](LookUp &lookUp) {
+        return findInWords(lookUp, axis);
+      });
   }
 
 private:
+  Value findInWords(LookUp &lookUp, size_t axis) const {
+    ImplicitLocOpBuilder &inside = lookUp.builder;
+    Value index = lookUp.indices[axis];
+    lookUp.indices.erase(lookUp.indices.begin() + axis);
+    lookUp.indices.push_back(lookUp.quotient(index, group));
+    Value word = lookUp.read(lookUp.indices);
+    Value bits = arith::MulIOp::create(inside, lookUp.remainder(index, group),
+                                       lookUp.number(CHAR_BIT));
+    return arith::TruncIOp::create(
+        inside, inside.getI8Type(),
+        arith::ShRUIOp::create(
+            inside, word,
+            arith::TruncIOp::create(inside, word.getType(), bits)));
+  }
+
   Access &termOf(Factor factor) {
     return nest.terms[factor.byte.getArgNumber()];
   }
@@ -200,6 +217,7 @@ private:
                                   copyOfConstant(constant.getValue(), original,
                                                  fixedValues(shape),
                                                  tensorOf(words, word)));
+    grouped[constant] = {term.source, axis};
     countWords(term.map.axes.back());
   }
 
@@ -293,6 +311,12 @@ private:
   size_t vectorLoop, last;
   /// The terms in a word.
   int64_t group = 0;
+  /// What a constant became, and the axis whose bytes it joins.
+  struct Words {
+    Value constant;
+    size_t axis;
+  };
+  llvm::MapVector<ConstantOp, Words> grouped;
 };
 
 void groupTerms(NestOp op, const Target &target) {

@@ -30,13 +30,20 @@ MemRefType denseBuffer(Type tensor) {
 
 /// Folding has erased where a constant came from. One that the model's file
 /// does not hold, and that is only read element by element, is taken to follow
-/// from the shapes. A wrong guess costs sharing and no more.
+/// from the shapes, unless it is a large table. A wrong guess costs sharing and
+/// no more.
 bool mayFollowShapes(Operation *constant) {
+  constexpr int64_t kLargeTableBytes = 1 << 20;
+  Value value = constant->getResult(0);
+  auto isLargeTable = [&](const Access &input) {
+    return input.source == value && input.isTable &&
+           tensorBytes(value.getType()).lowest() >= kLargeTableBytes;
+  };
   return !constant->hasAttr(DlcDialect::kNameAttr) &&
          llvm::all_of(constant->getUsers(), [&](Operation *user) {
            if (auto nest = dyn_cast<NestOp>(user))
-             return !llvm::is_contained(nest.getTerms(),
-                                        constant->getResult(0));
+             return !llvm::is_contained(nest.getTerms(), value) &&
+                    llvm::none_of(Nest::of(nest).inputs, isLargeTable);
            return isa<SliceOp>(user) && mayFollowShapes(user);
          });
 }

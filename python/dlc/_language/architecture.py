@@ -83,6 +83,10 @@ class Architecture:
     #: By Hugging Face's names.
     tensors: Mapping[str, Stored]
 
+    @property
+    def files(self) -> set[Path]:
+        return {stored.file for stored in self.tensors.values()}
+
     def __post_init__(self) -> None:
         if self.heads % self.key_heads or self.head_size % 2:
             raise Error(

@@ -8,6 +8,8 @@ from .graph import F16, F32, I8, U8, Value
 
 #: Gives `count` numbers of a type from a byte on, of each stored block: `[rows, blocks, count]`.
 Field = Callable[[int, int, int], Value]
+#: Picks or reorders the rows of a tensor.
+Rows = Callable[[Value], Value]
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ FORMATS = {
 }
 
 
-def quantized(weights: Value, columns: int, bits: int) -> Blocks:
+def quantized(weights: Value, columns: int, bits: int, rows: Rows) -> Blocks:
     """Rounds f32 `[rows, columns]` to 8 or 4 bits. The compiler does it, in pinned arithmetic."""
     weights = weights.reshape(0, -1, math.gcd(columns, 32))
     most, least = weights.reduce("Max", 2), weights.reduce("Min", 2)
@@ -109,4 +111,4 @@ def quantized(weights: Value, columns: int, bits: int) -> Blocks:
     scales = (peak.op("Abs") / 127 if bits == 8 else peak / -zero).to(F16)
     divisors = weights.like(1).where(scales.to(F32).op("Abs") <= 0, scales.to(F32))
     levels = ((weights / divisors).op("Round") + zero).op("Clip", 0, 2 * zero - 1)
-    return Blocks(levels.to(U8), zero, scales.reshape(0, 0).to(F32))
+    return Blocks(rows(levels.to(U8)), zero, rows(scales).reshape(0, 0).to(F32))

@@ -11,12 +11,10 @@ from dataclasses import dataclass
 from .._compiler import InMemory
 from .architecture import Architecture, Layer
 from .graph import F16, F32, I64, Graph, Value
-from .weights import Weights
+from .weights import OUTER_BITS, Weights
 
 _BITS = {None: None, "int8": 8, "int4": 4}
 _CACHE_TYPES = {"f16": F16, "f32": F32}
-#: Errors in the output layer reach the logits unaveraged, so it keeps this many bits.
-_OUTPUT_BITS = 8
 
 
 def room_for(tokens: int) -> int:
@@ -59,8 +57,10 @@ class _Builder:
         ]
         self.locate(graph.integers(context) if context else caches[0][0].size(3))
         table = (model.vocabulary, model.width)
+        is_tied = not self.weights.has("lm_head.weight")
         with graph.named("model.embed_tokens"):
-            x = self.weights.rows("model.embed_tokens.weight", table, self.tokens.reshape(-1))
+            tokens = self.tokens.reshape(-1)
+            x = self.weights.rows("model.embed_tokens.weight", table, tokens, is_tied)
         for i, (layer, cache) in enumerate(zip(model.layers, caches, strict=True)):
             name = f"model.layers.{i}"
             with graph.named(name):
@@ -71,9 +71,9 @@ class _Builder:
                 shape = (model.width, model.heads * size)
                 x = x + self.weights.linear(seen, f"{name}.self_attn.o_proj", shape)
                 x = x + self.mix(self.norm(x, f"{name}.post_attention_layernorm"), f"{name}.mlp")
-        head = "lm_head" if self.weights.has("lm_head.weight") else "model.embed_tokens"
+        head = "model.embed_tokens" if is_tied else "lm_head"
         x = self.norm(x, "model.norm")
-        graph.output("logits", self.weights.linear(x, head, table, least_bits=_OUTPUT_BITS))
+        graph.output("logits", self.weights.linear(x, head, table, least_bits=OUTER_BITS))
         for name, value in self.next.items():
             graph.output(f"{name}.next", value)
         self.weights.refuse_unused()

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ from .source import MAX_CONTEXT
 PIECE = 128
 #: The most sequences of one run.
 BATCH = 16
+#: Two compiles at once take twice the memory.
+_SMALL_MODEL_BYTES = 2**30
 
 
 @dataclass(frozen=True)
@@ -68,9 +71,11 @@ class Engine:
             (describe_sampler(self.vocabulary), []),
             (describe_log_softmax(self.vocabulary), [f"--dim=rows=1..{PIECE}"]),
         ]
+        is_small = sum(os.path.getsize(f) for f in architecture.files) <= _SMALL_MODEL_BYTES
         with ThreadPoolExecutor(2, "dlc-compile") as pool:
+            each = pool.map if is_small else map
             compiled = list(
-                pool.map(lambda job: Compilation(job[0], [f"--target={target}", *job[1]]), jobs)
+                each(lambda job: Compilation(job[0], [f"--target={target}", *job[1]]), jobs)
             )
         # Only now is the weights file the one that both share.
         self._programs = programs = [Program(session, each) for each in compiled]

@@ -100,6 +100,8 @@ class Graph:
         self._scope = "graph"
         self._constants: dict[tuple[int, tuple[int, ...], bytes], Value] = {}
         self._files: dict[Path, str] = {}
+        #: What is asked for twice is made once, so that the compiler sees one weight.
+        self._made: dict[tuple[Any, ...], list[Value]] = {}
 
     @contextlib.contextmanager
     def named(self, scope: str) -> Iterator[None]:
@@ -122,9 +124,13 @@ class Graph:
     def ops(
         self, kind: str, inputs: Sequence[Value], elements: Sequence[int], **attributes: Any
     ) -> list[Value]:
+        key = (kind, *inputs, repr(attributes))
+        if key in self._made:
+            return self._made[key]
         domain, _, kind = kind.rpartition(".")
         number = len(self._graph.node)
         results = [Value(self, f"v{number}.{i}", each) for i, each in enumerate(elements)]
+        self._made[key] = results
         self._graph.node.add(
             op_type=kind,
             domain=domain,
@@ -151,6 +157,9 @@ class Graph:
 
     def external(self, file: Path, offset: int, element: int, shape: Sequence[int]) -> Value:
         """A constant that stays in its file."""
+        key = (file, offset, element, *shape)
+        if key in self._made:
+            return self._made[key][0]
         location = self._files.setdefault(file, f"weights{len(self._files)}")
         tensor = self._graph.initializer.add(
             name=self._next_constant(),
@@ -160,7 +169,7 @@ class Graph:
         )
         tensor.external_data.add(key="location", value=location)
         tensor.external_data.add(key="offset", value=str(offset))
-        return Value(self, tensor.name, element)
+        return self._made.setdefault(key, [Value(self, tensor.name, element)])[0]
 
     def source(self, name: str) -> InMemory:
         beside = {location: file for file, location in self._files.items()}

@@ -1,16 +1,19 @@
 """A file's tensors as parts of a graph."""
 
-from collections.abc import Callable
+from dataclasses import replace
 
 from .._errors import Error
 from .architecture import Architecture, Stored
-from .blocks import FORMATS, Blocks, quantized
+from .blocks import FORMATS, Blocks, Rows, quantized
 from .graph import BF16, F16, F32, I64, Graph, Value
 
 _FLOATS = {"F32": F32, "F16": F16, "BF16": BF16}
+#: Errors in the embedding and the output layer are not averaged out, so they keep this many bits.
+OUTER_BITS = 8
 
-#: Picks or reorders the rows of a tensor.
-Rows = Callable[[Value], Value]
+
+def _all(rows: Value) -> Value:
+    return rows
 
 
 def _unpaired(heads: int, head_size: int) -> Rows:
@@ -31,26 +34,29 @@ class Weights:
     def has(self, name: str) -> bool:
         return name in self._architecture.tensors
 
-    def vector(self, name: str, size: int, rows: Rows | None = None) -> Value:
+    def vector(self, name: str, size: int, rows: Rows = _all) -> Value:
         return self._decoded(self._read(self._take(name, size), rows))
 
-    def rows(self, name: str, shape: tuple[int, int], indices: Value) -> Value:
-        """Only the rows that a run takes are decoded."""
+    def rows(self, name: str, shape: tuple[int, int], indices: Value, is_tied: bool) -> Value:
+        """Only the rows that a run takes are decoded. A tied table has the product's levels."""
+
+        def pick(table: Value) -> Value:
+            return table.op("Gather", indices)
+
         stored = self._take(name, *shape)
-        return self._decoded(self._read(stored, lambda table: table.op("Gather", indices)))
+        picked, whole = (self._matrix(stored, rows, OUTER_BITS) for rows in (pick, _all))
+        if is_tied and isinstance(picked, Blocks) and isinstance(whole, Blocks):
+            picked = replace(picked, levels=pick(whole.levels))
+        return self._decoded(picked)
 
     def linear(
         self, x: Value, layer: str, shape: tuple[int, int], heads: int = 0, least_bits: int = 0
     ) -> Value:
         """`heads` counts those that the rotary embedding will turn."""
         is_paired = heads and self._architecture.is_paired
-        rows = _unpaired(heads, self._architecture.head_size) if is_paired else None
+        rows = _unpaired(heads, self._architecture.head_size) if is_paired else _all
         with self._graph.named(layer):
-            stored = self._take(f"{layer}.weight", *shape)
-            matrix = self._read(stored, rows)
-            stored_bits = FORMATS[stored.kind].bits if stored.kind in FORMATS else 16
-            if self._bits and (bits := max(self._bits, least_bits)) < stored_bits:
-                matrix = quantized(self._decoded(matrix), shape[1], bits)
+            matrix = self._matrix(self._take(f"{layer}.weight", *shape), rows, least_bits)
             if isinstance(matrix, Blocks):
                 parts = [matrix.levels, matrix.scales, *filter(None, [matrix.offsets])]
                 y = x.op("dlc.BlockMatMul", *parts, zero_point=matrix.zero)
@@ -80,8 +86,13 @@ class Weights:
         self._unused.pop(name, None)
         return stored
 
-    def _read(self, stored: Stored, rows: Rows | None) -> Value | Blocks:
-        rows = rows or (lambda every: every)
+    def _matrix(self, stored: Stored, rows: Rows, least_bits: int) -> Value | Blocks:
+        stored_bits = FORMATS[stored.kind].bits if stored.kind in FORMATS else 16
+        if self._bits and (bits := max(self._bits, least_bits)) < stored_bits:
+            return quantized(self._decoded(self._read(stored, _all)), stored.shape[1], bits, rows)
+        return self._read(stored, rows)
+
+    def _read(self, stored: Stored, rows: Rows) -> Value | Blocks:
         if element := _FLOATS.get(stored.kind):
             whole = self._graph.external(stored.file, stored.offset, element, stored.shape)
             return rows(whole).to(F32)
