@@ -7,6 +7,7 @@ dlc_compiler_library(DlcCodegen
   Common/Allocator.cpp
   Common/AssignLayouts.cpp
   Common/Copies.cpp
+  Common/DropBounds.cpp
   Common/Factors.cpp
   Common/FoldCopies.cpp
   Common/FuseFactors.cpp

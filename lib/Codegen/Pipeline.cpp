@@ -31,6 +31,7 @@ void dlc::buildCodegenPipeline(OpPassManager &passes, StringRef target) {
   // After fusion, so that the terms' maps go with the first half of a sum and
   // the epilogue with the second.
   graph.addPass(createSplitSums());
+  graph.addPass(createDropBounds());
   graph.addPass(createAssignLayouts({name}));
   graph.addPass(createGroupTerms({name}));
   graph.addPass(createPackOperands({name}));

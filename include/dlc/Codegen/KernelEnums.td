@@ -16,7 +16,8 @@ def Dlck_Sweep : I32EnumAttr<"Sweep", "the order of a nest's tiles", [
 def Dlck_Dot : I32EnumAttr<"Dot", "what a word of a factor holds", [
     I32EnumAttrCase<"UnsignedBySigned", 0, "u8_s8">,
     I32EnumAttrCase<"Signed", 1, "s8_s8">, I32EnumAttrCase<"Unsigned", 2, "u8_u8">,
-    I32EnumAttrCase<"Pairs", 3, "s16_s16">]> {
+    I32EnumAttrCase<"Pairs", 3, "s16_s16">,
+    I32EnumAttrCase<"ShortSums", 4, "u8_s8_summed_in_s16">]> {
   let cppNamespace = "::dlc::kernel";
 }
 

@@ -86,7 +86,8 @@ def Dlck_NestOp : Dlck_Op<"nest", [
     elements of its operand is such a word, from that element on.
 
     `reads` has an entry for each term and then each input: an index map, or
-    `unit` for a table. A term out of bounds reads the combiner's identity.
+    `unit` for a table. A term out of bounds reads the combiner's identity. With
+    `terms_inside`, the checks ahead of the nest have ruled that out.
 
     Two attributes make a nest stop short of the whole sum. With `per_lane`, its
     last loop picks a lane of the order. With `part_blocks`, its first loop
@@ -103,7 +104,7 @@ def Dlck_NestOp : Dlck_Op<"nest", [
       ArrayAttr:$reads, Dlc_IndexMap:$writes,
       DefaultValuedAttr<Dlc_Combiner, "::dlc::Combiner::Add">:$combiner,
       UnitAttr:$is_unsigned, OptionalAttr<Dlc_OrderAttr>:$order,
-      OptionalAttr<Dlck_Dot>:$dot,
+      OptionalAttr<Dlck_Dot>:$dot, UnitAttr:$terms_inside,
       UnitAttr:$per_lane, OptionalAttr<I64Attr>:$part_blocks,
       DefaultValuedAttr<I64Attr, "0">:$side_writes,
       OptionalAttr<I64Attr>:$vector_loop, OptionalAttr<Dlck_TilesAttr>:$tiles);

@@ -52,6 +52,14 @@ def SplitSums : CodegenPass<"dlc-split-sums"> {
   }];
 }
 
+def DropBounds : CodegenPass<"dlc-drop-bounds"> {
+  let summary = "Spare the products that read state their tests of bounds";
+  let description = [{
+    How much of a cache is in use is a measured size, which only a check during
+    the run ties to its room. Marks the nests that such checks keep inside.
+  }];
+}
+
 def AssignLayouts : TargetPass<"dlc-assign-layouts"> {
   let summary = "Choose each nest's vector loop and each tensor's axis order";
   let description = [{

@@ -28,10 +28,12 @@ static Value split(KernelBuilder &b, Value words, unsigned bits) {
   return LLVM::BitcastOp::create(b, partsOf(words.getType(), bits), words);
 }
 
-static Value dotOnX86(KernelBuilder &b, Dot dot, Value lhs, Value rhs,
-                      Value sum) {
-  auto type = cast<VectorType>(sum.getType());
-  int64_t lanes = type.getNumElements();
+/// Multiplies parts of `bits` bits, and adds neighbours into parts twice as
+/// wide.
+static Value multiplyPairs(KernelBuilder &b, Value lhs, Value rhs,
+                           unsigned bits) {
+  auto words = cast<VectorType>(lhs.getType());
+  int64_t lanes = words.getNumElements();
   bool isWide = lanes == 16;
   if (isWide && b.target.x86Level < 4) {
     auto lanesOf = [&](Value x, Value y, int64_t first, int64_t count) {
@@ -39,34 +41,44 @@ static Value dotOnX86(KernelBuilder &b, Dot dot, Value lhs, Value rhs,
           b, x, y, llvm::to_vector(llvm::seq(first, first + count)));
     };
     auto half = [&](int64_t first) {
-      return dotOnX86(b, dot, lanesOf(lhs, lhs, first, 8),
-                      lanesOf(rhs, rhs, first, 8), lanesOf(sum, sum, first, 8));
+      return multiplyPairs(b, lanesOf(lhs, lhs, first, 8),
+                           lanesOf(rhs, rhs, first, 8), bits);
     };
     Value low = half(0);
     return lanesOf(low, half(8), 0, lanes);
   }
+  StringRef name = bits == 8
+                       ? isWide ? "avx512.pmaddubs.w.512" : "avx2.pmadd.ub.sw"
+                   : isWide ? "avx512.pmaddw.d.512"
+                            : "avx2.pmadd.wd";
+  return LLVM::BitcastOp::create(
+      b, words,
+      call(b, "llvm.x86." + name, partsOf(words, 2 * bits),
+           {split(b, lhs, bits), split(b, rhs, bits)}));
+}
+
+static Value addHalves(KernelBuilder &b, Value words) {
+  return multiplyPairs(b, words, b.splat(b.getI32IntegerAttr(0x10001)), 16);
+}
+
+static Value dotOnX86(KernelBuilder &b, Dot dot, Value lhs, Value rhs,
+                      Value sum) {
+  auto type = cast<VectorType>(sum.getType());
   unsigned bits = dot == Dot::Pairs ? 16 : 8;
-  Values factors{split(b, lhs, bits), split(b, rhs, bits)};
   if (b.target.dots & Target::MixedBytes)
     return call(b,
                 llvm::formatv("llvm.x86.avx512.{0}.{1}",
                               dot == Dot::Pairs ? "vpdpwssd" : "vpdpbusd",
-                              32 * lanes),
-                type, {sum, factors[0], factors[1]});
-  if (dot != Dot::Pairs) {
-    VectorType halves = partsOf(type, 16);
-    factors = {call(b,
-                    isWide ? "llvm.x86.avx512.pmaddubs.w.512"
-                           : "llvm.x86.avx2.pmadd.ub.sw",
-                    halves, factors),
-               b.constant(DenseElementsAttr::get(halves, int16_t{1}))};
-  }
+                              32 * type.getNumElements()),
+                type, {sum, split(b, lhs, bits), split(b, rhs, bits)});
+  Value products = multiplyPairs(b, lhs, rhs, bits);
+  if (dot == Dot::UnsignedBySigned)
+    products = addHalves(b, products);
+  unsigned sumBits = dot == Dot::ShortSums ? 16 : 32;
+  Value parts = split(b, sum, sumBits);
+  parts = arith::AddIOp::create(b, parts, split(b, products, sumBits));
   // LLVM would reassociate the additions, and run out of registers.
-  return b.opaque(arith::AddIOp::create(
-      b, sum,
-      call(b,
-           isWide ? "llvm.x86.avx512.pmaddw.d.512" : "llvm.x86.avx2.pmadd.wd",
-           type, factors)));
+  return b.opaque(LLVM::BitcastOp::create(b, type, parts));
 }
 
 static Value dotOnArm(KernelBuilder &b, Dot dot, Value lhs, Value rhs,
@@ -106,4 +118,8 @@ Value kernel::multiplyAdd(KernelBuilder &b, std::optional<Dot> dot, Value lhs,
     return arith::AddIOp::create(b, sum, arith::MulIOp::create(b, lhs, rhs));
   return b.target.arch == Target::Arch::X86 ? dotOnX86(b, *dot, lhs, rhs, sum)
                                             : dotOnArm(b, *dot, lhs, rhs, sum);
+}
+
+Value kernel::finishSum(KernelBuilder &b, std::optional<Dot> dot, Value sum) {
+  return dot == Dot::ShortSums ? addHalves(b, sum) : sum;
 }

@@ -10,6 +10,10 @@ namespace dlc::kernel {
 mlir::Value multiplyAdd(KernelBuilder &b, std::optional<Dot> dot,
                         mlir::Value lhs, mlir::Value rhs, mlir::Value sum);
 
+/// The value of a `sum` that `multiplyAdd` has begun from zero.
+mlir::Value finishSum(KernelBuilder &b, std::optional<Dot> dot,
+                      mlir::Value sum);
+
 /// Whether the target multiplies an unsigned byte as if it were 128 less. The
 /// products of zeros then tell what is missing.
 bool needsCorrection(const Target &target, std::optional<Dot> dot);

@@ -1,6 +1,7 @@
 #include "CPU/Slices.h"
 #include "Common/Layout.h"
 #include "Common/Regions.h"
+#include "Common/State.h"
 #include "dlc/Codegen/Passes.h"
 #include "dlc/Dialect/Program.h"
 
@@ -54,13 +55,14 @@ public:
     return group;
   }
 
-  /// Of the tensors that enter and leave. Constants do not count, and nor does
-  /// a fed mask, which costs no workspace.
+  /// Of the tensors that enter and leave. Constants do not count, and nor do
+  /// state and a fed mask, which cost no workspace.
   int64_t boundaryBytes() const {
     llvm::SmallDenseSet<Value> tensors{last};
     for (const Sliceable &member : members)
       for (Value operand : member.op->getOperands())
         if (!axes.contains(operand) && !isFedMask(member.op, operand) &&
+            !isScatteredState(operand) &&
             !isa_and_present<ConstantOp, IotaOp>(operand.getDefiningOp()))
           tensors.insert(operand);
     int64_t bytes = 0;
@@ -126,7 +128,7 @@ public:
 private:
   Group(NestOp seed, const Sliceable &first)
       : seed(seed), seedBytes(bytesOf(seed.getResult())),
-        total(seed.getLoops()[first.loop]), termCount(seed.getTerms().size()) {
+        total(seed.getLoops()[first.loop]) {
     add(first);
   }
 
@@ -141,9 +143,9 @@ private:
   }
 
   bool sharesFactor() const {
-    return llvm::is_contained(
-        ArrayRef(members.front().operandAxes).take_front(termCount),
-        std::nullopt);
+    return llvm::any_of(Nest::of(seed).terms, [&](const Access &term) {
+      return !term.dependsOn(members.front().loop);
+    });
   }
 
   bool isLarge(Value tensor) const { return 2 * bytesOf(tensor) > seedBytes; }
@@ -192,7 +194,6 @@ private:
   NestOp seed;
   int64_t seedBytes;
   Extent total;
-  size_t termCount;
   /// The reads of large tensors that no member has made yet.
   int64_t openUses = 0;
   DenseMap<Value, size_t> axes;

@@ -2,6 +2,7 @@
 
 #include "Common/Layout.h"
 #include "Common/Regions.h"
+#include "Common/State.h"
 
 using namespace mlir;
 using namespace dlc;
@@ -29,7 +30,8 @@ std::optional<Sliceable> Sliceable::along(NestOp op, size_t loop) {
   for (const Access &read :
        llvm::concat<const Access>(nest.terms, nest.inputs)) {
     std::optional<size_t> own = axisOf(read.map, loop, extent, read.source);
-    if (read.dependsOn(loop) &&
+    // State has the scatter's shape, so a slice reads it from further on.
+    if (read.dependsOn(loop) && (own || !isScatteredState(read.source)) &&
         (!own || (read.panel != 0 && op.getVectorLoop() == loop)))
       return std::nullopt;
     sliceable.operandAxes.push_back(own);
@@ -198,6 +200,11 @@ private:
     for (Access &input : nest.inputs)
       if (input.isPosition() && input.dependsOn(member.loop))
         input.map.axes.front().offset += loop.getStart();
+    for (auto [read, axis] : llvm::zip_equal(
+             llvm::concat<Access>(nest.terms, nest.inputs), member.operandAxes))
+      if (!axis && isScatteredState(read.source))
+        for (LinearIndex &index : read.map.axes)
+          index.offset += index.steps[member.loop] * loop.getStart();
     nest.storeIn(op);
 
     SmallVector<int64_t> axes;

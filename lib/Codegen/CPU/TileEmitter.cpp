@@ -208,7 +208,8 @@ Values TileEmitter::emitInnerSum(Chain &chain, Values sums) {
   for (auto [i, sum] : llvm::enumerate(sums)) {
     size_t width = chain.tile.columns.size();
     IRMapping vectors;
-    vectors.map(innerSumOf(op).getResult(), inner[i]);
+    vectors.map(innerSumOf(op).getResult(),
+                finishSum(b, op.getDot(), inner[i]));
     Values pair =
         evaluate(chain, model.terms, slice, factors, pointOf(chain, i / width),
                  chain.tile.columns[i % width], vectors);

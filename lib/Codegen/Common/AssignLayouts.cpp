@@ -110,7 +110,7 @@ private:
 
   bool needsMask(const Access &access, bool isTerm, size_t loop) {
     Shape extents = isTerm ? nest.loopsAndOver() : nest.loops;
-    return !op.getPerLane() &&
+    return !op.getPerLane() && !(isTerm && op.getTermsInside()) &&
            llvm::any_of(llvm::enumerate(access.map.axes), [&](auto axis) {
              return axis.value().steps[loop] != 0 &&
                     !axis.value().staysBelow(

@@ -123,9 +123,12 @@ private:
     if (target.dots & Target::LikeBytes)
       return unsignedMost <= INT8_MAX ? Dot::Signed : Dot::UnsignedBySigned;
     // x86 adds two such products in 16 bits, and would saturate.
-    return 2 * unsignedMost * largestMagnitude(factors[1]) <= INT16_MAX
-               ? Dot::UnsignedBySigned
-               : Dot::Pairs;
+    int64_t fitting =
+        INT16_MAX /
+        std::max(2 * unsignedMost * largestMagnitude(factors[1]), 1);
+    if (innerSumOf(op) && surely::atMost(nest.over.back(), 4 * fitting))
+      return Dot::ShortSums;
+    return fitting > 0 ? Dot::UnsignedBySigned : Dot::Pairs;
   }
 
   /// The terms of a word must be neighbours on one axis, and any that fill it

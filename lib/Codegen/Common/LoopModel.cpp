@@ -62,8 +62,11 @@ LoopModel::LoopModel(NestOp op) : hasInnerSum(innerSumOf(op)) {
   parallelCount = nest.loops.size();
   LinearMap parallel = LinearMap::identity(extents.size());
   parallel.axes.truncate(parallelCount);
-  for (const Access &term : nest.terms)
+  for (const Access &term : nest.terms) {
     terms.push_back(makeStream(term, extents, dealLanes(op)));
+    if (op.getTermsInside())
+      terms.back().bounds.clear();
+  }
   for (const Access &input : nest.inputs)
     inputs.push_back(makeStream(input, nest.loops, parallel));
   for (int64_t yield : llvm::seq(nest.yields()))

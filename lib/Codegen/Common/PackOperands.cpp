@@ -62,8 +62,8 @@ public:
   void run() {
     for (Access &term : nest.terms) {
       prepare(term, /*isTerm=*/true);
-      if (op.isContraction() && !op.getPerLane() && term.panel == 0 &&
-          !term.dependsOn(vectorLoop) &&
+      if (op.isContraction() && !op.getPerLane() && !op.getTermsInside() &&
+          term.panel == 0 && !term.dependsOn(vectorLoop) &&
           (nest.over.back().typical() < kMinTermsPerTap ||
            slidesInnermost(term)))
         pad(term);

@@ -30,7 +30,7 @@ class Blocks:
 
 def _split(packed: Value, bits: int, count: int = 2) -> Value:
     """`[..., n]` as `[..., count, n]`, with the lowest bits first."""
-    return (packed.unsqueeze(-2) >> [[bits * i] for i in range(count)]) & (2**bits - 1)
+    return (packed.unsqueeze(-2) >> [[bits * i] for i in range(count)]) & ((1 << bits) - 1)
 
 
 def _scale(field: Field, start: int = 0) -> Value:

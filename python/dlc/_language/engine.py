@@ -80,7 +80,9 @@ class Engine:
         # Only now is the weights file the one that both share.
         self._programs = programs = [Program(session, each) for each in compiled]
         self._general, self._single, self._sampler, self._log_softmax = programs
-        self._sized = functools.lru_cache(256)(functools.partial(_sized, *programs[:2]))
+        self._sized = functools.lru_cache(256)(
+            functools.partial(_sized, self._general, self._single)
+        )
 
     def new_cache(self, sequences: int, tokens: int) -> Cache:
         room = room_for(tokens)

@@ -91,6 +91,6 @@ def locate(source: str | os.PathLike[str]) -> tuple[Folder, str | None]:
     if os.path.exists(path):
         return Folder(path.parent), path.name
     name = _HUB_NAME.fullmatch(source) if isinstance(source, str) else None
-    if not name or (source := name["repository"]).endswith(".gguf"):
+    if not name or name["repository"].endswith(".gguf"):
         raise Error("there is no such file or folder")
-    return Repository(source, name["revision"]), name["file"]
+    return Repository(name["repository"], name["revision"]), name["file"]

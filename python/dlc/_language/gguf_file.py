@@ -53,6 +53,8 @@ def _reader_type() -> Any:
     class Reader(gguf.GGUFReader):  # type: ignore[name-defined,misc]
         """The package makes arrays for each item of a list: seconds for a vocabulary."""
 
+        data: Any
+
         def _get(self, offset: int, dtype: Any, count: int = 1, **options: Any) -> Any:
             if (end := offset + np.dtype(dtype).itemsize * int(count)) > len(self.data):
                 raise EOFError(f"it has {len(self.data)} bytes, but needs at least {end}")

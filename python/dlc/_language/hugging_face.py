@@ -81,7 +81,7 @@ def _frequencies(config: Settings, family: Family, head_size: int) -> Array:
     theta = rope.positive("rope_theta", config.get("rope_theta", family.rope_theta))
     frequencies = rotary_frequencies(theta, head_size)
     if rope.get("rope_type") == "linear":
-        return frequencies / frequencies.dtype.type(rope.positive("factor"))
+        frequencies /= frequencies.dtype.type(rope.positive("factor"))
     if rope.get("rope_type") == "llama3":
         return stretch_like_llama3(frequencies, rope)
     return frequencies
