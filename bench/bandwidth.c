@@ -8,18 +8,23 @@
 #include <sys/mman.h>
 #include <time.h>
 
-typedef uint64_t Line __attribute__((vector_size(64)));
+// GCC keeps a vector that is wider than the machine's in memory.
+typedef uint64_t Quarter __attribute__((vector_size(16)));
+typedef Quarter Line[4];
 enum { kMaxThreads = 256, kBytes = 1 << 30, kRounds = 5, kMostStreams = 8 };
 
 static size_t linesEach, streams;
 
 static void *readPart(void *part) {
-  Line *lines = part, sum = {0};
+  Line *lines = part;
+  Quarter sum = {0};
   size_t length = linesEach / streams;
   for (size_t i = 0; i < length; ++i)
-    for (size_t stream = 0; stream < streams; ++stream)
-      sum += lines[stream * (length - 17) + i];
-  lines[0] = sum;
+    for (size_t stream = 0; stream < streams; ++stream) {
+      const Quarter *line = lines[stream * (length - 17) + i];
+      sum += (line[0] ^ line[1]) + (line[2] ^ line[3]);
+    }
+  lines[0][0] = sum;
   return NULL;
 }
 

@@ -180,3 +180,15 @@ def test_gather_block_quantized(run_onnx, form):
     indices, scales = Fed(np.int64([[8, 0], [-2, 3]])), normal(random, 9, 4)
     model = net.model(net.ms_GatherBlockQuantized(table, indices, scales, zeros, block_size=32))
     assert_array_equal(run_onnx(model, net.feeds), run_onnxruntime(model, net.feeds))
+
+
+@pytest.mark.integer_targets
+@pytest.mark.every_target
+@pytest.mark.parametrize(("block", "level"), [(32, 15), (32, 17), (64, 15), (16, 33)])
+def test_a_block_at_full_range_does_not_wrap_around(run_onnx, block, level):
+    net, x = Net(), np.float32([[127], [-127]]).repeat(2 * block, 1)
+    weights = np.full((9, 2, block), level, np.uint8), np.ones((9, 2), np.float32)
+    model = net.model(net.BlockMatMul(Fed(x), *weights))
+    model.graph.node[0].domain = "dlc"
+    model.opset_import.add(domain="dlc", version=1)
+    assert_array_equal(run_onnx(model, net.feeds)[0], (level * x.sum(1))[:, None].repeat(9, 1))

@@ -7,6 +7,8 @@ using namespace dlc::kernel;
 
 /// In vector instructions: a task outweighs the cost of claiming it.
 constexpr int64_t kMinTaskWork = int64_t{1} << 13;
+/// Each step then waits for memory, so fewer of them make a task.
+constexpr int64_t kMinStreamingWork = int64_t{1} << 10;
 constexpr int64_t kTasksPerKernel = 64;
 /// Less work than this is done before another thread has fetched its operands.
 constexpr int64_t kMinSharedWork = int64_t{1} << 16;
@@ -49,10 +51,12 @@ bool Workload::isPacking() const {
          steps[loops[0]].typical() < steps[loops[1]].typical();
 }
 
-bool Workload::streamsPanels(int64_t rowLoops) const {
-  return rowCount(rowLoops) == 1 &&
-         llvm::any_of(model.terms,
-                      [](const Stream &term) { return term.panel != 0; });
+bool Workload::streamsPanels() const {
+  return llvm::any_of(model.terms, [&](const Stream &term) {
+    return term.panel != 0 &&
+           llvm::all_of(model.rowCandidates,
+                        [&](size_t loop) { return term.dependsOn(loop); });
+  });
 }
 
 Extent Workload::vectorWork() const {
@@ -67,10 +71,10 @@ Extent Workload::taskWork(int64_t rowLoops) const {
   Extent results = product(model.extents.take_front(model.parallelCount));
   Extent vectorCount = ceilDiv(results, lanes.least), work = vectorWork();
   // Packing is worth sharing sooner, since its readers are shared.
-  Extent least = kMinTaskWork / (isPacking()               ? 4
-                                 : streamsPanels(rowLoops) ? 8
-                                                           : 1);
-  if (op.isContraction() && rowCount(rowLoops) != 1)
+  Extent least = kMinTaskWork / (isPacking() ? 4 : 1);
+  if (streamsPanels())
+    least = kMinStreamingWork;
+  else if (op.isContraction() && rowCount(rowLoops) != 1)
     least = max(least, 2 * kMinSharedWork *
                            oneIfAtLeast(floorDiv(kMinSharedWork, work),
                                         vectorCount + 1));

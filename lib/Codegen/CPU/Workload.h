@@ -38,7 +38,7 @@ struct Workload {
   /// after the other.
   bool isPacking() const;
   /// Whether each weight is used once, so that memory sets the pace.
-  bool streamsPanels(int64_t rowLoops) const;
+  bool streamsPanels() const;
 
   /// The instructions that one vector of results takes, and that a task should.
   Extent vectorWork() const;

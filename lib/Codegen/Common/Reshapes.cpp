@@ -82,20 +82,39 @@ static SmallVector<Numbers> mergedAxes(ReshapeOp reshape) {
   return merged;
 }
 
+/// The two loops whose digits are `index`, the inner one of `size` steps. If
+/// `index` is a single loop, it is split.
+static std::optional<std::array<size_t, 2>>
+digitsOf(NestOp op, Nest &nest, LinearIndex index, Extent total, int64_t size) {
+  Shape extents = nest.loopsAndOver();
+  size_t count = extents.size(),
+         inner = llvm::find(index.steps, 1) - index.steps.begin(),
+         outer = llvm::find(index.steps, size) - index.steps.begin();
+  if (inner == count)
+    return std::nullopt;
+  LinearIndex plain = LinearIndex::loop(count, inner);
+  if (index == plain && extents[inner] == total && total.isFixed() &&
+      splitLoop(op, nest, inner, size))
+    return {{inner, inner + 1}};
+  if (outer != count && extents[inner] == size &&
+      index == plain.add(LinearIndex::loop(count, outer), size))
+    return {{outer, inner}};
+  return std::nullopt;
+}
+
 static bool splitFor(NestOp op, Nest &nest, size_t number, ReshapeOp reshape) {
-  Shape from = shapeOf(reshape.getInput()), extents = nest.loopsAndOver();
+  Shape from = shapeOf(reshape.getInput());
   SmallVector<Numbers> merged = mergedAxes(reshape);
   auto isMerged = [](const Numbers &axes) { return axes.size() > 1; };
   if (llvm::count_if(merged, isMerged) != 1)
     return false;
   size_t axis = llvm::find_if(merged, isMerged) - merged.begin();
-  LinearIndex index = nest.terms[number].map.axes[axis];
-  size_t loop = llvm::find(index.steps, 1) - index.steps.begin();
   Extent size = from[merged[axis].back()];
-  if (merged[axis].size() != 2 || !size.isFixed() || loop == extents.size() ||
-      index != LinearIndex::loop(extents.size(), loop) ||
-      extents[loop] != shapeOf(reshape)[axis] || !extents[loop].isFixed() ||
-      !splitLoop(op, nest, loop, size.fixed()))
+  if (merged[axis].size() != 2 || !size.isFixed())
+    return false;
+  auto digits = digitsOf(op, nest, nest.terms[number].map.axes[axis],
+                         shapeOf(reshape)[axis], size.fixed());
+  if (!digits)
     return false;
 
   Access &term = nest.terms[number];
@@ -104,8 +123,9 @@ static bool splitFor(NestOp op, Nest &nest, size_t number, ReshapeOp reshape) {
   read.axes.assign(from.size(), LinearIndex::constant(count, 0));
   for (auto [axes, given] : llvm::zip_equal(merged, term.map.axes))
     for (auto [position, inner] : llvm::enumerate(axes))
-      read.axes[inner] =
-          isMerged(axes) ? LinearIndex::loop(count, loop + position) : given;
+      read.axes[inner] = isMerged(axes)
+                             ? LinearIndex::loop(count, (*digits)[position])
+                             : given;
   term = {reshape.getInput(), read};
   nest.storeIn(op);
   return true;
