@@ -75,27 +75,32 @@ def _bandwidth(threads: int) -> float:
         return float(subprocess.check_output([program, str(threads)]))
 
 
-def _speeds(folder: Path, threads: int, bandwidth: float) -> list[str]:
+def _speeds(folder: Path, threads: int) -> tuple[list[str], float]:
+    """Also gives the bytes of weights that dlc reads in a second of decoding."""
     cells = []
     for known, tokens in [(0, PROMPT), (PROMPT, STEPS), (CONTEXT - STEPS, STEPS)]:
         raced = race_openers([partial(_open, each, known) for each in ENGINES], folder, threads)
         ours, theirs = (tokens / each.seconds for each in raced)
         cells.append(f"{ours:.4g} / {theirs:.4g} = {ours / theirs:.2f}")
         if known == PROMPT:
-            cells.append(f"{ours * (folder / 'model.gguf').stat().st_size / bandwidth:.0%}")
-        print(
-            f"{folder.name} after {known} tokens: {cells[-1 - (known == PROMPT)]}", file=sys.stderr
-        )
-    return [*cells, " / ".join(f"{each.peak_bytes / 2**20:.0f}" for each in raced)]
+            streamed = ours * (folder / "model.gguf").stat().st_size
+        print(f"{folder.name} after {known} tokens: {cells[-1]}", file=sys.stderr)
+    return [*cells, " / ".join(f"{each.peak_bytes / 2**20:.0f}" for each in raced)], streamed
 
 
 def print_language(chosen: list[Workload], models: Path, threads: int) -> None:
-    rows, bandwidth = [], _bandwidth(threads)
+    rows, rates, bandwidth = [], [], _bandwidth(threads)
     for workload in chosen:
         folder = workload.prepare(models)
         with _empty_cache():
             loads = " / ".join(f"{_load_seconds(folder / 'model.gguf'):.2g}" for _ in range(2))
-            rows.append([workload.name, *_speeds(folder, threads, bandwidth), loads])
+            cells, streamed = _speeds(folder, threads)
+        rows.append([workload.name, *cells, loads])
+        rates.append(streamed)
+        # Whatever else runs only lowers a reading.
+        bandwidth = max(bandwidth, _bandwidth(threads))
+    for row, streamed in zip(rows, rates, strict=True):
+        row.insert(3, f"{streamed / bandwidth:.0%}")
     print(f"\nTokens a second on {threads} threads, dlc / llama.cpp.", end=" ")
     print(f"Memory gives {bandwidth / 1e9:.0f} GB/s.\n")
     heads = ["Model", f"Prefill of {PROMPT}", "Decoding", "Of the bandwidth"]

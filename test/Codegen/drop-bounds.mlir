@@ -18,7 +18,7 @@ func.func @main(%cache: !cache {dlc.name = "cache"}, %at: tensor<1x1xi64>, %row:
   dlc.measure #other of %count : tensor<i64> at_most 100
   %next = dlc.scatter_rows %cache[%at], %row : (!cache, tensor<1x1xi64>, tensor<1x1x8xf32>) -> !cache
   %a = dlc.slice %next starts [0, 0, 0] sizes [1, #used, 8] steps [1, 1, 1] : !cache -> !used
-  %b = dlc.slice %next starts [0, 0, 0] sizes [1, #other, 8] steps [1, 1, 1] : !cache -> !other
+  %b = dlc.pad %next before [0, 0, 0] after [0, #other - #room, 0] : (!cache) -> !other
   %y = dlc.gemm %a, %a {transpose_lhs} : (!used, !used) -> !sums
   %z = dlc.gemm %b, %b {transpose_lhs} : (!other, !other) -> !sums
   return %y, %z, %next : !sums, !sums, !cache
