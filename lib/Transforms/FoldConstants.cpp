@@ -203,14 +203,13 @@ static bool looksUp(Operation *user, Value table) {
   return map && llvm::is_contained(map.getTables(), table);
 }
 
-/// Whether `op` would be a second copy of a large table, for products to read.
+/// Whether `op` would be a second copy of a large table.
 static bool copiesTable(Operation *op) {
   if (!onlyMoves(op) || op->getNumOperands() != 1)
     return false;
   Value table = op->getOperand(0);
   return elementCount(table).fixed() > kSmallConstant &&
          elementCount(table) == elementCount(op->getResult(0)) &&
-         llvm::all_of(op->getUsers(), llvm::IsaPred<ContractOp>) &&
          llvm::any_of(table.getUsers(),
                       [&](Operation *user) { return looksUp(user, table); });
 }

@@ -28,6 +28,10 @@ static Value split(KernelBuilder &b, Value words, unsigned bits) {
   return LLVM::BitcastOp::create(b, partsOf(words.getType(), bits), words);
 }
 
+static bool takesTwoRegisters(KernelBuilder &b, VectorType words) {
+  return words.getNumElements() == 16 && b.target.x86Level < 4;
+}
+
 /// Multiplies parts of `bits` bits, and adds neighbours into parts twice as
 /// wide.
 static Value multiplyPairs(KernelBuilder &b, Value lhs, Value rhs,
@@ -35,7 +39,7 @@ static Value multiplyPairs(KernelBuilder &b, Value lhs, Value rhs,
   auto words = cast<VectorType>(lhs.getType());
   int64_t lanes = words.getNumElements();
   bool isWide = lanes == 16;
-  if (isWide && b.target.x86Level < 4) {
+  if (takesTwoRegisters(b, words)) {
     auto lanesOf = [&](Value x, Value y, int64_t first, int64_t count) {
       return vector::ShuffleOp::create(
           b, x, y, llvm::to_vector(llvm::seq(first, first + count)));
@@ -77,8 +81,9 @@ static Value dotOnX86(KernelBuilder &b, Dot dot, Value lhs, Value rhs,
   unsigned sumBits = dot == Dot::ShortSums ? 16 : 32;
   Value parts = split(b, sum, sumBits);
   parts = arith::AddIOp::create(b, parts, split(b, products, sumBits));
+  sum = LLVM::BitcastOp::create(b, type, parts);
   // LLVM would reassociate the additions, and run out of registers.
-  return b.opaque(LLVM::BitcastOp::create(b, type, parts));
+  return takesTwoRegisters(b, type) ? sum : b.opaque(sum);
 }
 
 static Value dotOnArm(KernelBuilder &b, Dot dot, Value lhs, Value rhs,
