@@ -190,6 +190,9 @@ RegisterTile outerProductTile(const Workload &work) {
       target.vectorRegisters - vectors - 1 - stepRegisters(work, vectors);
   int64_t limit =
       std::min(spare / (vectors + target.multipliesByLane), kMaxRows);
+  // Blocks of weights meet the few rows of a batch that decodes, mostly 2^n.
+  if (work.model.hasInnerSum && limit > 2)
+    limit -= limit % 2;
 
   // Rows that span lines each need an address of their own, which costs as much
   // as a short chain. Where lines are long, tiles stay within them.

@@ -69,7 +69,10 @@ KernelNeeds kernel::emitScatter(RoutineOp op, const Target &target) {
                           apply);
     });
   };
-  return forEachUnit(b, unitCounts, updates * min(width, kColumnBlock),
+  // However short, a row may wait for a line of memory.
+  constexpr int64_t kLeastOfRow = 32;
+  return forEachUnit(b, unitCounts,
+                     updates * max(min(width, kColumnBlock), kLeastOfRow),
                      [&](const Point &unit) {
                        b.loop(updates, 1, [&](const Index &number) {
                          scatterRow(unit, number);

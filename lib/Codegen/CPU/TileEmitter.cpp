@@ -199,6 +199,8 @@ Values TileEmitter::emitLoop(Chain &chain, size_t loop, Values sums) {
 }
 
 Values TileEmitter::emitInnerSum(Chain &chain, Values sums) {
+  chain.position.back() = Index();
+  prefetchNextBlock(chain, model.block.back());
   Values inner = sumFrom(b.getI32IntegerAttr(0), chain.tile, [&](Values zeros) {
     return emitInnermost(chain, std::move(zeros));
   });
@@ -233,8 +235,8 @@ Values TileEmitter::emitInnermost(Chain &chain, Values sums) {
         if (b.target.multipliesByLane && unroll % b.lanes.least == 0)
           chain.lane = copy % b.lanes.least;
         chain.position.back() = from + first + copy;
-        if (copy == 0 && unroll > 1)
-          prefetchNextBlock(chain);
+        if (copy == 0 && unroll > 1 && !model.hasInnerSum)
+          prefetchNextBlock(chain, unroll);
 
         carried = emitStep(chain, carried);
       }
@@ -338,7 +340,7 @@ Values TileEmitter::evaluate(const Chain &chain, ArrayRef<Stream> terms,
 
 /// A panel's next block follows this one in memory. The tiles that share this
 /// block each fetch a slice of the next, which spreads the traffic evenly.
-void TileEmitter::prefetchNextBlock(const Chain &chain) {
+void TileEmitter::prefetchNextBlock(const Chain &chain, Extent steps) {
   for (const Stream &term : model.terms) {
     if (term.panel == 0 || term.offset.steps.back() == 0 ||
         !sweepsPanels(tiles) || tiles.getVectors() * b.lanes.least > term.panel)
@@ -352,8 +354,7 @@ void TileEmitter::prefetchNextBlock(const Chain &chain) {
           floorDiv(term.offset.steps[model.parallelCount + loop], term.panel);
     Extent blockSteps = product(model.block);
     int64_t line = kBufferAlignment / elementBytes(term.element);
-    Extent rate = ceilDiv(term.panel, openTiles),
-           reach = tiles.getUnroll() * rate;
+    Extent rate = ceilDiv(term.panel, openTiles), reach = steps * rate;
     Index next = memory.offsetOf(term, point) +
                  (Index(blockSteps) - stepsDone) * term.panel +
                  (chain.tile.number * blockSteps + stepsDone) * rate;

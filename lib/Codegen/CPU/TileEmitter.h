@@ -71,7 +71,7 @@ private:
                   mlir::IRMapping &vectors);
   Point pointOf(const Chain &chain, size_t row) const;
   bool isRunOfBroadcasts(const Stream &term) const;
-  void prefetchNextBlock(const Chain &chain);
+  void prefetchNextBlock(const Chain &chain, Extent steps);
 
   bool isUnrolled(const Chain &chain, size_t loop) const;
 

@@ -26,7 +26,7 @@ public:
         tileEmitter(b, op, model),
         rowLoops(model.rowLoops(tiles.getRowLoops())),
         outerLoops(model.outerLoops(tiles.getRowLoops())),
-        rowCount(model.pointsOf(rowLoops)) {}
+        rowCount(model.pointsOf(rowLoops)), readsCache(op.getTermsInside()) {}
 
   KernelNeeds emit() {
     Shape unitCounts = extentsOf(outerLoops);
@@ -134,6 +134,9 @@ private:
     };
     // A lower tile than this would leave the pipes idle, and be no faster.
     int64_t low = ceilDiv(kChainsToFillPipes, tiles.getVectors());
+    // But a cache is mostly read for the few heads of one token.
+    if (readsCache)
+      low = std::clamp<int64_t>(tiles.getRows() / 2, 1, low);
     b.forEachTile(
         firstRow, tiles.getRowBlock(), rowCount, tiles.getRows(),
         [&](const Span &rows) {
@@ -199,6 +202,7 @@ private:
   ArrayRef<size_t> rowLoops;
   SmallVector<size_t> outerLoops;
   Extent rowCount;
+  bool readsCache;
 
   /// Of the unit being built.
   Point origin;

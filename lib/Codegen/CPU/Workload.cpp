@@ -62,8 +62,10 @@ bool Workload::streamsPanels() const {
 Extent Workload::vectorWork() const {
   Extent work = countArithmetic(op.getBody()) + 2 * std::ssize(model.inputs) +
                 2 * std::ssize(model.stores);
+  // Without VNNI, x86 multiplies words and adds them in two instructions.
+  int64_t each = op.getDot() && target.dots == Target::Pairs ? 2 : 1;
   if (op.isReduction())
-    work += max(termCount(), 0) * opsInStep(op);
+    work += max(termCount(), 0) * opsInStep(op) * each;
   return min(work, kMaxTaskWork);
 }
 
