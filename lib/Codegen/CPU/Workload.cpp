@@ -51,12 +51,13 @@ bool Workload::isPacking() const {
          steps[loops[0]].typical() < steps[loops[1]].typical();
 }
 
-bool Workload::streamsPanels() const {
-  return llvm::any_of(model.terms, [&](const Stream &term) {
-    return term.panel != 0 &&
-           llvm::all_of(model.rowCandidates,
-                        [&](size_t loop) { return term.dependsOn(loop); });
-  });
+bool Workload::waitsForMemory() const {
+  return readsCache() || llvm::any_of(model.terms, [&](const Stream &term) {
+           return term.panel != 0 &&
+                  llvm::all_of(model.rowCandidates, [&](size_t loop) {
+                    return term.dependsOn(loop);
+                  });
+         });
 }
 
 Extent Workload::vectorWork() const {
@@ -74,7 +75,7 @@ Extent Workload::taskWork(int64_t rowLoops) const {
   Extent vectorCount = ceilDiv(results, lanes.least), work = vectorWork();
   // Packing is worth sharing sooner, since its readers are shared.
   Extent least = kMinTaskWork / (isPacking() ? 4 : 1);
-  if (streamsPanels())
+  if (waitsForMemory())
     least = kMinStreamingWork;
   else if (op.isContraction() && rowCount(rowLoops) != 1)
     least = max(least, 2 * kMinSharedWork *

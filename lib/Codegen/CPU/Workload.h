@@ -37,8 +37,10 @@ struct Workload {
   /// Whether this copies short pieces of long rows, one piece of every row
   /// after the other.
   bool isPacking() const;
-  /// Whether each weight is used once, so that memory sets the pace.
-  bool streamsPanels() const;
+  /// Only products with state are marked so.
+  bool readsCache() const { return op.getTermsInside(); }
+  /// Whether it reads a cache, or uses each weight once.
+  bool waitsForMemory() const;
 
   /// The instructions that one vector of results takes, and that a task should.
   Extent vectorWork() const;
