@@ -146,11 +146,13 @@ def test_code_and_stack_do_not_grow_with_the_batch(tmp_path, channels):
         x = np.empty((batch, channels, 28, 28), np.float32)
         return compile_model(tmp_path, one_node("Conv", x, weights, pads=[1] * 4)[0])
 
-    one = report(1)
-    for other in (report(256), report(257)):
+    one, even, prime, larger_prime = map(report, (1, 256, 257, 4099))
+    for other in (even, prime, larger_prime):
         assert other["weights"] == one["weights"]
         assert other["code"] < 1.5 * one["code"]
-        assert other["stack"] < 1.5 * one["stack"]
+    assert even["stack"] < 1.5 * one["stack"]
+    # A shorter last slice has its offsets and tasks worked out on the stack.
+    assert larger_prime["stack"] < 1.1 * prime["stack"]
 
 
 def test_sizes_share_their_weights_and_bad_calls_get_a_status(tmp_path):

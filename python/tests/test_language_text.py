@@ -17,6 +17,9 @@ from programs import ROOT, output_of, python, refusal
 
 import dlc
 
+# A checked run copies the whole cache for each token.
+pytestmark = pytest.mark.usefixtures("unchecked")
+
 STORY = "Once upon a time"
 CHAT = [{"role": "user", "content": "Name three colours."}]
 

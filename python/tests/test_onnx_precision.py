@@ -155,3 +155,24 @@ def test_large_seeds_that_differ_draw_differently():
     ones = np.ones(64, np.float32)
     a, b = (first("Dropout", ones, np.float32(0.5), True, seed=seed) for seed in (N, N + 1))
     assert a.tolist() != b.tolist()
+
+
+@pytest.mark.every_target
+@pytest.mark.parametrize(
+    ("source", "to"), [("float16", 1), ("float16", 11), ("float", 11), ("double", 1)]
+)
+def test_a_clamp_keeps_the_sign_of_a_converted_zero(run_onnx, source, to):
+    result = "float" if to == 1 else "double"
+    model = parse(f"""g ({source}[3] x) => ({result}[3] y, {result}[3] z) {{
+      w = Cast<to = {to}>(x)
+      zero = Constant<value_float = 0.0>()
+      own_zero = CastLike(zero, x)
+      wide_zero = CastLike(zero, w)
+      above = Greater(w, wide_zero)
+      y = Where(above, wide_zero, w)
+      was_above = Greater(x, own_zero)
+      z = Where(was_above, wide_zero, w)
+    }}""")
+    x = np.array([-0.0, 1, -2], {"float": "float32"}.get(source, source))
+    for got in run_onnx(model, {"x": x}):
+        assert np.signbit(got).tolist() == [True, False, True]

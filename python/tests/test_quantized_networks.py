@@ -64,7 +64,12 @@ def products_in(path, *flags):
         {"activation_type": QuantType.QUInt8, "weight_type": QuantType.QUInt8},
         {"extra_options": {"ActivationSymmetric": True, "AddQDQPairToWeight": True}},
         {"weight_type": QuantType.QInt4, "per_channel": True},
-        {"quant_format": QuantFormat.QOperator, "activation_type": QuantType.QUInt8},
+        # With 8-bit weights, ONNX Runtime's own operators would saturate on AVX2.
+        {
+            "quant_format": QuantFormat.QOperator,
+            "activation_type": QuantType.QUInt8,
+            "reduce_range": True,
+        },
         {"quant_format": QuantFormat.QOperator, "per_channel": True},
     ],
     ids=["default", "7-bit", "unsigned", "symmetric", "4-bit", "operators", "signed operators"],

@@ -21,6 +21,21 @@ using namespace dlc;
 
 namespace {
 
+/// LLVM 22 moves a conversion of floats past `x > 0 ? 0 : x`, and then gives +0
+/// for -0. A fence, which costs no instruction, hides the conversion from it.
+void fenceConversions(ModuleOp kernel) {
+  kernel.walk([](Operation *op) {
+    if (!isa<LLVM::FPExtOp, LLVM::FPTruncOp>(op))
+      return;
+    OpBuilder builder(op->getNextNode());
+    Value converted = op->getResult(0);
+    auto fence = LLVM::CallIntrinsicOp::create(
+        builder, op->getLoc(), converted.getType(),
+        builder.getStringAttr("llvm.arithmetic.fence"), converted);
+    converted.replaceAllUsesExcept(fence.getResult(0), fence);
+  });
+}
+
 /// Kernels use `math.fma`, which becomes `llvm.fma`. `vector.fma` would become
 /// `llvm.fmuladd`, which LLVM is free to round twice.
 struct LowerKernels : dlc::impl::LowerKernelsBase<LowerKernels> {
@@ -39,9 +54,11 @@ struct LowerKernels : dlc::impl::LowerKernelsBase<LowerKernels> {
     legal.addLegalDialect("nvvm");
     // MLIR's folders have their own idea of floating-point arithmetic.
     ConversionConfig config{.foldingMode = DialectConversionFoldingMode::Never};
-    for (ModuleOp kernel : kernel::kernelsOf(getOperation()))
+    for (ModuleOp kernel : kernel::kernelsOf(getOperation())) {
       if (failed(applyFullConversion(kernel, legal, patterns, config)))
         return signalPassFailure();
+      fenceConversions(kernel);
+    }
   }
 };
 
