@@ -101,14 +101,20 @@ FORMATS = {
 }
 
 
-def quantized(weights: Value, columns: int, bits: int, rows: Rows) -> Blocks:
-    """Rounds f32 `[rows, columns]` to 8 or 4 bits. The compiler does it, in pinned arithmetic."""
-    weights = weights.reshape(0, -1, math.gcd(columns, 32))
-    most, least = weights.reduce("Max", 2), weights.reduce("Min", 2)
-    peak = least.where(most + least < 0, most)
-    zero = 2 ** (bits - 1)
-    # Four bits cannot spare a level, so the peak takes the one that has no opposite.
-    scales = (peak.op("Abs") / 127 if bits == 8 else peak / -zero).to(F16)
-    divisors = weights.like(1).where(scales.to(F32).op("Abs") <= 0, scales.to(F32))
-    levels = ((weights / divisors).op("Round") + zero).op("Clip", 0, 2 * zero - 1)
-    return Blocks(rows(levels.to(U8)), zero, rows(scales).reshape(0, 0).to(F32))
+def quantized(weights: Value, shape: tuple[int, ...], bits: int, rows: Rows) -> Blocks:
+    """Rounds an f32 matrix to 8 or 4 bits. The compiler does it, in pinned arithmetic."""
+    size, zero = math.gcd(shape[1], 32), 1 << (bits - 1)
+    weights = weights.reshape(-1, size)
+    if bits == 8:
+        scales = weights.op("Abs").reduce("Max", 1) / 127
+    else:
+        # Four bits cannot spare a level, so the peak takes the one that has no opposite.
+        most, least = weights.reduce("Max", 1), weights.reduce("Min", 1)
+        scales = least.where(most + least < 0, most) / -zero
+    scales = scales.to(F16).reshape(shape[0], -1)
+    divisors = scales.to(F32).reshape(-1)
+    divisors = divisors.like(1).where(divisors.op("Abs") <= 0, divisors)
+    zeros = weights.graph.constant([zero], U8)
+    levels = weights.graph.op("QuantizeLinear", [weights, divisors, zeros], U8, axis=0)
+    levels = levels if bits == 8 else levels.op("Min", 2 * zero - 1)
+    return Blocks(rows(levels.reshape(shape[0], -1, size)), zero, rows(scales).to(F32))

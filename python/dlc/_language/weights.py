@@ -88,8 +88,13 @@ class Weights:
 
     def _matrix(self, stored: Stored, rows: Rows, least_bits: int) -> Value | Blocks:
         stored_bits = FORMATS[stored.kind].bits if stored.kind in FORMATS else 16
-        if self._bits and (bits := max(self._bits, least_bits)) < stored_bits:
-            return quantized(self._decoded(self._read(stored, _all)), stored.shape[1], bits, rows)
+        # A scale for every one or two weights would save nothing.
+        if (
+            self._bits
+            and stored.shape[1] % 4 == 0
+            and (bits := max(self._bits, least_bits)) < stored_bits
+        ):
+            return quantized(self._decoded(self._read(stored, _all)), stored.shape, bits, rows)
         return self._read(stored, rows)
 
     def _read(self, stored: Stored, rows: Rows) -> Value | Blocks:
