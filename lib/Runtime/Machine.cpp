@@ -6,7 +6,6 @@
 #include <cinttypes>
 #include <climits>
 #include <cstdlib>
-#include <sched.h>
 #include <sys/sysinfo.h>
 
 namespace dlc::runtime {
@@ -71,6 +70,37 @@ void appendBytes(Message &message, uint64_t bytes) {
 
 } // namespace
 
+CpuMask CpuMask::allowed() {
+  CpuMask mask;
+  if (sched_getaffinity(0, sizeof mask.sets, mask.sets) != 0)
+    mask.add(0);
+  return mask;
+}
+
+int spreadOverCores(const CpuMask &mask, int *cpus, int most,
+                    const char *root) {
+  int count = 0;
+  CpuMask cores, listed;
+  for (int cpu = 0; cpu < CpuMask::kCpus && count < most; ++cpu) {
+    if (!mask.has(cpu))
+      continue;
+    char directory[PATH_MAX];
+    snprintf(directory, sizeof directory,
+             "%s/sys/devices/system/cpu/cpu%d/topology", root, cpu);
+    // A core goes by the first of its CPUs.
+    int core =
+        static_cast<int>(readNumbers(directory, "thread_siblings_list").first);
+    if (cores.has(core))
+      continue;
+    cores.add(core);
+    listed.add(cpus[count++] = cpu);
+  }
+  for (int cpu = 0; cpu < CpuMask::kCpus && count < most; ++cpu)
+    if (mask.has(cpu) && !listed.has(cpu))
+      cpus[count++] = cpu;
+  return count;
+}
+
 CgroupLimits readCgroupLimits(const char *root) {
   CgroupLimits limits;
   char line[PATH_MAX];
@@ -129,16 +159,8 @@ dlc_status MemoryLimits::admit(uint64_t need, Message &error) const {
 
 } // namespace dlc::runtime
 
-int dlc::runtime::allowedCpus() {
-  // Room for 8192 CPUs, the most that Linux can be built for.
-  cpu_set_t masks[8] = {};
-  return sched_getaffinity(0, sizeof masks, masks) == 0
-             ? CPU_COUNT_S(sizeof masks, masks)
-             : 1;
-}
-
 int dlc_default_threads() {
-  uint64_t cpus = dlc::runtime::allowedCpus();
+  uint64_t cpus = dlc::runtime::CpuMask::allowed().count();
   return static_cast<int>(std::min<uint64_t>(
       {cpus, dlc::runtime::readCgroupLimits().cpus, DLC_MAX_THREADS}));
 }

@@ -3,8 +3,12 @@
 //
 // Each worker has a share: a contiguous range of the indices. It takes its own
 // from the front, so that it meets the data it wrote in the layer before, and
-// then takes from the back of the others. A call ends when its tasks are done,
-// whoever did them, so a worker that is asleep or descheduled delays nothing.
+// then takes from the back of its neighbours'. The caller goes on to all the
+// others. A call ends when its tasks are done, whoever did them, so a worker
+// that is asleep or descheduled delays nothing.
+//
+// Workers come in teams, which count their tasks and are woken by their first.
+// So no cache line is written by all threads, and none wakes them all.
 #include "Pool.h"
 
 #include "Heap.h"
@@ -13,8 +17,8 @@
 
 #include <algorithm>
 #include <atomic>
-#include <climits>
 #include <csignal>
+#include <cstdlib>
 #include <ctime>
 #include <linux/futex.h>
 #include <pthread.h>
@@ -31,6 +35,8 @@ constexpr int64_t kSpinNanoseconds = 400'000;
 constexpr size_t kStackBytes = 1 << 20;
 /// Adjacent cache lines are fetched in pairs.
 constexpr size_t kCacheLine = 128;
+/// The cores that share a last-level cache on AMD's CPUs. A power of two.
+constexpr int kTeamSize = 8;
 
 /// Threads do not survive a fork, which a pool notices by this count.
 std::atomic<uint32_t> forkCount{0};
@@ -53,8 +59,8 @@ void relax() {
 #endif
 }
 
-/// A number that threads can wait on.
-struct alignas(kCacheLine) Signal {
+/// A number that one thread can wait on.
+struct Signal {
   std::atomic<uint32_t> value{0}, sleepers{0};
 
   /// Spins and then sleeps until `isReady(value)`, and returns that value.
@@ -82,10 +88,10 @@ struct alignas(kCacheLine) Signal {
     }
   }
 
-  /// Follows a sequentially consistent change of `value`.
+  /// Follows a change of `value` that is sequentially consistent or fenced.
   void wake() {
     if (sleepers)
-      syscall(SYS_futex, &value, FUTEX_WAKE_PRIVATE, INT_MAX);
+      syscall(SYS_futex, &value, FUTEX_WAKE_PRIVATE, 1);
   }
 };
 
@@ -94,6 +100,8 @@ class Pool;
 struct alignas(kCacheLine) Worker {
   /// The unclaimed indices: the first in the low half, the end in the high.
   std::atomic<uint64_t> share{0};
+  /// The number of the last call that gave it a share.
+  Signal calls;
   Pool *pool = nullptr;
   pthread_t thread{};
 
@@ -112,6 +120,13 @@ struct alignas(kCacheLine) Worker {
   }
 };
 
+struct alignas(kCacheLine) Team {
+  /// The tasks of its members' shares.
+  std::atomic<uint32_t> unfinished{0};
+};
+
+int teamsOf(int workers) { return (workers + kTeamSize - 1) / kTeamSize; }
+
 class Pool {
 public:
   dlc_thread_pool interface{};
@@ -122,15 +137,20 @@ public:
                  [](void *self, int64_t count, dlc_task task, void *closure) {
                    static_cast<Pool *>(self)->parallelFor(count, task, closure);
                  }};
-    return workers.reserve(threads);
+    const char *pin = getenv("DLC_PIN_THREADS");
+    pins = pin && !strcmp(pin, "1");
+    return workers.reserve(threads) && teams.reserve(teamsOf(threads)) &&
+           (!pins || cpus.reserve(threads));
   }
 
   ~Pool() {
     if (startedAtFork != forkCount)
       return;
     stopping = true;
-    ++calls.value;
-    calls.wake();
+    for (int worker = 1; worker < running; ++worker) {
+      ++workers[worker].calls.value;
+      workers[worker].calls.wake();
+    }
     for (int worker = 1; worker < running; ++worker)
       pthread_join(workers[worker].thread, nullptr);
   }
@@ -147,8 +167,9 @@ private:
     for (int64_t base = 0; base < count; base += INT32_MAX) {
       call = {task, closure, base};
       distribute(std::min<int64_t>(count - base, INT32_MAX));
-      work(0);
-      unfinished.await(oversubscribed, [](uint32_t left) { return !left; });
+      workNearby(0, callNumber);
+      workAnywhere();
+      busyTeams.await(oversubscribed, [](uint32_t left) { return !left; });
     }
     owner.store(0, std::memory_order_release);
   }
@@ -164,11 +185,12 @@ private:
     startedAtFork = forkCount;
     // Threads that took turns on a CPU would only hold up each other's tasks.
     active = mayCrowd ? interface.threads
-                      : std::min(interface.threads, allowedCpus());
+                      : std::min(interface.threads, CpuMask::allowed().count());
     oversubscribed = active > dlc_default_threads();
-    calls.sleepers = unfinished.sleepers = 0;
+    busyTeams.sleepers = 0;
     for (int worker = 0; worker < active; ++worker) {
       workers[worker].share = 0;
+      workers[worker].calls.sleepers = 0;
       workers[worker].pool = this;
     }
     // The host's signal handlers expect the host's threads.
@@ -186,16 +208,31 @@ private:
         break;
     pthread_attr_destroy(&attributes);
     pthread_sigmask(SIG_SETMASK, &saved, nullptr);
+    if (pins)
+      pinWorkers();
+  }
+
+  /// The first CPU is left to the caller, whose thread is not the pool's.
+  void pinWorkers() {
+    int count = spreadOverCores(CpuMask::allowed(), cpus.data(), running);
+    for (int worker = 1; worker < count; ++worker) {
+      CpuMask one;
+      one.add(cpus[worker]);
+      pthread_setaffinity_np(workers[worker].thread, sizeof one.sets, one.sets);
+    }
   }
 
   static void *serve(void *argument) {
     auto *self = static_cast<Worker *>(argument);
     Pool &pool = *self->pool;
     pthread_setname_np(pthread_self(), "dlc-worker");
-    uint32_t served = pool.calls.value;
+    int number = static_cast<int>(self - pool.workers.data());
+    uint32_t served = self->calls.value;
     while (!pool.stopping) {
-      pool.work(static_cast<int>(self - pool.workers.data()));
-      served = pool.calls.await(pool.oversubscribed, [&](uint32_t latest) {
+      if (number % kTeamSize == 0)
+        pool.wakeTeam(number);
+      pool.workNearby(number, served);
+      served = self->calls.await(pool.oversubscribed, [&](uint32_t latest) {
         return latest != served;
       });
     }
@@ -203,45 +240,84 @@ private:
   }
 
   void distribute(uint64_t count) {
-    unfinished.value.store(count, std::memory_order_relaxed);
-    uint64_t threads = active, first = 0;
-    for (uint64_t worker = 0; worker < threads; ++worker) {
-      // Rounding up gives the caller, who is awake, the first task.
-      uint64_t end = ((worker + 1) * count + threads - 1) / threads;
-      workers[worker].share.store(end << 32 | first, std::memory_order_release);
-      first = end;
+    int needed = static_cast<int>(std::min<uint64_t>(count, active));
+    // Rounding up gives the caller, who is awake, the largest share.
+    auto startOf = [&](int worker) {
+      return (std::min(worker, needed) * count + needed - 1) / needed;
+    };
+    busyTeams.value.store(teamsOf(needed), std::memory_order_relaxed);
+    for (int first = 0; first < needed; first += kTeamSize)
+      teams[first / kTeamSize].unfinished.store(
+          startOf(first + kTeamSize) - startOf(first),
+          std::memory_order_relaxed);
+    ++callNumber;
+    // Downwards, so that the first of a team finds its members called.
+    for (int worker = needed; worker-- > 0;) {
+      workers[worker].share.store(startOf(worker + 1) << 32 | startOf(worker),
+                                  std::memory_order_release);
+      workers[worker].calls.value.store(callNumber, std::memory_order_release);
     }
-    ++calls.value;
-    calls.wake();
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    for (int first = kTeamSize; first < needed; first += kTeamSize)
+      workers[first].calls.wake();
+    wakeTeam(0);
+  }
+
+  void wakeTeam(int first) {
+    uint32_t latest = workers[first].calls.value;
+    for (int member = first + 1; member < std::min(first + kTeamSize, active);
+         ++member)
+      if (workers[member].calls.value == latest)
+        workers[member].calls.wake();
+  }
+
+  /// Its own share, its team's, and then one in each team that is 1, 2, 4, ...
+  /// away. A new call sends it back to its own.
+  void workNearby(int self, uint32_t served) {
+    for (int distance = 0; distance < 2 * active;
+         distance += distance < kTeamSize ? 1 : distance) {
+      if (workers[self].calls.value.load(std::memory_order_relaxed) != served)
+        return;
+      if ((self ^ distance) < active)
+        workOn(self ^ distance, self);
+    }
+  }
+
+  void workAnywhere() {
+    for (int first = kTeamSize; first < active; first += kTeamSize)
+      if (teams[first / kTeamSize].unfinished.load(std::memory_order_relaxed))
+        for (int member = std::min(first + kTeamSize, active); member > first;)
+          workOn(--member, 0);
   }
 
   /// A late worker may be here during any later call. That is harmless: it
   /// reads `call` only after a claim, and a call outlives its claimed tasks.
-  void work(int self) {
-    for (int offset = 0; offset < active; ++offset) {
-      Worker &victim = workers[(self + offset) % active];
-      uint32_t done = 0;
-      for (uint32_t index; victim.claim(offset == 0, index); ++done)
-        call.task(call.closure, call.base + index, self);
-      if (done && (unfinished.value -= done) == 0)
-        return unfinished.wake();
-    }
+  void workOn(int holder, int self) {
+    uint32_t done = 0;
+    for (uint32_t index; workers[holder].claim(holder == self, index); ++done)
+      call.task(call.closure, call.base + index, self);
+    if (done && (teams[holder / kTeamSize].unfinished -= done) == 0 &&
+        --busyTeams.value == 0)
+      busyTeams.wake();
   }
 
   Array<Worker> workers;
+  Array<Team> teams;
+  Array<int> cpus;
   /// The workers that get a share, and those that have a thread.
   int active = 0, running = 0;
   uint32_t startedAtFork = 0;
-  bool mayCrowd = false, oversubscribed = false;
+  bool mayCrowd = false, oversubscribed = false, pins = false;
   std::atomic<bool> stopping{false};
 
   alignas(kCacheLine) std::atomic<uint32_t> owner{0};
-  struct {
+  uint32_t callNumber = 0;
+  alignas(kCacheLine) struct {
     dlc_task task;
     void *closure;
     int64_t base;
   } call{};
-  Signal calls, unfinished;
+  alignas(kCacheLine) Signal busyTeams;
 };
 
 } // namespace

@@ -36,6 +36,23 @@ TEST_F(Machine, FindsAContainersOwnGroupInVersion1) {
   EXPECT_EQ(limits(), std::pair(1UL, 7000UL));
 }
 
+TEST_F(Machine, ListsOneCpuOfEachCoreFirst) {
+  CpuMask mask;
+  for (int cpu : {1, 2, 3, 4, 5}) {
+    mask.add(cpu);
+    write("sys/devices/system/cpu/cpu" + std::to_string(cpu) +
+              "/topology/thread_siblings_list",
+          std::to_string(cpu & ~1) + "-" + std::to_string(cpu | 1) + "\n");
+  }
+  auto listed = [&](int most) {
+    std::vector<int> cpus(most);
+    cpus.resize(spreadOverCores(mask, cpus.data(), most, folder.c_str()));
+    return cpus;
+  };
+  EXPECT_EQ(listed(2), (std::vector{1, 2}));
+  EXPECT_EQ(listed(9), (std::vector{1, 2, 4, 3, 5}));
+}
+
 TEST_F(Machine, NamesTheLimitThatRefuses) {
   Message message;
   MemoryLimits given{.machine = 8 << 20, .cgroup = 2 << 20};

@@ -4,6 +4,9 @@
 
 #include <atomic>
 #include <latch>
+#include <set>
+
+using dlc::runtime::CpuMask;
 
 namespace {
 
@@ -35,10 +38,12 @@ struct Pool {
   }
 
   /// Returns only if every thread takes part, and says who did each task.
-  std::vector<int> meet() {
-    std::latch everyone(pool->threads);
-    std::vector<int> workers(pool->threads);
-    forEach(pool->threads, [&](int64_t index, int worker) {
+  std::vector<int> meet() { return meet(pool->threads); }
+
+  std::vector<int> meet(int threads) {
+    std::latch everyone(threads);
+    std::vector<int> workers(threads);
+    forEach(threads, [&](int64_t index, int worker) {
       workers[index] = worker;
       everyone.arrive_and_wait();
     });
@@ -66,8 +71,23 @@ void awaitWorkerStates(const std::string &states) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
+/// How often each worker has slept.
+std::set<std::string> sleepCounts() {
+  std::set<std::string> counts;
+  for (const auto &task :
+       std::filesystem::directory_iterator("/proc/self/task")) {
+    std::ifstream status(task.path() / "status");
+    std::string name, line;
+    std::getline(status, name);
+    while (name.ends_with("dlc-worker") && std::getline(status, line))
+      if (line.starts_with("voluntary_ctxt_switches"))
+        counts.insert(task.path().string() + line);
+  }
+  return counts;
+}
+
 TEST(Pool, RunsEachTaskOnce) {
-  for (int threads : {1, 2, 3, 7, 16}) {
+  for (int threads : {1, 2, 3, 7, 9, 16, 37}) {
     Pool pool(threads);
     for (int round = 0; round < 20; ++round)
       for (int64_t count : {0, 1, 2, 3, 15, 16, 17, 1000})
@@ -76,7 +96,7 @@ TEST(Pool, RunsEachTaskOnce) {
 }
 
 TEST(Pool, StartsNoMoreThreadsThanThereAreCpus) {
-  int cpus = dlc::runtime::allowedCpus();
+  int cpus = CpuMask::allowed().count();
   Pool pool(std::min<int>(4 * cpus, DLC_MAX_THREADS), /*mayCrowd=*/false);
   EXPECT_TRUE(pool.runsEachTaskOnce(1000));
   awaitWorkerStates(std::string(cpus - 1, 'S'));
@@ -105,6 +125,53 @@ TEST(Pool, SleepsWhenIdleAndWakesAgain) {
     EXPECT_EQ(pool.meet(), (std::vector{0, 1, 2}));
   }
   awaitWorkerStates("");
+}
+
+TEST(Pool, WakesOnlyTheWorkersThatACallNeeds) {
+  Pool pool(20);
+  pool.meet();
+  for (int tasks : {3, 11, 20}) {
+    awaitWorkerStates(std::string(19, 'S'));
+    std::set<std::string> undisturbed = sleepCounts();
+    pool.meet(tasks);
+    awaitWorkerStates(std::string(19, 'S'));
+    std::set<std::string> after = sleepCounts();
+    std::erase_if(undisturbed,
+                  [&](const auto &each) { return !after.contains(each); });
+    EXPECT_EQ(std::ssize(undisturbed), 20 - tasks);
+  }
+}
+
+TEST(Pool, FinishesTheSharesOfStuckWorkersInEveryTeam) {
+  constexpr int kThreads = 27, kTasks = 10 * kThreads;
+  std::atomic<int> begun = 0, byCaller = 0;
+  Pool(kThreads).forEach(kTasks, [&](int64_t, int worker) {
+    ++begun;
+    byCaller += worker == 0;
+    while (worker != 0 && begun != kTasks)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  });
+  EXPECT_GT(byCaller, kTasks - kThreads);
+}
+
+TEST(Pool, PinsItsWorkersOnlyWhenAskedAndNeverTheCaller) {
+  int cpus = CpuMask::allowed().count();
+  if (cpus < 2)
+    GTEST_SKIP() << "one CPU";
+  auto cpusOfEach = [](const char *setting) {
+    setenv("DLC_PIN_THREADS", setting, 1);
+    Pool pool(2);
+    unsetenv("DLC_PIN_THREADS");
+    std::latch both(2);
+    std::vector<int> counts(2);
+    pool.forEach(2, [&](int64_t, int worker) {
+      both.arrive_and_wait();
+      counts[worker] = CpuMask::allowed().count();
+    });
+    return counts;
+  };
+  EXPECT_EQ(cpusOfEach("0"), (std::vector{cpus, cpus}));
+  EXPECT_EQ(cpusOfEach("1"), (std::vector{cpus, 1}));
 }
 
 TEST(Pool, ServesCallersThatOverlapOrNest) {

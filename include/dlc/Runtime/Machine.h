@@ -4,12 +4,30 @@
 
 #include "dlc/Runtime/Message.h"
 
+#include <sched.h>
+
 namespace dlc::runtime {
 
 constexpr uint64_t kUnlimited = UINT64_MAX;
 
-/// The CPUs in the calling thread's affinity mask.
-int allowedCpus();
+struct CpuMask {
+  /// The most that Linux can be built for.
+  static constexpr int kCpus = 8192;
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays): the system takes one long mask.
+  cpu_set_t sets[kCpus / CPU_SETSIZE] = {};
+
+  /// The calling thread's affinity mask, or CPU 0 if it cannot be read.
+  static CpuMask allowed();
+
+  void add(int cpu) { CPU_SET_S(cpu, sizeof sets, sets); }
+  bool has(int cpu) const { return CPU_ISSET_S(cpu, sizeof sets, sets); }
+  int count() const { return CPU_COUNT_S(sizeof sets, sets); }
+};
+
+/// Lists up to `most` CPUs of `mask`, one of each core before any second one,
+/// and returns how many. `root` is where `/sys` is looked for.
+int spreadOverCores(const CpuMask &mask, int *cpus, int most,
+                    const char *root = "");
 
 struct CgroupLimits {
   /// The quota, rounded up to whole CPUs.

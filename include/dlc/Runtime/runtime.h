@@ -23,7 +23,8 @@ int dlc_default_threads(void);
 /* Makes a pool in which the caller is one of `threads`; 0 means the default.
  * The others start on first use, no more than the affinity mask has CPUs for,
  * and sleep when there is no work. Threads may share a pool: a caller that
- * finds it busy does its tasks by itself. */
+ * finds it busy does its tasks by itself. With DLC_PIN_THREADS=1 in the
+ * environment, each of the others keeps to a CPU of its own. */
 dlc_status dlc_pool_create(int threads, dlc_thread_pool **pool);
 void dlc_pool_destroy(dlc_thread_pool *pool);
 
