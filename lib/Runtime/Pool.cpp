@@ -187,10 +187,10 @@ private:
     active = mayCrowd ? interface.threads
                       : std::min(interface.threads, CpuMask::allowed().count());
     oversubscribed = active > dlc_default_threads();
-    busyTeams.sleepers = 0;
+    busyTeams.sleepers = callNumber = 0;
     for (int worker = 0; worker < active; ++worker) {
       workers[worker].share = 0;
-      workers[worker].calls.sleepers = 0;
+      workers[worker].calls.value = workers[worker].calls.sleepers = 0;
       workers[worker].pool = this;
     }
     // The host's signal handlers expect the host's threads.
@@ -227,16 +227,16 @@ private:
     Pool &pool = *self->pool;
     pthread_setname_np(pthread_self(), "dlc-worker");
     int number = static_cast<int>(self - pool.workers.data());
-    uint32_t served = self->calls.value;
-    while (!pool.stopping) {
-      if (number % kTeamSize == 0)
-        pool.wakeTeam(number);
-      pool.workNearby(number, served);
+    for (uint32_t served = 0;;) {
       served = self->calls.await(pool.oversubscribed, [&](uint32_t latest) {
         return latest != served;
       });
+      if (pool.stopping)
+        return nullptr;
+      if (number % kTeamSize == 0)
+        pool.wakeTeam(number);
+      pool.workNearby(number, served);
     }
-    return nullptr;
   }
 
   void distribute(uint64_t count) {
@@ -247,9 +247,9 @@ private:
     };
     busyTeams.value.store(teamsOf(needed), std::memory_order_relaxed);
     for (int first = 0; first < needed; first += kTeamSize)
-      teams[first / kTeamSize].unfinished.store(
-          startOf(first + kTeamSize) - startOf(first),
-          std::memory_order_relaxed);
+      teams[first / kTeamSize].unfinished.store(startOf(first + kTeamSize) -
+                                                    startOf(first),
+                                                std::memory_order_relaxed);
     ++callNumber;
     // Downwards, so that the first of a team finds its members called.
     for (int worker = needed; worker-- > 0;) {

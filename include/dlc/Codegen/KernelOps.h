@@ -32,9 +32,12 @@ constexpr llvm::StringLiteral kInputCountAttr = "dlck.input_count";
 constexpr llvm::StringLiteral kDigestAttr = "dlck.digest";
 /// The dimensions whose sizes it takes, ahead of its buffers.
 constexpr llvm::StringLiteral kSizesAttr = "dlck.sizes";
-/// These two are extents.
+/// These three are extents. On a CPU, a task has pieces, and a run with many
+/// threads may make tasks of fewer.
 constexpr llvm::StringLiteral kFlopsAttr = "dlck.flops";
 constexpr llvm::StringLiteral kTasksAttr = "dlck.tasks";
+constexpr llvm::StringLiteral kPiecesAttr = "dlck.pieces";
+constexpr llvm::StringLiteral kFewestPiecesAttr = "dlck.fewest_pieces";
 constexpr llvm::StringLiteral kScratchAttr = "dlck.scratch_bytes";
 
 /// Buffers start on a cache line.

@@ -182,7 +182,8 @@ def VectorizeKernels : TargetPass<"dlc-vectorize-kernels", "::mlir::ModuleOp"> {
   let summary = "Generate the loops and vector code of each kernel";
   let description = [{
     Needs outlined kernels with tiles. Leaves functions of an argument array, a
-    task number and a thread's scratch memory.
+    range of pieces and a thread's scratch memory. A piece of a nest is a row or
+    a column of a unit's tiles, and that of a routine is a task.
   }];
   let dependentDialects = ["::mlir::LLVM::LLVMDialect",
                            "::mlir::scf::SCFDialect",

@@ -13,7 +13,6 @@ constexpr uint64_t kUnlimited = UINT64_MAX;
 struct CpuMask {
   /// The most that Linux can be built for.
   static constexpr int kCpus = 8192;
-  // NOLINTNEXTLINE(modernize-avoid-c-arrays): the system takes one long mask.
   cpu_set_t sets[kCpus / CPU_SETSIZE] = {};
 
   /// The calling thread's affinity mask, or CPU 0 if it cannot be read.

@@ -325,8 +325,7 @@ Extent unitsOfTask(const Workload &work, const Tiling &tiling) {
   const LoopModel &model = work.model;
   Extent rows = work.rowCount(tiling.tile.rowLoops);
   Extent unitWork =
-      work.vectorWork() * min(tiling.rowBlock, rows) *
-      ceilDiv(min(tiling.columnBlock, model.columns()), work.lanes.least);
+      work.unitWork(tiling.tile.rowLoops, tiling.rowBlock, tiling.columnBlock);
   Extent wanted =
       max(floorDiv(work.taskWork(tiling.tile.rowLoops), max(unitWork, 1)), 1);
   if (!wanted.isFixed() || !areFixed(model.extents))

@@ -15,7 +15,7 @@ static KernelNeeds forEachUnit(KernelBuilder &b, const Shape &counts,
   constexpr int64_t kElementsOfTask = 8192;
   Extent units = product(counts),
          perTask = ceilDiv(kElementsOfTask, max(elements, 1));
-  Index first = Index(b.task) * perTask;
+  Index first = b.task() * perTask;
   b.loop(b.minimum(perTask, units - first), 1, [&](const Index &number) {
     body(b.delinearize(first + number, counts));
   });
@@ -65,8 +65,7 @@ KernelNeeds kernel::emitScatter(RoutineOp op, const Target &target) {
       memory.store(to, place, tile.front(), value);
     };
     b.onlyIf(exists, [&] {
-      b.forEachColumnTile(unit[1] * kColumnBlock, kColumnBlock, width, 1,
-                          apply);
+      b.forEachColumnTile(b.blockAt(unit[1], kColumnBlock, width), 1, apply);
     });
   };
   // However short, a row may wait for a line of memory.
@@ -128,12 +127,11 @@ KernelNeeds kernel::emitPrefix(RoutineOp op, const Target &target) {
         .all();
   };
 
-  return forEachUnit(b, {shape[0], ceilDiv(width, kColumnBlock)},
-                     length * min(width, kColumnBlock), [&](const Point &unit) {
-                       b.forEachColumnTile(unit[1] * kColumnBlock, kColumnBlock,
-                                           width, kVectors,
-                                           [&](ArrayRef<Columns> tile) {
-                                             walk(unit[0] * length, tile);
-                                           });
-                     });
+  return forEachUnit(
+      b, {shape[0], ceilDiv(width, kColumnBlock)},
+      length * min(width, kColumnBlock), [&](const Point &unit) {
+        b.forEachColumnTile(
+            b.blockAt(unit[1], kColumnBlock, width), kVectors,
+            [&](ArrayRef<Columns> tile) { walk(unit[0] * length, tile); });
+      });
 }

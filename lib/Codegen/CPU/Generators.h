@@ -11,6 +11,9 @@ struct KernelNeeds {
   Extent tasks;
   /// For each thread.
   int64_t scratchBytes = 0;
+  /// The pieces of a task, and the fewest that are worth a call of their own.
+  Extent pieces = 1;
+  int64_t fewestPieces = 1;
 };
 
 /// Each builds the kernel for `op` beside the function that holds it.

@@ -9,14 +9,15 @@ using namespace dlc::kernel;
 
 static SmallVector<Type> parametersOf(MLIRContext *context) {
   Type pointer = LLVM::LLVMPointerType::get(context);
-  return {pointer, IntegerType::get(context, 64), pointer};
+  Type number = IntegerType::get(context, 64);
+  return {pointer, number, number, pointer};
 }
 
 KernelBuilder::KernelBuilder(func::FuncOp source, const Target &target,
                              VectorLanes lanes)
     : IndexBuilder(source, parametersOf(source.getContext()), 64),
-      target(target), lanes(lanes), task(entry->getArgument(1)),
-      scratch(entry->getArgument(2)),
+      target(target), lanes(lanes), firstPiece(entry->getArgument(1)),
+      endPiece(entry->getArgument(2)), scratch(entry->getArgument(3)),
       kernelModule(source->getParentOfType<ModuleOp>()) {
   Type pointer = scratch.getType();
   size_t sizes = sizesOf(kernelModule).size();
@@ -64,23 +65,25 @@ Value KernelBuilder::usedLanes() {
   return value(minimum(scale * lanes.least, lanes.most));
 }
 
-Index KernelBuilder::blockLength(const Index &first, Extent block,
-                                 Extent total) {
+Stretch KernelBuilder::blockAt(const Index &number, Extent block,
+                               Extent total) {
+  Index first = number * block;
   if (surely::atLeast(block, total))
-    return total;
-  return surely::multipleOf(total, block)
-             ? Index(block)
-             : minimum(block, Index(total) - first);
+    return {first, total, total};
+  return {first,
+          surely::multipleOf(total, block)
+              ? Index(block)
+              : minimum(block, Index(total) - first),
+          total};
 }
 
-void KernelBuilder::forEachTile(const Index &first, Extent block, Extent total,
-                                int64_t size,
+void KernelBuilder::forEachTile(const Stretch &stretch, int64_t size,
                                 function_ref<void(const Span &)> body) {
-  Index length = blockLength(first, block, total);
+  const auto &[first, length, total] = stretch;
   Index whole = quotient(length, size);
-  loop(whole, 1, [&](Index tile) { body({std::move(tile), size}); });
+  loop(whole, 1,
+       [&](const Index &tile) { body({first + tile * size, tile, size}); });
 
-  // Blocks are whole tiles, so only the last one has anything left.
   Extent rest = floorMod(total, size);
   if (rest == 0)
     return;
@@ -88,12 +91,9 @@ void KernelBuilder::forEachTile(const Index &first, Extent block, Extent total,
   Value hasRest =
       left.isFixed() ? Value() : compare(arith::CmpIPredicate::ne, left, 0);
   onlyIf(hasRest, [&] {
-    if (!rest.isFixed())
-      return body({whole, size - 1, left});
-    body({areFixed({block, total})
-              ? Index((total.fixed() - 1) % block.fixed() / size)
-              : whole,
-          rest.fixed()});
+    Index start = total.isFixed() ? total - rest : first + whole * size;
+    body(rest.isFixed() ? Span{start, whole, rest.fixed()}
+                        : Span{start, whole, size - 1, left});
   });
 }
 
@@ -113,24 +113,23 @@ void KernelBuilder::forEachVector(const Index &first, const Index &count,
 }
 
 void KernelBuilder::forEachColumnTile(
-    const Index &first, Extent block, Extent total, int64_t vectors,
+    const Stretch &stretch, int64_t vectors,
     function_ref<void(ArrayRef<Columns>)> body) {
   if (!target.scalable) {
     int64_t width = vectors * lanes.least;
-    return forEachTile(first, block, total, width, [&](const Span &tile) {
-      Index start = first + tile.number * width;
+    return forEachTile(stretch, width, [&](const Span &tile) {
       if (tile.used)
-        return forEachVector(start, *tile.used, body);
+        return forEachVector(tile.first, *tile.used, body);
       SmallVector<Columns> columns;
       for (int64_t done = 0; done < tile.size; done += lanes.least)
         columns.push_back(
-            {start + done, std::min(lanes.least, tile.size - done)});
+            {tile.first + done, std::min(lanes.least, tile.size - done)});
       body(columns);
     });
   }
 
   Index used = usedLanes();
-  Index length = minimum(block, Index(total) - first);
+  const auto &[first, length, total] = stretch;
   loop(length, used * vectors, [&](const Index &tile) {
     SmallVector<Columns> columns;
     for (int64_t vector = 0; vector < vectors; ++vector) {

@@ -17,10 +17,16 @@ struct Columns {
   mlir::Value isWhole;
 };
 
+/// Whole tiles of some rows or columns, or all that are left of `total`.
+struct Stretch {
+  Index first, length;
+  Extent total;
+};
+
 /// The rows or columns of one tile.
 struct Span {
-  /// The tile's number in its block.
-  Index number;
+  /// `number` counts the tiles of its stretch.
+  Index first, number;
   int64_t size = 0;
   /// If only a run knows that some are past the end: how many are not.
   std::optional<Index> used;
@@ -34,7 +40,10 @@ public:
 
   const Target &target;
   const VectorLanes lanes;
-  mlir::Value task, scratch;
+  /// A call does the pieces from the first up to the end.
+  mlir::Value firstPiece, endPiece, scratch;
+  /// Of a kernel whose tasks are one piece each.
+  Index task() const { return firstPiece; }
   mlir::ModuleOp module() const { return kernelModule; }
 
   /// The same value, which LLVM can no longer take apart.
@@ -46,19 +55,16 @@ public:
   /// 0, 1, 2, ... as i64.
   mlir::Value laneNumbers();
 
-  /// Covers one block of a range of `total` with tiles of `size`. The block
-  /// starts at `first`.
-  void forEachTile(const Index &first, Extent block, Extent total, int64_t size,
+  /// Block `number` of `total`.
+  Stretch blockAt(const Index &number, Extent block, Extent total);
+  void forEachTile(const Stretch &stretch, int64_t size,
                    llvm::function_ref<void(const Span &)> body);
   /// The same for columns, in tiles of at most `vectors` vectors.
   void
-  forEachColumnTile(const Index &first, Extent block, Extent total,
-                    int64_t vectors,
+  forEachColumnTile(const Stretch &stretch, int64_t vectors,
                     llvm::function_ref<void(llvm::ArrayRef<Columns>)> body);
 
 private:
-  /// Of the block that starts at `first`.
-  Index blockLength(const Index &first, Extent block, Extent total);
   /// Covers `count` columns, which only a run knows, one vector at a time.
   void forEachVector(const Index &first, const Index &count,
                      llvm::function_ref<void(llvm::ArrayRef<Columns>)> body);

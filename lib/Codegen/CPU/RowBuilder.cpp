@@ -35,8 +35,8 @@ Extent RowBuilder::forEachRow(Extent length,
   }
   Extent tasks =
       min(min(rows, kMaxTasks), floorDiv(rows * length, kElementsOfTask) + 1);
-  Index first = quotient(Index(task) * rows, max(tasks, 1));
-  Index end = quotient((Index(task) + 1) * rows, max(tasks, 1));
+  Index first = quotient(task() * rows, max(tasks, 1));
+  Index end = quotient((task() + 1) * rows, max(tasks, 1));
   loop(end - first, 1, [&](const Index &row) { body(first + row); });
   return tasks * hasResult;
 }
@@ -50,9 +50,8 @@ Array RowBuilder::arrayOf(Value buffer, const Index &first) {
 
 Array RowBuilder::scratchArray(Type element, int64_t number, int64_t arrays,
                                Extent bytes) {
-  return {
-      arrayOf(op.getScratch(), (Index(task) * arrays + number) * bytes).address,
-      element};
+  return {arrayOf(op.getScratch(), (task() * arrays + number) * bytes).address,
+          element};
 }
 
 Value RowBuilder::load(const Array &array, const Index &at) {

@@ -464,10 +464,9 @@ void TileEmitter::finish(const Tile &tile, const Values &sums) {
   storeSlots(tile, 0, sums);
   int64_t group = ceilDiv(
       tile.rows, ceilDiv(tile.rows * width, b.target.vectorRegisters * 3 / 8));
-  b.forEachTile(0, tile.rows, tile.rows, group, [&](const Span &rows) {
-    finishRows(
-        tile, rows.number * group, rows.size,
-        loadSlots(tile, 0, rows.number * (group * width), rows.size * width));
+  b.forEachTile({0, tile.rows, tile.rows}, group, [&](const Span &rows) {
+    finishRows(tile, rows.first, rows.size,
+               loadSlots(tile, 0, rows.first * width, rows.size * width));
   });
 }
 

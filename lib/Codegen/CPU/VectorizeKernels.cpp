@@ -21,12 +21,12 @@ namespace {
 class NestEmitter {
 public:
   NestEmitter(NestOp op, const Target &target)
-      : tiles(op.getTilesAttr()), model(op),
-        b(op->getParentOfType<func::FuncOp>(), target, VectorLanes(target, op)),
+      : tiles(op.getTilesAttr()), work(op, target), model(work.model),
+        b(op->getParentOfType<func::FuncOp>(), target, work.lanes),
         tileEmitter(b, op, model),
         rowLoops(model.rowLoops(tiles.getRowLoops())),
         outerLoops(model.outerLoops(tiles.getRowLoops())),
-        rowCount(model.pointsOf(rowLoops)), readsCache(op.getTermsInside()) {}
+        rowCount(model.pointsOf(rowLoops)) {}
 
   KernelNeeds emit() {
     Shape unitCounts = extentsOf(outerLoops);
@@ -39,25 +39,66 @@ public:
     unitCounts.insert(unitCounts.begin() + columnDigit,
                       blocksOf(model.columns(), tiles.getColumnBlock()));
     Extent units = product(unitCounts), perTask = tiles.getTaskUnits();
-    Index first = Index(b.task) * perTask;
-    Index count = surely::multipleOf(units, perTask)
-                      ? Index(perTask)
-                      : b.minimum(perTask, Index(units) - first);
-    b.loop(count, 1, [&](const Index &unit) {
+    Cut cut = chooseCut();
+    Index first = b.quotient(b.firstPiece, cut.pieces);
+    Index end = b.minimum(
+        b.quotient(Index(b.endPiece) + cut.pieces - 1, cut.pieces), units);
+    b.loop(end - first, 1, [&](const Index &unit) {
       Point digits = b.delinearize(first + unit, unitCounts);
-      firstColumn = digits[columnDigit] * tiles.getColumnBlock();
+      columnStretch = b.blockAt(digits[columnDigit], tiles.getColumnBlock(),
+                                model.columns());
       digits.erase(digits.begin() + columnDigit);
-      firstRow = digits[rowDigit] * tiles.getRowBlock();
+      rowStretch = b.blockAt(digits[rowDigit], tiles.getRowBlock(), rowCount);
       digits.erase(digits.begin() + rowDigit);
       origin.assign(model.extents.size(), Index());
       for (auto [loop, digit] : llvm::zip_equal(outerLoops, digits))
         origin[loop] = digit;
+      keepOwnPieces(cut, first + unit);
       emitUnit();
     });
-    return {ceilDiv(units, perTask), tileEmitter.scratchBytes()};
+    return {ceilDiv(units, perTask), tileEmitter.scratchBytes(),
+            min(perTask, units) * cut.pieces, fewestPieces(cut)};
   }
 
 private:
+  /// A unit falls into `pieces` of `size` rows or columns, which is one tile's.
+  struct Cut {
+    bool isOfRows;
+    int64_t size;
+    Extent pieces;
+  };
+
+  Cut chooseCut() const {
+    int64_t height = tiles.getRows(), width = tiles.getVectors() * b.lanes.most;
+    Cut rows{true, height, ceilDiv(tiles.getRowBlock(), height)};
+    Cut columns{false, width, ceilDiv(tiles.getColumnBlock(), width)};
+    return rows.pieces.typical() >= columns.pieces.typical() ? rows : columns;
+  }
+
+  int64_t fewestPieces(const Cut &cut) const {
+    int64_t unitWork = work.unitWork(tiles.getRowLoops(), tiles.getRowBlock(),
+                                     tiles.getColumnBlock())
+                           .typical();
+    return ceilDiv(work.leastTaskWork(tiles.getRowLoops()).typical(),
+                   std::max<int64_t>(unitWork / cut.pieces.typical(), 1));
+  }
+
+  /// A call may start and end within a unit.
+  void keepOwnPieces(const Cut &cut, const Index &unit) {
+    if (cut.pieces == 1)
+      return;
+    Stretch &stretch = cut.isOfRows ? rowStretch : columnStretch;
+    Index first = b.firstPiece, before = unit * cut.pieces;
+    Index skipped = b.value(first - b.minimum(first, before));
+    Index end =
+        b.minimum((Index(b.endPiece) - before) * cut.size, stretch.length);
+    // LLVM would carry these formulas into every address, and compile slowly.
+    Index tile = b.quotient(stretch.first, cut.size) + skipped;
+    stretch.first = Index(b.opaque(b.value(tile))) * cut.size;
+    stretch.length =
+        b.opaque(b.value(end - b.minimum(skipped * cut.size, end)));
+  }
+
   /// A fixed 1 spares the kernel a division.
   static Extent blocksOf(Extent count, Extent block) {
     return count.lowest() > 0 && surely::atLeast(block, count)
@@ -101,7 +142,7 @@ private:
       b.loop(terms, tiles.getUnroll(), [&](const Index &first) {
         forEachColumnTile([&](ArrayRef<Columns> columns) {
           tile.columns = columns;
-          tile.number = b.quotient(columns.front().first - firstColumn,
+          tile.number = b.quotient(columns.front().first - columnStretch.first,
                                    tiles.getVectors() * b.lanes.least);
           tileEmitter.emitSlab(tile, block, first, terms);
         });
@@ -125,28 +166,28 @@ private:
 
   void forEachRowTile(function_ref<void(Tile)> body) {
     auto emitTile = [&](const Span &rows) {
-      Index top = firstRow + rows.number * tiles.getRows();
       auto pointOfRow = [&](const Index &row) {
-        return rows.used ? pointOf(top + b.minimum(row, *rows.used - 1))
-                         : pointBelow(top, row);
+        return rows.used ? pointOf(rows.first + b.minimum(row, *rows.used - 1))
+                         : pointBelow(rows.first, row);
       };
       body({pointOfRow, rows.size, {}, rows.number, rows.used});
     };
     // A lower tile than this would leave the pipes idle, and be no faster.
     int64_t low = ceilDiv(kChainsToFillPipes, tiles.getVectors());
     // But a cache is mostly read for the few heads of one token.
-    if (readsCache)
+    if (work.readsCache())
       low = std::clamp<int64_t>(tiles.getRows() / 2, 1, low);
-    b.forEachTile(
-        firstRow, tiles.getRowBlock(), rowCount, tiles.getRows(),
-        [&](const Span &rows) {
-          if (!rows.used || 2 * low > rows.size)
-            return emitTile(rows);
-          b.choose(
-              b.compare(arith::CmpIPredicate::sle, *rows.used, low),
-              [&] { return emitTile({rows.number, low, rows.used}), Values(); },
-              [&] { return emitTile(rows), Values(); });
-        });
+    b.forEachTile(rowStretch, tiles.getRows(), [&](const Span &rows) {
+      if (!rows.used || 2 * low > rows.size)
+        return emitTile(rows);
+      b.choose(
+          b.compare(arith::CmpIPredicate::sle, *rows.used, low),
+          [&] {
+            return emitTile({rows.first, rows.number, low, rows.used}),
+                   Values();
+          },
+          [&] { return emitTile(rows), Values(); });
+    });
   }
 
   Point pointBelow(const Index &top, const Index &row) {
@@ -181,8 +222,7 @@ private:
   }
 
   void forEachColumnTile(function_ref<void(ArrayRef<Columns>)> body) {
-    b.forEachColumnTile(firstColumn, tiles.getColumnBlock(), model.columns(),
-                        tiles.getVectors(), body);
+    b.forEachColumnTile(columnStretch, tiles.getVectors(), body);
   }
 
   void forEachBlock(function_ref<void(const BlockPosition &)> body) {
@@ -196,17 +236,17 @@ private:
   }
 
   TilesAttr tiles;
-  LoopModel model;
+  Workload work;
+  const LoopModel &model;
   KernelBuilder b;
   TileEmitter tileEmitter;
   ArrayRef<size_t> rowLoops;
   SmallVector<size_t> outerLoops;
   Extent rowCount;
-  bool readsCache;
 
   /// Of the unit being built.
   Point origin;
-  Index firstRow, firstColumn;
+  Stretch rowStretch, columnStretch;
 };
 
 KernelNeeds emit(Operation *op, const Target &target) {
@@ -240,6 +280,9 @@ struct VectorizeKernels : dlc::impl::VectorizeKernelsBase<VectorizeKernels> {
     source.erase();
     Builder builder(kernel);
     kernel->setAttr(kTasksAttr, ExtentAttr::get(&getContext(), needs.tasks));
+    kernel->setAttr(kPiecesAttr, ExtentAttr::get(&getContext(), needs.pieces));
+    kernel->setAttr(kFewestPiecesAttr,
+                    builder.getI64IntegerAttr(needs.fewestPieces));
     kernel->setAttr(kScratchAttr,
                     builder.getI64IntegerAttr(needs.scratchBytes));
   }

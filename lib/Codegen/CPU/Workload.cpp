@@ -70,17 +70,31 @@ Extent Workload::vectorWork() const {
   return min(work, kMaxTaskWork);
 }
 
-Extent Workload::taskWork(int64_t rowLoops) const {
-  Extent results = product(model.extents.take_front(model.parallelCount));
-  Extent vectorCount = ceilDiv(results, lanes.least), work = vectorWork();
+Extent Workload::vectorCount() const {
+  return ceilDiv(product(model.extents.take_front(model.parallelCount)),
+                 lanes.least);
+}
+
+Extent Workload::leastTaskWork(int64_t rowLoops) const {
+  if (waitsForMemory())
+    return kMinStreamingWork;
   // Packing is worth sharing sooner, since its readers are shared.
   Extent least = kMinTaskWork / (isPacking() ? 4 : 1);
-  if (waitsForMemory())
-    least = kMinStreamingWork;
-  else if (op.isContraction() && rowCount(rowLoops) != 1)
-    least = max(least, 2 * kMinSharedWork *
-                           oneIfAtLeast(floorDiv(kMinSharedWork, work),
-                                        vectorCount + 1));
-  return min(max(ceilDiv(vectorCount, kTasksPerKernel) * work, least),
+  if (!op.isContraction() || rowCount(rowLoops) == 1)
+    return least;
+  return max(least, 2 * kMinSharedWork *
+                        oneIfAtLeast(floorDiv(kMinSharedWork, vectorWork()),
+                                     vectorCount() + 1));
+}
+
+Extent Workload::taskWork(int64_t rowLoops) const {
+  return min(max(ceilDiv(vectorCount(), kTasksPerKernel) * vectorWork(),
+                 leastTaskWork(rowLoops)),
              kMaxTaskWork);
+}
+
+Extent Workload::unitWork(int64_t rowLoops, Extent rowBlock,
+                          Extent columnBlock) const {
+  return vectorWork() * min(rowBlock, rowCount(rowLoops)) *
+         ceilDiv(min(columnBlock, model.columns()), lanes.least);
 }

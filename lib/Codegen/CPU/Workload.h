@@ -45,6 +45,11 @@ struct Workload {
   /// The instructions that one vector of results takes, and that a task should.
   Extent vectorWork() const;
   Extent taskWork(int64_t rowLoops) const;
+  /// Fewer instructions are not worth a task, however many threads are idle.
+  Extent leastTaskWork(int64_t rowLoops) const;
+  /// The instructions of a block of results, and the vectors of all of them.
+  Extent unitWork(int64_t rowLoops, Extent rowBlock, Extent columnBlock) const;
+  Extent vectorCount() const;
 };
 
 } // namespace dlc::kernel

@@ -166,8 +166,9 @@ private:
     };
     auto launch = [&](size_t number) {
       const LaunchPlan &each = variant.launches[number];
-      return record({kernelOf(each), word(plan.kernels[each.kernel].threads),
-                     word(each.arguments.size()),
+      const KernelPlan &kernel = plan.kernels[each.kernel];
+      return record({kernelOf(each), word(kernel.threads),
+                     word(kernel.fewestPieces), word(each.arguments.size()),
                      plainTable(program.arguments[number]),
                      word(each.op->hasAttr(kernel::kKeepsAttr))});
     };

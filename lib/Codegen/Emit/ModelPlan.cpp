@@ -116,6 +116,7 @@ public:
       const KernelPlan &kernel = plan.kernels[launch.kernel];
       auto sizeOf = [&](DimAttr dim) { return sizes.at(dim); };
       launch.tasks = kernel.tasks.substitute(sizeOf);
+      launch.pieces = kernel.pieces.substitute(sizeOf);
       launch.flops = kernel.flops.substitute(sizeOf);
       variant.threadBytes = std::max(
           variant.threadBytes, roundUp(kernel.scratchBytes, kBufferAlignment));
@@ -188,8 +189,13 @@ private:
                               extentAttr(module, kTasksAttr),
                               extentAttr(module, kFlopsAttr),
                               integerAttr(module, kScratchAttr)});
-      if (plan.options.target.isGpu())
-        plan.kernels.back().threads = integerAttr(module, kThreadsAttr);
+      KernelPlan &kernel = plan.kernels.back();
+      if (plan.options.target.isGpu()) {
+        kernel.threads = integerAttr(module, kThreadsAttr);
+      } else {
+        kernel.pieces = extentAttr(module, kPiecesAttr);
+        kernel.fewestPieces = integerAttr(module, kFewestPiecesAttr);
+      }
     }
     return known->second;
   }

@@ -29,6 +29,9 @@ struct KernelPlan {
   int64_t scratchBytes = 0;
   /// On a GPU, a task is a block of this many threads.
   int64_t threads = 0;
+  /// On a CPU: the pieces of a task, and the fewest that a run may make it.
+  Extent pieces = 1;
+  int64_t fewestPieces = 1;
 };
 
 struct ArgumentPlan {
@@ -43,7 +46,7 @@ struct LaunchPlan {
   /// The sizes, and then the buffers.
   llvm::SmallVector<ArgumentPlan> arguments;
   /// Those of the kernel, at the sizes that this launch gives it.
-  Extent tasks, flops;
+  Extent tasks, pieces, flops;
 
   mlir::Value result() const { return kernel::LaunchOp(op).getArgs().back(); }
 };

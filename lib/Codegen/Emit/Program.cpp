@@ -245,8 +245,8 @@ private:
       arguments.push_back({argument.space, lower(argument.offset)});
     }
     program.arguments.push_back(std::move(arguments));
-    entry_value tasks = lower(launch.tasks);
-    body.push_back({ENTRY_LAUNCH, number, tasks, {}});
+    entry_value tasks = lower(launch.tasks), pieces = lower(launch.pieces);
+    body.push_back({ENTRY_LAUNCH, number, tasks, pieces});
   }
 
   void assemble(Block &block) {

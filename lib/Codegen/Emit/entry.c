@@ -7,20 +7,22 @@
 
 extern const char entry_shape_constants[];
 
-typedef void (*kernel_function)(void *const *arguments, int64_t task,
-                                void *scratch);
+typedef void (*kernel_function)(void *const *arguments, int64_t first_piece,
+                                int64_t end_piece, void *scratch);
 
 struct call {
   kernel_function kernel;
   char *scratch;
   uint64_t thread_bytes;
   void **arguments;
+  /* The pieces of each task. */
+  int64_t grain;
 };
 
 static void run_task(void *closure, int64_t task, int worker) {
   const struct call *call = closure;
   float_state saved = enter_pinned_arithmetic();
-  call->kernel(call->arguments, task,
+  call->kernel(call->arguments, task * call->grain, (task + 1) * call->grain,
                call->scratch + (uint64_t)worker * call->thread_bytes);
   restore_float_state(saved);
 }
@@ -57,8 +59,26 @@ static int are_usable(void *const *buffers, const struct entry_program *program,
   return 1;
 }
 
-static void run_tasks(struct call *call, int64_t tasks,
-                      const dlc_thread_pool *pool) {
+/* The compiler's tasks suit two threads, and any number that divides them.
+ * Others would wait for a last round that is not full, so the same pieces make
+ * finer ones. In the simulation of bench/many_cores.py, two rounds beat four by
+ * up to 5% on 3 to 8 cores, and lose as much on 32 and 96. */
+static int64_t grain_for(int64_t threads, int64_t tasks, int64_t pieces,
+                         int64_t fewest) {
+  enum { ROUNDS = 2 };
+  if (threads <= 2 || tasks % threads == 0)
+    return pieces;
+  int64_t wanted = ROUNDS * threads;
+  int64_t grain = (tasks * pieces + wanted - 1) / wanted;
+  grain = grain > fewest ? grain : fewest;
+  return grain < pieces ? grain : pieces;
+}
+
+static void run_tasks(struct call *call, int64_t tasks, int64_t pieces,
+                      int64_t fewest, const dlc_thread_pool *pool) {
+  call->grain = grain_for(pool ? pool->threads : 1, tasks, pieces, fewest);
+  if (call->grain != pieces)
+    tasks = (tasks * pieces + call->grain - 1) / call->grain;
   if (pool && tasks > 1)
     pool->parallel_for(pool->self, tasks, run_task, call);
   else
@@ -122,7 +142,8 @@ dlc_status entry_run(const dlc_variant_info *variant,
                                   spaces, buffers);
       void **result = &arguments[launch->argument_count - 1];
       if (!launch->is_copy || result[-1] != *result)
-        run_tasks(&call, value_of(at->a, words), options.pool);
+        run_tasks(&call, value_of(at->a, words), value_of(at->b, words),
+                  launch->fewest_pieces, options.pool);
       walk.status = observe(&options, (int64_t)at->target, *result);
     } else if (at->opcode == ENTRY_READ) {
       words[at->target] = *(const int64_t *)address_of(

@@ -27,7 +27,7 @@ enum entry_opcode {
   /* If `a` is below `b`, the run ends with refusal number `target`. */
   ENTRY_REQUIRE,
   /* The rest need whoever has the buffers.
-   * Runs `a` tasks of launch number `target`. */
+   * Runs `a` tasks of launch number `target`, which have `b` pieces each. */
   ENTRY_LAUNCH,
   /* Sets the word `target` to the integer at offset `b` of the space `a`. */
   ENTRY_READ,
@@ -61,6 +61,8 @@ struct entry_launch {
   uint64_t kernel;
   /* Of a GPU's block. */
   uint64_t threads;
+  /* Fewer are not worth a task. */
+  int64_t fewest_pieces;
   uint64_t argument_count;
   const struct entry_argument *arguments;
   /* Nonzero if it copies its last argument but one to its last. */
