@@ -16,6 +16,7 @@ from courses import COURSES, print_courses
 from estimate import print_estimates
 from exported_decoder import print_exported_decoder
 from language import LANGUAGE, print_language, print_smollm
+from many_cores import print_many_cores
 from quantized import QUANTIZED, print_quantized
 from ranges import print_ranges
 from report import Result, Row, draw_chart, print_report
@@ -96,7 +97,7 @@ def measure(workload: Workload, options: argparse.Namespace, peaks: dict[int, fl
 def parse_arguments() -> argparse.Namespace:
     groups = [*sorted({workload.group for workload in WORKLOADS})]
     groups += ["courses", "sentences", "ranges", "sorting", "training", "torch.compile"]
-    groups += ["quantized", "language", "generation", "state", "scaling", "estimates"]
+    groups += ["quantized", "language", "generation", "state", "scaling", "cores", "estimates"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"workloads, or groups of them: {groups}")
     parser.add_argument(
@@ -154,6 +155,8 @@ def main() -> None:
         print_sorting(options.threads)
     if wants_all or "scaling" in options.names:
         print_scaling(options.models)
+    if wants_all or "cores" in options.names:
+        print_many_cores(options.models)
     if wants_all or "estimates" in options.names:
         resnet = next(workload for workload in WORKLOADS if workload.name == "resnet50")
         print("\nResNet-50 on CPUs that are not at hand, by llvm-mca:\n")
