@@ -12,8 +12,8 @@ import dlc
 #: Longer than one run takes.
 SEQUENCE = tokens(141)
 WIDE = {"hidden_size": 256, "intermediate_size": 256, "num_attention_heads": 8}
-SLOW = ["F16", "BF16", "Q8_0", "Q4_0", "Q5_K"]
-KINDS = ["F32", "int8", "int4", "Q5_0", "Q4_K", "Q6_K"]
+SLOW = ["F16", "BF16", "Q8_0", "Q4_0", "Q5_0", "Q5_K"]
+KINDS = ["F32", "int8", "int4", "Q4_K", "Q6_K"]
 
 
 def opener(kind, folder):

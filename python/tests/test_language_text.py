@@ -49,6 +49,7 @@ def test_prefill_and_decoding_give_the_same_bits(model, compiled):
     assert not compiled
 
 
+@pytest.mark.slow
 def test_a_text_is_the_same_streamed_and_in_a_list(model):
     prompts, options = ["日本語の", CHAT, STORY], {"max_tokens": 20, "temperature": 0.8, "seed": 3}
     streamed = [list(model.stream(prompt, **options)) for prompt in prompts]

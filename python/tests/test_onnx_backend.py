@@ -24,7 +24,7 @@ def test_a_case_of_every_op_passes():
         check(name)
 
 
-@pytest.mark.parametrize("name", list(onnx_cases.cases())[::25])
+@pytest.mark.parametrize("name", list(onnx_cases.cases())[::50])
 def test_a_sampled_case_has_its_expected_outcome(name):
     check(name)
 

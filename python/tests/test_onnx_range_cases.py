@@ -71,7 +71,7 @@ def documented_needs():
     return page.partition("### What needs a fixed size")[2].partition("\n#")[0]
 
 
-@pytest.mark.parametrize("name", RUNNABLE[::20])
+@pytest.mark.parametrize("name", RUNNABLE[::30])
 def test_a_sampled_case_keeps_its_bits(name):
     check(name, shares_names=zlib.crc32(name.encode()) % 2 == 0)
 

@@ -178,7 +178,10 @@ LAYERS = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(36))
+@pytest.mark.parametrize(
+    "seed",
+    [pytest.param(x, marks=() if x < len(LAYERS) else pytest.mark.slow) for x in range(36)],
+)
 def test_drawn_networks(seed):
     draw = Drawing(seed)
     y = "x"

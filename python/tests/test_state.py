@@ -145,7 +145,9 @@ def test_each_call_of_a_stream_draws_afresh():
     assert bits(stream(normal(4))) == bits(first) != bits(second)
 
 
-@pytest.mark.parametrize("dynamo", [False, True], ids=["torchscript", "dynamo"])
+@pytest.mark.parametrize(
+    "dynamo", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["torchscript", "dynamo"]
+)
 def test_an_exported_decoder_decodes_as_it_prefills(dynamo, tmp_path, targets):
     module, path = language_models.decoder(), tmp_path / "decoder.onnx"
     export_decoder(module, path, dynamo)

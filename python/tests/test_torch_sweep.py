@@ -11,7 +11,7 @@ from torch_oracle import dlc_gradients, exact_gradients, is_close
 import dlc
 
 SHAPE = (5, 4, 6, 6)
-QUICK = ("activations", "layers", "norms", "sequences", "losses")
+QUICK = ("activations", "norms", "losses")
 
 
 def inputs():

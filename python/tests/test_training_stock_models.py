@@ -35,7 +35,7 @@ MODELS = {
         False,
     ),
 }
-QUICK = {("gpt2", 0), ("llama", 0), ("distilbert", 0), ("convnext", 0), ("bert", 0.2)}
+QUICK = {("gpt2", 0), ("convnext", 0), ("bert", 0.2)}
 
 
 def build(name, dropout):
@@ -106,6 +106,7 @@ def test_dropout_gives_one_digest_however_the_work_is_split(name, tmp_path):
     assert ranks.stdout.strip() == expected
 
 
+@pytest.mark.slow
 def test_a_timm_model_passes_the_check():
     import timm
 

@@ -29,8 +29,15 @@ def lookup(rows, width, body="e = Gather(w, ids)"):
 TIME_FIRST = "t = Transpose(ids) g = Gather(w, t) e = Transpose<perm=[1,0,2]>(g)"
 
 
-@pytest.mark.parametrize("group", [1, 4])
-@pytest.mark.parametrize("body", ["e = Gather(w, ids)", TIME_FIRST], ids=["plain", "time_first"])
+@pytest.mark.parametrize(
+    ("body", "group"),
+    [
+        pytest.param("e = Gather(w, ids)", 1, id="plain-1"),
+        pytest.param("e = Gather(w, ids)", 4, id="plain-4", marks=pytest.mark.slow),
+        pytest.param(TIME_FIRST, 1, id="time_first-1", marks=pytest.mark.slow),
+        pytest.param(TIME_FIRST, 4, id="time_first-4"),
+    ],
+)
 def test_a_table_gets_the_tree_of_its_samples_sums(body, group, targets):
     for target in targets():
         options = {"target": target, "sample_group": group}
@@ -72,7 +79,7 @@ def recurrent(layer):
     return module, dlc.from_torch(module, torch.ones(2, 3, 3), dynamic_axes={1: "time"})
 
 
-@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+@pytest.mark.parametrize("kind", [nn.LSTM, pytest.param(nn.GRU, marks=pytest.mark.slow)])
 def test_a_recurrent_layer_has_one_step_for_all_lengths(kind, targets, compiled):
     module, source = recurrent(kind(3, 17, batch_first=True, bidirectional=True))
     batches = [
