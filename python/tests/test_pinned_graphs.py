@@ -8,11 +8,15 @@ from pinned_graphs import Graph, NarrowGraph
 pytestmark = pytest.mark.every_target
 
 # Besides the first few, seeds that once found a fault.
-SEEDS = [0, 1, 2, 3, 235, 248, 318, 500, 585]
+SEEDS = [0, 1, 2, 3, 235, 248, 318, 500, 585, 1080]
 
 
 @pytest.mark.parametrize(
-    "seed", [*SEEDS, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1000, 1200))]
+    "seed",
+    [
+        *SEEDS,
+        *(pytest.param(x, marks=pytest.mark.slow) for x in range(1000, 1200) if x not in SEEDS),
+    ],
 )
 def test_compiled_code_has_the_reference_bits(run_everywhere, seed):
     graph = Graph(seed, ops=14)

@@ -52,13 +52,19 @@ Value VectorMemory::laneValues(const Index &first, Extent step) {
   return b.pure<arith::AddIOp>(start, steps);
 }
 
+/// LLVM 22 for AVX2 can turn the constant half of a mask into a plain load,
+/// which faults. So it sees no constant in masks that are combined.
+Value VectorMemory::areBelow(Value lanes, Extent limit) {
+  return b.pure<arith::CmpIOp>(arith::CmpIPredicate::ult, lanes,
+                               laneValues(b.opaque(b.value(limit)), 0));
+}
+
 Value VectorMemory::maskOf(const Bound &bound, Point point,
                            const Columns &columns) {
   point[vectorLoop] = columns.first;
   Value indices =
       laneValues(b.at(bound.index, point), bound.index.steps[vectorLoop]);
-  return b.pure<arith::CmpIOp>(arith::CmpIPredicate::ult, indices,
-                               splat(bound.size));
+  return areBelow(indices, bound.size);
 }
 
 VectorMemory::Guards VectorMemory::guardsOf(const Stream &stream,
@@ -85,12 +91,8 @@ Value VectorMemory::tailMask(const Columns &columns) {
 Value VectorMemory::fullMask(const Guards &guards, const Point &point,
                              const Columns &columns) {
   Value mask = tailMask(columns);
-  // LLVM 22 for AVX2 can turn the constant half of a mask into a plain load,
-  // which faults, so a tail that meets other bounds is not a constant to it.
   if (!columns.mask && columns.count < b.lanes.least)
-    mask =
-        b.pure<arith::CmpIOp>(arith::CmpIPredicate::ult, b.laneNumbers(),
-                              laneValues(b.opaque(b.value(columns.count)), 0));
+    mask = areBelow(b.laneNumbers(), columns.count);
   if (guards.allLanes)
     mask = b.both(mask,
                   b.pure<vector::BroadcastOp>(mask.getType(), guards.allLanes));

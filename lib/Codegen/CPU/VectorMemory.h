@@ -81,6 +81,7 @@ private:
   mlir::Value laneValues(const Index &first, Extent step);
   mlir::Value splat(Extent number);
   mlir::Value tailMask(const Columns &columns);
+  mlir::Value areBelow(mlir::Value lanes, Extent limit);
   mlir::Value fullMask(const Guards &guards, const Point &point,
                        const Columns &columns);
   mlir::Value firstAndLastHold(const Guards &guards, const Point &point,
