@@ -6,6 +6,7 @@
 #include "dlc/Dialect/SourceName.h"
 #include "dlc/Driver/Compiler.h"
 #include "dlc/Support/Error.h"
+#include "dlc/Transforms/State.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Path.h"
@@ -128,6 +129,10 @@ static Signature convert(ModuleOp graph) {
     }
     input.shape = staticShape(input.axes);
   }
+  // A graph that was saved with state has it still, and nobody feeds that.
+  size_t state = stateCount(entry);
+  signature.inputs.resize(signature.inputs.size() - state);
+  signature.outputs.resize(signature.outputs.size() - state);
   return signature;
 }
 

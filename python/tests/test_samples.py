@@ -22,6 +22,7 @@ RANGED = SAMPLES.with_name("v2")
 FLOW = SAMPLES.with_name("v3")
 UPDATING = SAMPLES.with_name("v4")
 NARROW = SAMPLES.with_name("v5")
+STATEFUL = SAMPLES.with_name("state")
 
 
 @pytest.mark.parametrize("target", ["reference", "host", "aarch64-sve"])
@@ -168,3 +169,16 @@ def test_a_model_with_updates_keeps_its_results(name, tmp_path):
     assert digests(printed) == [each["sha256"] for each in record["outputs"]]
     sums = feeds["x"].round()[:, ::-1].cumsum(1)[:, ::-1]
     assert np.array_equal(np.load(outputs)["next"], feeds["total"] + sums)
+
+
+@pytest.mark.parametrize("name", ["pinned.mlir", "x86-64-v3.so"])
+def test_a_state_file_resumes(name, tmp_path):
+    if name.startswith("x86") and platform.machine() != "x86_64":
+        pytest.skip("x86 code is not emulated")
+    state, rows, outputs = tmp_path / "state.npz", tmp_path / "x.npy", tmp_path / "outputs.npz"
+    state.write_bytes((STATEFUL / "state.npz").read_bytes())
+    np.save(rows, np.float32([[100, 200, 300]]))
+    flags = [f"--state-file={state}", f"--input=x={rows}", f"--output={outputs}"]
+    output_of("dlc-run", STATEFUL / name, *flags)
+    # The file has seen the rows 0, 1, 2 and 3, 4, 5.
+    assert np.load(outputs)["total"].tolist() == [103, 205, 307]

@@ -64,6 +64,22 @@ def test_audio_in_pieces_is_audio_at_once(targets):
         assert bits(np.concatenate(pieces)) == bits(expected), target
 
 
+@pytest.mark.parametrize("form", ["mlir", "pinned"])
+def test_a_saved_graph_keeps_its_state(form, tmp_path):
+    source, saved = tmp_path / "sums.onnx", tmp_path / "sums.mlir"
+    onnx.save(SUMS, source)
+    flags = ["--state=seen=all", "--dim=past=0..20", "--dim=n=1..8", f"--emit={form}"]
+    output_of("dlc-compile", source, *flags, "-o", saved)
+    for target in ("reference", "host"):
+        model = dlc.compile(saved, target)
+        assert (model.input_names, model.output_names) == (("x",), ("total",))
+        stream = model.stream()
+        stream(rows(2))
+        assert_array_equal(stream(rows(3, 2)), rows(5).sum(0))
+        with pytest.raises(dlc.Error, match="has state"):
+            model(rows(1))
+
+
 def test_streams_are_apart_and_can_be_reset():
     model = dlc.compile(SUMS, state={"seen": "all"})
     first, second = model.stream(), model.stream()
