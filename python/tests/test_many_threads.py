@@ -4,29 +4,32 @@ import many_cores
 import numpy as np
 import onnx
 import pytest
-from cases import bits
+from cases import bits, normal
 from onnx_models import network, one_node
 
 import dlc
 
-
-def normal(*shape):
-    return np.random.default_rng(shape).standard_normal(shape, np.float32)
-
-
 # Each is large enough for several tasks, and has a last tile that is not whole.
 LAYERS = {
-    "panels": lambda: one_node("MatMul", normal(101, 600), normal(600, 75)),
-    "small weights": lambda: one_node("MatMul", normal(1003, 20), normal(20, 70)),
-    "a matrix read once": lambda: one_node("MatMul", normal(2, 64), normal(64, 3001), fed=2),
-    "packing": lambda: one_node("MatMul", normal(19, 401), normal(401, 333), fed=2),
-    "a long row": lambda: one_node("Tanh", normal(300_007)),
-    "rows": lambda: one_node("Softmax", normal(701, 203)),
-    "a transpose": lambda: one_node("Transpose", normal(405, 707)),
-    "Winograd": lambda: one_node("Conv", normal(1, 32, 27, 29), normal(40, 32, 3, 3), pads=[1] * 4),
-    "depthwise": lambda: one_node("Conv", normal(1, 43, 45, 47), normal(43, 1, 5, 5), group=43),
+    "panels": lambda: one_node("MatMul", normal([101, 600], "f"), normal([600, 75], "f")),
+    "small weights": lambda: one_node("MatMul", normal([1003, 20], "f"), normal([20, 70], "f")),
+    "a matrix read once": lambda: one_node(
+        "MatMul", normal([2, 64], "f"), normal([64, 3001], "f"), fed=2
+    ),
+    "packing": lambda: one_node("MatMul", normal([19, 401], "f"), normal([401, 333], "f"), fed=2),
+    "a long row": lambda: one_node("Tanh", normal([300_007], "f")),
+    "rows": lambda: one_node("Softmax", normal([701, 203], "f")),
+    "a transpose": lambda: one_node("Transpose", normal([405, 707], "f")),
+    "Winograd": lambda: one_node(
+        "Conv", normal([1, 32, 27, 29], "f"), normal([40, 32, 3, 3], "f"), pads=[1] * 4
+    ),
+    "depthwise": lambda: one_node(
+        "Conv", normal([1, 43, 45, 47], "f"), normal([43, 1, 5, 5], "f"), group=43
+    ),
     "integers": lambda: one_node(
-        "MatMulInteger", np.uint8(np.abs(normal(101, 1100)) * 40), np.int8(normal(1100, 75) * 20)
+        "MatMulInteger",
+        np.uint8(np.abs(normal([101, 1100], "f")) * 40),
+        np.int8(normal([1100, 75], "f") * 20),
     ),
 }
 
@@ -47,12 +50,12 @@ def test_sizes_at_run_time_have_the_references_bits():
     )
     ranged = dlc.compile(model, threads=48, dims={"m": (1, 500), "n": (1, 2000)})
     for m, n in [(1, 1999), (45, 130), (203, 17), (499, 65)]:
-        a, b = normal(m, 300), normal(300, n)
+        a, b = normal([m, 300], "f"), normal([300, n], "f")
         assert bits(ranged(a, b)) == bits(dlc.compile(model, "reference")(a, b))
 
 
 def test_the_tasks_grow_in_number_with_the_threads(tmp_path):
-    model, feeds = one_node("MatMul", normal(96, 2048), normal(2048, 64))
+    model, feeds = one_node("MatMul", normal([96, 2048], "f"), normal([2048, 64], "f"))
     onnx.save(model, tmp_path / "model.onnx")
     np.savez(tmp_path / "feeds.npz", **feeds)
     launches = many_cores.measure(tmp_path, 1, 1, many_cores.build_timer(tmp_path))
