@@ -35,6 +35,8 @@ dlc_compiler_library(DlcCodegen
   Common/StageRoutines.cpp
   Common/Tables.cpp
   Common/Target.cpp
+  CPU/Bands.cpp
+  CPU/ChainRows.cpp
   CPU/ChooseTiles.cpp
   CPU/ColumnKernels.cpp
   CPU/KernelBuilder.cpp
@@ -42,6 +44,7 @@ dlc_compiler_library(DlcCodegen
   CPU/Products.cpp
   CPU/RowBuilder.cpp
   CPU/SkewLayouts.cpp
+  CPU/SliceBands.cpp
   CPU/SliceBatches.cpp
   CPU/SliceLargeTensors.cpp
   CPU/Slices.cpp
@@ -73,6 +76,7 @@ dlc_compiler_library(DlcCodegen
   Emit/MemoryReport.cpp
   Emit/ModelPlan.cpp
   Emit/PlanManifest.cpp
+  Emit/PlanSlices.cpp
   Emit/Program.cpp
   Emit/ProgramBounds.cpp
   Emit/Ptx.cpp
@@ -91,7 +95,7 @@ foreach(arch x86_64 aarch64)
             -I${PROJECT_SOURCE_DIR}/include -emit-llvm -c
             ${CMAKE_CURRENT_SOURCE_DIR}/Emit/entry.c -o ${bitcode}
     DEPENDS Emit/entry.c Emit/entry_cpu.h Emit/entry_loader.h Emit/entry_sizes.h
-            Emit/entry_tables.h Emit/entry_walk.h
+            Emit/entry_launch.h Emit/entry_slices.h Emit/entry_tables.h Emit/entry_walk.h
             ${run_header} ${PROJECT_SOURCE_DIR}/include/dlc/Runtime/DeviceCode.h
             ${PROJECT_SOURCE_DIR}/include/dlc/Runtime/format.h
     COMMAND_EXPAND_LISTS VERBATIM)

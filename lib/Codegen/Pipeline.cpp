@@ -42,9 +42,13 @@ void dlc::buildCodegenPipeline(OpPassManager &passes, StringRef target) {
     graph.addPass(createSliceBatches());
     // Within a slice of the batch, what is still large is so for one sample.
     graph.addPass(createSliceLargeTensors());
-    graph.addPass(createSkewLayouts());
   }
   graph.addPass(createFormBranches());
+  if (!isGpu) {
+    graph.addPass(createSliceBands({name}));
+    graph.addPass(createChainRows({name}));
+    graph.addPass(createSkewLayouts());
+  }
   graph.addPass(createOrderUpdates({.merges = !isGpu}));
   graph.addPass(createPlanMemory());
   passes.addPass(createOutlineKernels());

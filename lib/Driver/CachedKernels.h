@@ -19,7 +19,7 @@ private:
   std::string keyOf(llvm::StringRef symbol) const;
 
   const Cache &cache;
-  llvm::StringRef target;
+  std::string target;
 };
 
 } // namespace dlc

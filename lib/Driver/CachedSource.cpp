@@ -197,7 +197,7 @@ Expected<Artifact> CachedSource::compile(GraphOptions options,
     if (Error error = serverFor(target->arch == Target::Arch::AArch64)
                           .moveInto(artifact.location.server))
       return error;
-    key += target->name;
+    key += target->spelling();
   }
   if (auto known = recall<Payloads>(cache, key);
       known && storage == Storage::Shared &&
@@ -215,7 +215,7 @@ Expected<Artifact> CachedSource::compile(GraphOptions options,
     consumeError(cache.writeRecord(boundsKey, true));
     return make_error<HasBounds>();
   }
-  CachedKernels kernels(cache, target ? target->name : "");
+  CachedKernels kernels(cache, target ? target->spelling() : "");
   std::optional<CompiledModel> model;
   std::string linked;
   if (target) {

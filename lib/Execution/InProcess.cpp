@@ -123,14 +123,14 @@ private:
               context, call.variant->dims.data() + description.firstBound(),
               description.boundCount))
         return failure;
-      // Asking between launches would cost a GPU its graph.
-      runtime::observeOnlyIterations(*context, !call.observe);
       dlc_run_options &options = *dlc_context_run_options(context);
       options.seed = call.seed;
       options.step = call.step;
       options.first_sample = call.firstSample;
       options.observer = watcher ? Watcher::afterLaunch : nullptr;
       options.observer_self = watcher;
+      options.observes_progress =
+          !call.observe || (call.observesTimes && !info.device_code);
       options.outcome = call.outcome ? &outcome : nullptr;
       return function(model.get(), context, buffers.data(),
                       buffers.data() + info.input_count, more...);

@@ -59,10 +59,6 @@ dlc_status dlc_context_set_bounds(dlc_context *context, const int64_t *bounds,
   return DLC_OK;
 }
 
-void dlc::runtime::observeOnlyIterations(dlc_context &context, bool isSet) {
-  context.gpu.observesOnlyIterations = isSet;
-}
-
 const char *dlc_context_error(const dlc_context *context) {
   return context ? context->error.text() : "the context is null";
 }

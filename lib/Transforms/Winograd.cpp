@@ -23,12 +23,13 @@ using Transform = Scalars (*)(ArrayRef<Scalar>);
 constexpr int64_t kTaps = 3;
 /// With fewer channels the transforms cost as much as they save.
 constexpr int64_t kMinChannels = 32;
-/// A transformed weight must serve this many tiles of one sample. Otherwise
-/// fetching the larger weights takes longer than the products saved.
-constexpr int64_t kMinTiles = 9;
 
 /// F(2, 3) at the points 0, 1, -1 and infinity.
 struct TwoOutputs {
+  /// A transformed weight must serve this many tiles of one sample. Otherwise
+  /// fetching the larger weights takes longer than the products saved.
+  static constexpr int64_t kMinTiles = 9;
+
   static Scalars input(ArrayRef<Scalar> d) {
     return {d[0] - d[2], d[1] + d[2], d[2] - d[1], d[3] - d[1]};
   }
@@ -45,6 +46,9 @@ struct TwoOutputs {
 /// coefficients near 1, and so round less than the usual 1 and 2. Every
 /// coefficient of the input and output transforms is exact.
 struct FourOutputs {
+  /// With the 16 tiles of a 14x14 map, ResNet-18 gains 0 to 3% over F(2, 3) on
+  /// Zen 5, for 2.25 times the weights in those layers.
+  static constexpr int64_t kMinTiles = 25;
   static constexpr double kA = 0.75, kB = 1.5;
   static constexpr double kA2 = kA * kA, kB2 = kB * kB;
 
@@ -82,11 +86,11 @@ struct FourOutputs {
 };
 
 struct Algorithm {
-  int64_t outputs;
+  int64_t outputs, minTiles;
   Transform input, filter, output;
 
   template <typename F> static Algorithm of(int64_t outputs) {
-    return {outputs, F::input, F::filter, F::output};
+    return {outputs, F::kMinTiles, F::input, F::filter, F::output};
   }
   int64_t points() const { return outputs + kTaps - 1; }
   Extent tilesAlong(Extent size) const { return ceilDiv(size, outputs); }
@@ -94,7 +98,7 @@ struct Algorithm {
   /// 1 for a map on which it pays, and otherwise 0. On a thinner one, most of
   /// each tile would lie outside.
   Extent paysOn(Extent height, Extent width) const {
-    return min(oneIfAtLeast(tilesAlong(height) * tilesAlong(width), kMinTiles),
+    return min(oneIfAtLeast(tilesAlong(height) * tilesAlong(width), minTiles),
                oneIfAtLeast(min(height, width), outputs / 2 + 1));
   }
 };

@@ -269,7 +269,8 @@ Error Job::settleBounds() {
 
 Error Job::runAndListen(const LaunchListener &afterLaunch) {
   return run(
-      {.observe = [&](int64_t launch, const void *) { afterLaunch(launch); }});
+      {.observe = [&](int64_t launch, const void *) { afterLaunch(launch); },
+       .observesTimes = true});
 }
 
 Error Job::runAndObserve(const ValueListener &onValue) {

@@ -24,8 +24,9 @@ constexpr llvm::StringLiteral kMergesAttr = "dlck.merges";
 /// The position of the pinned op whose value a nest or launch computes, or -1
 /// for one inside a loop or a switch.
 constexpr llvm::StringLiteral kPinnedOpAttr = "dlck.pinned_op";
-/// Beside it, for each loop around the op, the sliced axis of that value.
-constexpr llvm::StringLiteral kSliceAxesAttr = "dlck.slice_axes";
+/// Beside it, four extents for each loop around the op: the sliced axis of that
+/// value, and the step, the size and the total along it.
+constexpr llvm::StringLiteral kSlicingAttr = "dlck.slicing";
 /// On the planned entry: how many of its buffers are inputs.
 constexpr llvm::StringLiteral kInputCountAttr = "dlck.input_count";
 /// On a kernel's module. Kernels with equal digests are equal.

@@ -170,8 +170,16 @@ def Dlck_ForSlicesOp : Dlck_Op<"for_slices", [
     `start` its value for each slice. If the last slice can be short, it does so
     for `length` too, and the body uses that in the place of `size`.
 
-    On tensors, the body yields a slice of each result, along its entry of
-    `axes`. That slice is computed in its place there.
+    It also gives each dimension in `cuts` its entry of `cut_values`, which never
+    passes that of `cut_limits`. These are the lengths of parts that reach beyond
+    a slice, and are cut off where their tensor ends.
+
+    On tensors, the body yields a part of each result. It begins at its entry of
+    `firsts`, or else at `start`, along its entry of `axes`, and is computed in
+    its place there.
+
+    Slices that are `side_by_side` may run at the same time. On buffers, the
+    tensors of the body then lie in `room`, of which a run may make copies.
 
     ```mlir
     %y = dlck.for_slices of #batch by 4 size 4 at #start length #length {
@@ -183,13 +191,19 @@ def Dlck_ForSlicesOp : Dlck_Op<"for_slices", [
   }];
   let arguments = (ins Dlc_Extent:$total, Dlc_Extent:$step, Dlc_Extent:$size,
                        Dlc_DimAttr:$start, OptionalAttr<Dlc_DimAttr>:$length,
-                       DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$axes);
+                       DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$axes,
+                       DefaultValuedAttr<Dlc_Extents, "{}">:$firsts,
+                       DefaultValuedAttr<Dlc_Extents, "{}">:$cuts,
+                       DefaultValuedAttr<Dlc_Extents, "{}">:$cut_values,
+                       DefaultValuedAttr<Dlc_Extents, "{}">:$cut_limits,
+                       UnitAttr:$side_by_side, Optional<AnyMemRef>:$room);
   let results = (outs Variadic<AnyRankedTensor>:$results);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     `of` custom<OneExtent>($total) `by` custom<OneExtent>($step)
     `size` custom<OneExtent>($size) `at` qualified($start)
-    (`length` qualified($length)^)? attr-dict-with-keyword $region
+    (`length` qualified($length)^)? (`side_by_side` $side_by_side^)?
+    (`in` $room^ `:` type($room))? attr-dict-with-keyword $region
     (`axes` $axes^)? (`->` type($results)^)?
   }];
   let extraClassDeclaration = [{
@@ -197,17 +211,29 @@ def Dlck_ForSlicesOp : Dlck_Op<"for_slices", [
     Extent getSliceExtent() {
       return getLengthAttr() ? Extent(getLengthAttr()) : getSize();
     }
+    Extent getSliceCount() {
+      return ceilDiv(max(getTotal() - getSize(), 0), getStep()) + 1;
+    }
+    Extent getFirst(unsigned result) {
+      return getFirsts().empty() ? getStart() : getFirsts()[result];
+    }
   }];
   let hasVerifier = 1;
 }
 
 def Dlck_SliceOp : Dlck_Op<"slice", [Pure, HasParent<"ForSlicesOp">]> {
   let summary = "The part of a tensor that its loop is working on";
-  let description = [{ It copies nothing. }];
-  let arguments = (ins AnyRankedTensor:$input, I64Attr:$axis);
+  let description = [{
+    It begins at `from`, or else at the loop's `start`, and copies nothing.
+  }];
+  let arguments = (ins AnyRankedTensor:$input, I64Attr:$axis,
+                       OptionalAttr<Dlc_Extent>:$from);
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = [{
     $input `axis` $axis attr-dict `:` type($input) `->` type($result)
+  }];
+  let extraClassDeclaration = [{
+    Extent getFirst() { return getFrom().value_or(getParentOp().getStart()); }
   }];
   let hasVerifier = 1;
 }

@@ -127,6 +127,25 @@ def FormBranches : CodegenPass<"dlc-form-branches"> {
   }];
 }
 
+def SliceBands : TargetPass<"dlc-slice-bands"> {
+  let summary = "Pass images through several layers a band of rows at a time";
+  let description = [{
+    Needs branches. Works back from a layer to the rows that each one before it
+    must give. Rows that two bands need are computed twice. Wide bands keep the
+    tensors of a large image from being stored whole. Narrow ones, which run
+    side by side, keep a Winograd transform or an expanded map in a core's cache.
+  }];
+}
+
+def ChainRows : TargetPass<"dlc-chain-rows"> {
+  let summary = "Give a thread all the steps of a norm, a softmax or a head";
+  let description = [{
+    Needs layouts. Puts a reduction along rows, and its neighbours that treat
+    each row alone and have no weights, in a loop whose slices run side by side.
+    Attention gets a loop over heads, and in it one over rows.
+  }];
+}
+
 def OrderUpdates : CodegenPass<"dlc-order-updates"> {
   let summary = "Let a result share its buffer with the input that it updates";
   let description = [{

@@ -43,6 +43,7 @@ struct Target {
   bool multipliesByLane = false;
   /// The vectors of one row of a contraction's register tile.
   int tileVectors = 0;
+  /// Of one core. A row has those of a typical CPU, and `host` its own.
   int l1Bytes = 0, l2Bytes = 0;
 
   /// Of a GPU, whose `arch` is that of the CPU that drives it: its compute
@@ -54,6 +55,10 @@ struct Target {
   /// `host` becomes the best target that this machine runs. Fails, with a
   /// message for the user, for an unknown name or a host that runs none.
   static llvm::Expected<Target> lookup(llvm::StringRef name);
+
+  /// What `lookup` takes to give this again: the name, and for a CPU its caches
+  /// in KiB, as in `x86-64-v3@32/512`.
+  std::string spelling() const;
 
   /// Without the extension that its name gives after a `+`.
   Target base() const;

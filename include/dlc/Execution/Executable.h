@@ -98,6 +98,9 @@ struct Call {
   std::function<bool()> isInterrupted;
   /// May be null.
   Outcome *outcome = nullptr;
+  /// If `observe` reads no result. The launches of a loop whose slices run side
+  /// by side may then all be reported as its first.
+  bool observesTimes = false;
 
   uint64_t bytesToObserve(size_t launch, size_t n) const {
     return launch < observedBytes.size() && n < observedBytes[launch].size()

@@ -72,10 +72,6 @@ inline const DeviceProgram &deviceProgram(const dlc_variant_info &variant) {
 /// For an observer of a GPU run, whose `result` is on the device.
 bool readResult(void *copy, const void *result, uint64_t bytes);
 
-/// If set, a GPU run calls its observer only at the end of an iteration, with
-/// launch -1. That can stop a loop, and waits for no kernel.
-void observeOnlyIterations(dlc_context &context, bool isSet);
-
 } // namespace dlc::runtime
 #endif
 

@@ -109,6 +109,11 @@ typedef struct dlc_run_options {
   void *observer_self;
   /* May be null. Runs that overlap need one each. */
   dlc_outcome *outcome;
+  /* Nonzero if the observer reads no results. It is then called at least once
+   * in each iteration, but may get a null result, and one call for several
+   * launches. Threads wait less: a CPU runs slices side by side, as it does
+   * without an observer, and a GPU is not waited for. */
+  uint64_t observes_progress;
 } dlc_run_options;
 
 #ifdef __cplusplus

@@ -218,7 +218,15 @@ std::optional<Tiling> smallWeights(const Workload &work) {
   bool isOneRowOfPanels =
       model.outerLoops(tile.rowLoops).empty() && rowCount > tile.rows &&
       rowCount <= std::min(model.columns().typical(), kMaxRowBlock);
-  if (model.blocksPerResult() != 1 || isOneRowOfPanels ||
+  // Only a sweep of panels fetches ahead, which many small matrices need if
+  // each meets few rows.
+  bool isStreamed =
+      rowCount <= kFewRows &&
+      llvm::any_of(model.terms, [&](const Stream &term) {
+        return term.panel != 0 && tensorBytes(term.source.getType()).typical() >
+                                      work.target.l2Bytes;
+      });
+  if (model.blocksPerResult() != 1 || isOneRowOfPanels || isStreamed ||
       (model.columns() * work.termCount() * work.termBytes()).typical() >
           work.target.l2Bytes / 4)
     return std::nullopt;

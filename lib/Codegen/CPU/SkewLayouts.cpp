@@ -22,8 +22,9 @@ constexpr int64_t kOneSetBytes = 4096;
 /// One step of `op` touches `streams` elements of `tensor`, all placed like
 /// `map`. Skews the innermost axis along which they lie apart.
 void skew(NestOp op, Value tensor, const LinearMap &map, size_t streams) {
-  auto producer = tensor.getDefiningOp<NestOp>();
-  if (!producer || needsRowMajor(tensor) || producer->hasAttr(kSkewAttr))
+  auto producer = dyn_cast_if_present<NestOp>(producerOf(tensor));
+  if (!producer || needsRowMajor(producer.getResult()) ||
+      producer->hasAttr(kSkewAttr))
     return;
   ShapedType type = shapedType(tensor);
   Numbers layout = layoutOf(tensor);

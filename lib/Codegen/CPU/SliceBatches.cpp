@@ -187,18 +187,12 @@ private:
   DenseSet<Operation *> bystanders;
 };
 
-/// As many samples as fit a slice. Fixed sizes take a number that divides the
-/// batch, if there is a fair one, so that their kernels stay fixed.
+/// As many samples as fit a slice. Far fewer would cost more in launches.
 SliceSize slicesFor(Extent batch, Extent bytes) {
-  Extent wanted = max(floorDiv(kSliceBytes, max(bytes, 1)), 1);
-  if (!areFixed({batch, wanted}))
-    return evenSlices(batch, wanted);
-  int64_t most = std::min(wanted.fixed(), batch.fixed()), samples = most;
-  while (batch.fixed() % samples != 0)
-    --samples;
-  // Slices far smaller than need be would cost more in launches.
-  return samples * 16 < most ? evenSlices(batch, wanted)
-                             : SliceSize{samples, samples};
+  SliceSize slices =
+      dividingSlices(batch, floorDiv(kSliceBytes, max(bytes, 1)), /*slack=*/16);
+  slices.isSideBySide = true;
+  return slices;
 }
 
 /// Tensors shrink along a network, so later groups take more samples at once
@@ -243,11 +237,7 @@ struct SliceBatches : dlc::impl::SliceBatchesBase<SliceBatches> {
     for (Operation &op : getOperation().front())
       if (std::optional<LargeTensorGroup> group = LargeTensorGroup::from(&op))
         groups.push_back(std::move(*group));
-    // A loop's result could not be written in place.
-    DenseSet<Operation *> updates;
-    for (OpOperand &result : getOperation().front().back().getOpOperands())
-      if (updatedInput(getOperation(), result.getOperandNumber()))
-        updates.insert(beforeReshapes(result.get()).getDefiningOp());
+    DenseSet<Operation *> updates = writersOfUpdates(getOperation());
     std::optional<BatchFinder> best;
     auto consider = [&](ArrayRef<BlockArgument> inputs, size_t axis) {
       DenseSet<Operation *> reserved = updates;

@@ -114,6 +114,55 @@ SliceSize kernel::evenSlices(Extent total, Extent wanted) {
   return {size, size};
 }
 
+SliceSize kernel::dividingSlices(Extent total, Extent wanted, int64_t slack) {
+  if (!areFixed({total, wanted}) || total == 0)
+    return evenSlices(total, wanted);
+  int64_t most = std::clamp<int64_t>(wanted.fixed(), 1, total.fixed());
+  for (int64_t size = most; size * slack >= most; --size)
+    if (total.fixed() % size == 0)
+      return {size, size};
+  return evenSlices(total, wanted);
+}
+
+ForSlicesOp kernel::createSliceLoop(Operation *place, Extent total,
+                                    SliceSize slices, TypeRange results,
+                                    ArrayRef<int64_t> axes) {
+  auto function = place->getParentOfType<func::FuncOp>();
+  Definitions definitions(function, function.front());
+  Extent step = definitions.name("size", slices.step);
+  Extent size = definitions.name("size", slices.size);
+  // Named by depth, so that equal kernels of two loops stay equal.
+  std::string depth = std::to_string(loopsAround(place).size());
+  DimAttr start = newDim(function, "start" + depth, 0, total.highest() - 1);
+  DimAttr length;
+  if (!surely::multipleOf(total - size, step))
+    length = newDim(function, "slice" + depth, 1, size.highest());
+  OpBuilder builder(place);
+  auto loop = ForSlicesOp::create(builder, place->getLoc(), results, total,
+                                  step, size, start, length, axes, {}, {}, {},
+                                  {}, slices.isSideBySide, /*room=*/Value());
+  builder.createBlock(&loop.getRegion());
+  return loop;
+}
+
+void kernel::noteSlicing(NestOp op, ForSlicesOp loop, size_t axis,
+                         int64_t scale, Extent total) {
+  Attribute outer = op->getAttr(kSlicingAttr);
+  op->setAttr(
+      kSlicingAttr,
+      extentsAttr(op.getContext(), joined(outer ? extentsIn(outer) : Shape(),
+                                          {axis, scale * loop.getStep(),
+                                           scale * loop.getSize(), total})));
+}
+
+DenseSet<Operation *> kernel::writersOfUpdates(func::FuncOp function) {
+  DenseSet<Operation *> writers;
+  for (OpOperand &result : function.front().back().getOpOperands())
+    if (updatedInput(function, result.getOperandNumber()))
+      writers.insert(beforeReshapes(result.get()).getDefiningOp());
+  return writers;
+}
+
 namespace {
 
 class GroupSlicer {
@@ -124,7 +173,7 @@ public:
       members.insert(member.op);
   }
 
-  void run(SliceSize slices) {
+  ForSlicesOp run(SliceSize slices) {
     SmallVector<Value> results;
     SmallVector<int64_t> axes;
     for (const Sliceable &member : group)
@@ -134,39 +183,27 @@ public:
         results.push_back(member.op->getResult(0));
         axes.push_back(int64_t(member.axis));
       }
-    createLoop(slices, ValueRange(results).getTypes(), axes);
+    loop = createSliceLoop(
+        group.back().op,
+        shapeOf(group.front().op->getResult(0))[group.front().axis], slices,
+        ValueRange(results).getTypes(), axes);
     for (auto [part, whole] : llvm::zip_equal(results, loop.getResults()))
       part.replaceUsesWithIf(whole, [&](OpOperand &use) {
         return !members.contains(use.getOwner());
       });
 
-    Block *body = builder.createBlock(&loop.getRegion());
+    Block *body = loop.getBody();
+    builder.setInsertionPointToEnd(body);
     for (const Sliceable &member : group) {
       sliceOperands(member);
       member.op->moveBefore(body, body->end());
       shrink(member);
     }
     YieldOp::create(builder, loop.getLoc(), results);
+    return loop;
   }
 
 private:
-  void createLoop(SliceSize slices, TypeRange results, ArrayRef<int64_t> axes) {
-    Operation *first = group.front().op;
-    Extent total = shapeOf(first->getResult(0))[group.front().axis];
-    auto function = first->getParentOfType<func::FuncOp>();
-    Definitions definitions(function, function.front());
-    slices = {definitions.name("size", slices.step),
-              definitions.name("size", slices.size)};
-    // Named by depth, so that equal kernels of two loops stay equal.
-    std::string depth = std::to_string(loopsAround(first).size());
-    DimAttr start = newDim(function, "start" + depth, 0, total.highest() - 1);
-    DimAttr length;
-    if (!surely::multipleOf(total - slices.size, slices.step))
-      length = newDim(function, "slice" + depth, 1, slices.size.highest());
-    loop = ForSlicesOp::create(builder, first->getLoc(), results, total,
-                               slices.step, slices.size, start, length, axes);
-  }
-
   RankedTensorType sliceType(Value tensor, size_t axis) {
     Shape shape = shapeOf(tensor);
     shape[axis] = loop.getSliceExtent();
@@ -182,8 +219,9 @@ private:
         continue;
       Value &slice = sliced[{tensor, *axis}];
       if (!slice)
-        slice = SliceOp::create(builder, tensor.getLoc(),
-                                sliceType(tensor, *axis), tensor, *axis);
+        slice =
+            SliceOp::create(builder, tensor.getLoc(), sliceType(tensor, *axis),
+                            tensor, *axis, ExtentAttr());
       use.set(slice);
     }
   }
@@ -206,12 +244,7 @@ private:
         for (LinearIndex &index : read.map.axes)
           index.offset += index.steps[member.loop] * loop.getStart();
     nest.storeIn(op);
-
-    SmallVector<int64_t> axes;
-    if (auto outer = op->getAttrOfType<DenseI64ArrayAttr>(kSliceAxesAttr))
-      axes.assign(outer.asArrayRef());
-    axes.push_back(int64_t(member.axis));
-    op->setAttr(kSliceAxesAttr, builder.getDenseI64ArrayAttr(axes));
+    noteSlicing(op, loop, member.axis, 1, loop.getTotal());
   }
 
   ArrayRef<Sliceable> group;
@@ -223,6 +256,6 @@ private:
 
 } // namespace
 
-void kernel::sliceGroup(ArrayRef<Sliceable> group, SliceSize slices) {
-  GroupSlicer(group).run(slices);
+ForSlicesOp kernel::sliceGroup(ArrayRef<Sliceable> group, SliceSize slices) {
+  return GroupSlicer(group).run(slices);
 }

@@ -38,14 +38,32 @@ slicedOperandAxes(mlir::Operation *op,
 /// As in a `dlck.for_slices`.
 struct SliceSize {
   Extent step, size;
+  bool isSideBySide = false;
 };
 
 /// Slices of at most `wanted` positions, of which only the last may be shorter.
 SliceSize evenSlices(Extent total, Extent wanted);
 
+/// The same, but fixed sizes take a number that divides `total` if that is at
+/// least `wanted / slack`, so that their kernels stay fixed.
+SliceSize dividingSlices(Extent total, Extent wanted, int64_t slack);
+
+/// A loop with an empty body, ahead of `place`.
+ForSlicesOp createSliceLoop(mlir::Operation *place, Extent total,
+                            SliceSize slices, mlir::TypeRange results,
+                            llvm::ArrayRef<int64_t> axes);
+/// Records that the slices of `loop` are `scale` times as long along `axis` of
+/// the result of `op`, which has `total` positions there.
+void noteSlicing(NestOp op, ForSlicesOp loop, size_t axis, int64_t scale,
+                 Extent total);
+
+/// The ops whose results update an input. A loop's result could not be written
+/// in place.
+llvm::DenseSet<mlir::Operation *> writersOfUpdates(mlir::func::FuncOp function);
+
 /// Puts the ops of `group`, which are in order, in a loop over slices. The ops
 /// between them must not need their results, and stay ahead of the loop.
-void sliceGroup(llvm::ArrayRef<Sliceable> group, SliceSize slices);
+ForSlicesOp sliceGroup(llvm::ArrayRef<Sliceable> group, SliceSize slices);
 
 /// Ops that `dlc-slice-large-tensors` would put in one loop.
 struct LargeTensorGroup {

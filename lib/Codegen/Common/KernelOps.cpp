@@ -95,12 +95,15 @@ LogicalResult NestOp::verify() {
   return success();
 }
 
-/// Whether `part` is what the body of `loop` sees of `whole`.
-static bool isSliceOf(Type part, Type whole, size_t axis, ForSlicesOp loop) {
+/// Whether `part` is what the body of `loop` sees of `whole`. One that has a
+/// place of its own may have any length.
+static bool isSliceOf(Type part, Type whole, size_t axis, ForSlicesOp loop,
+                      bool hasOwnPlace) {
   Shape shape = shapeOf(whole);
-  if (axis >= shape.size() || shape[axis] != loop.getTotal())
+  if (axis >= std::min(shape.size(), shapeOf(part).size()) ||
+      (!hasOwnPlace && shape[axis] != loop.getTotal()))
     return false;
-  shape[axis] = loop.getSliceExtent();
+  shape[axis] = hasOwnPlace ? shapeOf(part)[axis] : loop.getSliceExtent();
   return part == withShape(whole, shape);
 }
 
@@ -109,21 +112,30 @@ LogicalResult ForSlicesOp::verify() {
     return emitOpError("needs a positive step, and a size that leaves no gap");
   if (!getLength() && !surely::multipleOf(getTotal() - getSize(), getStep()))
     return emitOpError("needs a length, since its last slice may be short");
+  if (getSideBySide() && getSize() != getStep())
+    return emitOpError("cannot run slices that overlap side by side");
+  if (getCutValues().size() != getCuts().size() ||
+      getCutLimits().size() != getCuts().size() ||
+      !llvm::all_of(getCuts(), [](Extent cut) { return bool(cut.asDim()); }))
+    return emitOpError("needs a dimension, a value and a limit for each cut");
   FailureOr<ValueRange> yielded = yieldedBy(*this, getRegion());
   if (failed(yielded))
     return failure();
-  if (getAxes().size() != getNumResults())
+  if (getAxes().size() != getNumResults() ||
+      (!getFirsts().empty() && getFirsts().size() != getNumResults()))
     return emitOpError("needs an axis for each result");
   for (auto [part, whole, axis] :
        llvm::zip_equal(*yielded, getResults(), getAxes()))
-    if (!isSliceOf(part.getType(), whole.getType(), axis, *this))
+    if (!isSliceOf(part.getType(), whole.getType(), axis, *this,
+                   !getFirsts().empty()))
       return emitOpError("yields a ")
              << part.getType() << ", which is no slice of its result";
   return success();
 }
 
 LogicalResult kernel::SliceOp::verify() {
-  if (!isSliceOf(getType(), getInput().getType(), getAxis(), getParentOp()))
+  if (!isSliceOf(getType(), getInput().getType(), getAxis(), getParentOp(),
+                 getFrom().has_value()))
     return emitOpError("does not give the slice that its loop is at");
   return success();
 }
@@ -150,7 +162,8 @@ static bool isGiven(DimAttr dim, Operation *op) {
   if (inputDims(op->getParentOfType<func::FuncOp>()).contains(dim))
     return true;
   for (ForSlicesOp loop : loopsAround(op))
-    if (dim == loop.getStart() || dim == loop.getLengthAttr())
+    if (dim == loop.getStart() || dim == loop.getLengthAttr() ||
+        llvm::is_contained(loop.getCuts(), dim))
       return true;
   while (!isa<func::FuncOp>(op)) {
     op = op->getPrevNode() ? op->getPrevNode() : op->getParentOp();

@@ -7,13 +7,17 @@ using namespace mlir;
 using namespace dlc;
 using namespace dlc::kernel;
 
-Numbers kernel::layoutOf(Value tensor) {
+Operation *kernel::producerOf(Value tensor) {
   if (auto slice = tensor.getDefiningOp<SliceOp>())
-    return layoutOf(slice.getInput());
+    return producerOf(slice.getInput());
   if (auto loop = tensor.getDefiningOp<ForSlicesOp>())
-    return layoutOf(loop.getBody()->back().getOperand(
+    return producerOf(loop.getBody()->back().getOperand(
         cast<OpResult>(tensor).getResultNumber()));
-  if (Operation *producer = tensor.getDefiningOp())
+  return tensor.getDefiningOp();
+}
+
+Numbers kernel::layoutOf(Value tensor) {
+  if (Operation *producer = producerOf(tensor))
     if (auto layout = producer->getAttrOfType<DenseI64ArrayAttr>(kLayoutAttr))
       return Numbers(layout.asArrayRef());
   return llvm::to_vector_of<int64_t, 8>(
@@ -41,13 +45,22 @@ MemRefType kernel::bufferOf(Extents shape, Extents strides, Type element) {
                              ExtentsAttr::get(context, strides)));
 }
 
+Extent kernel::atFullSlice(Extent extent, ForSlicesOp loop) {
+  if (extent.isFixed())
+    return extent;
+  Shape cuts = loop.getCuts();
+  return extent.substitute([&](DimAttr dim) {
+    if (auto *cut = llvm::find(cuts, dim); cut != cuts.end())
+      return loop.getCutLimits()[cut - cuts.begin()];
+    return dim == loop.getLengthAttr() ? loop.getSize() : dim;
+  });
+}
+
 Extent kernel::atFullSlices(Extent extent, Operation *op) {
   if (extent.isFixed())
     return extent;
   for (ForSlicesOp loop : llvm::reverse(loopsAround(op)))
-    extent = extent.substitute([&](DimAttr dim) {
-      return dim == loop.getLengthAttr() ? loop.getSize() : dim;
-    });
+    extent = atFullSlice(extent, loop);
   return extent;
 }
 
@@ -65,9 +78,11 @@ Shape kernel::stridesOf(Value value) {
       return layout.getStrides().getValues();
     return buffer.getStridesAndOffset().first;
   }
+  if (auto slice = value.getDefiningOp<SliceOp>())
+    return stridesOf(slice.getInput());
   Shape shape = storageShape(value), strides(shape.size());
   Numbers layout = layoutOf(value);
-  Operation *producer = value.getDefiningOp();
+  Operation *producer = producerOf(value);
   auto skew =
       producer ? producer->getAttrOfType<IntegerAttr>(kSkewAttr) : nullptr;
   Extent stride = 1;

@@ -6,6 +6,9 @@
 
 namespace dlc::kernel {
 
+/// The op that computes the elements of `tensor`, in whichever loop of slices.
+mlir::Operation *producerOf(mlir::Value tensor);
+
 /// The axes of a tensor, from outermost to innermost.
 Numbers layoutOf(mlir::Value tensor);
 void setLayout(mlir::Operation *producer, llvm::ArrayRef<int64_t> layout);
@@ -14,7 +17,8 @@ void setLayout(mlir::Operation *producer, llvm::ArrayRef<int64_t> layout);
 Shape stridesOf(mlir::Value value);
 mlir::MemRefType bufferOf(Extents shape, Extents strides, mlir::Type element);
 
-/// `extent` with each loop around `op` at a slice of its full size.
+/// `extent` with `loop`, or each loop around `op`, at a slice of its full size.
+Extent atFullSlice(Extent extent, ForSlicesOp loop);
 Extent atFullSlices(Extent extent, mlir::Operation *op);
 /// The shape that a tensor has room for. In a loop, that of a full slice.
 Shape storageShape(mlir::Value tensor);

@@ -190,7 +190,7 @@ void Placement::placeYielded(YieldOp yield) {
     Place place = of(result);
     if (auto slices = dyn_cast<ForSlicesOp>(yield->getParentOp()))
       place = sliceOf(place, part, slices.getAxes()[use.getOperandNumber()],
-                      slices.getStart());
+                      slices.getFirst(use.getOperandNumber()));
     else if (isCarried(result))
       place = {result, halfBytes(cast<OpResult>(result)) - place.byteOffset,
                stridesOf(part)};
@@ -205,8 +205,7 @@ void Placement::followInput(Operation *view) {
   Value result = view->getResult(0);
   Place place = of(view->getOperand(0));
   if (auto slice = dyn_cast<SliceOp>(view))
-    place =
-        sliceOf(place, result, slice.getAxis(), slice.getParentOp().getStart());
+    place = sliceOf(place, result, slice.getAxis(), slice.getFirst());
   else
     place.strides = stridesOf(result);
   places[result] = place;
@@ -222,6 +221,7 @@ void Placement::reuseDyingInput(NestOp op) {
     writes.push_back(nest.writesOf(yield));
   auto readsWhatItWrites = [&](const Access &access) {
     return !access.isTable && access.source.getType() == result.getType() &&
+           of(access.source).byteOffset == 0 &&
            of(access.source).strides == of(result).strides &&
            llvm::is_contained(writes, access.map);
   };

@@ -57,6 +57,14 @@ SmallVector<Operation *> repeating(Operation *op) {
   return loops;
 }
 
+/// The loop in whose room lies what `op` computes. Null for the workspace.
+Operation *roomAround(Operation *op) {
+  for (ForSlicesOp loop : llvm::reverse(loopsAround(op)))
+    if (loop.getSideBySide())
+      return loop;
+  return nullptr;
+}
+
 /// Rewrites a function of tensors as one of buffers, in a new block.
 class Bufferizer {
 public:
@@ -87,6 +95,10 @@ public:
   }
 
 private:
+  /// The owner of a buffer, or a loop with its room.
+  using Tenant = llvm::PointerUnion<Value, Operation *>;
+  using Tenants = std::vector<std::pair<Tenant, Allocation>>;
+
   Extent planWorkspace() {
     SmallVector<Operation *> ops = opsInOrder(function);
     // By loop, its first and last step.
@@ -121,17 +133,38 @@ private:
         use(result, op, int64_t(step));
     }
 
-    auto allocations = llvm::to_vector(lifetimes.values());
+    llvm::DenseMap<Operation *, Tenants> tenants;
+    for (auto &[owner, allocation] : lifetimes)
+      tenants[roomAround(owner.getDefiningOp())].push_back({owner, allocation});
     Definitions definitions(function, *buffers);
+    // A loop follows what it holds, so each room is sized before it is placed.
+    for (Operation *op : ops)
+      if (auto loop = dyn_cast<ForSlicesOp>(op); loop && loop.getSideBySide()) {
+        Extent bytes = rooms[op].bytes = place(tenants[op], definitions);
+        auto [first, last] = loops.at(op);
+        tenants[roomAround(op)].push_back(
+            {op, {bytes, first, last, placement.capacities.of(oneIfRun(op))}});
+      }
+    return place(tenants[nullptr], definitions);
+  }
+
+  /// Returns the bytes that they take together.
+  Extent place(const Tenants &tenants, Definitions &definitions) {
+    auto allocations = llvm::to_vector(llvm::make_second_range(tenants));
     for (Allocation &allocation : allocations)
       allocation.typicalBytes = definitions.typical(allocation.bytes);
     Extent total = assignOffsets(allocations, [&](Extent offset) {
       return definitions.name("offset", offset);
     });
-    for (auto [owner, allocation] :
-         llvm::zip_equal(lifetimes.keys(), allocations))
-      offsets[owner] = allocation.offset;
+    for (auto [tenant, allocation] :
+         llvm::zip_equal(llvm::make_first_range(tenants), allocations))
+      offsets[tenant] = allocation.offset;
     return total;
+  }
+
+  Value memoryAround(Operation *op) {
+    Operation *loop = roomAround(op);
+    return loop ? rooms.at(loop).view : buffers->getArguments().back();
   }
 
   /// The buffer that holds `owner`, and its offset there.
@@ -151,8 +184,9 @@ private:
           RunArgumentsOp::create(builder, owner.getLoc(),
                                  MemRefType::get({3}, builder.getI64Type())),
           int64_t(sizeof(uint64_t)) * int64_t(argument.getWhich())};
-    return {buffers->getArguments().back(),
-            owner.getDefiningOp<EmptyOp>() ? 0 : offsets.at(owner)};
+    if (owner.getDefiningOp<EmptyOp>())
+      return {buffers->getArguments().back(), 0};
+    return {memoryAround(owner.getDefiningOp()), offsets.at(owner)};
   }
 
   Value viewOf(Value tensor) {
@@ -183,7 +217,15 @@ private:
     NamedAttrList attributes(op->getAttrDictionary());
     attributes.erase(kLayoutAttr);
     attributes.erase("axes");
+    attributes.erase("firsts");
     OperationState state(op->getLoc(), op->getName(), {}, {}, attributes);
+    if (auto found = rooms.find(op); found != rooms.end()) {
+      auto &[bytes, view] = found->second;
+      view = ViewOp::create(builder, op->getLoc(),
+                            denseBuffer(tensorOf(bytes, builder.getI8Type())),
+                            memoryAround(op), offsets.at(op));
+      state.addOperands(view);
+    }
     for (unsigned i = 0; i < op->getNumRegions(); ++i)
       state.addRegion();
     Operation *onBuffers = builder.create(state);
@@ -263,7 +305,12 @@ private:
   Block *buffers = nullptr;
   OpBuilder builder;
   bool hasOpenShapes = false;
-  DenseMap<Value, Extent> offsets;
+  struct Room {
+    Extent bytes;
+    Value view;
+  };
+  DenseMap<Operation *, Room> rooms;
+  DenseMap<Tenant, Extent> offsets;
   DenseMap<Value, Value> views;
   /// The nests that wait for the one that they merge with.
   SmallVector<NestOp> merging;

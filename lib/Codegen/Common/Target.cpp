@@ -5,6 +5,8 @@
 #include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/Triple.h"
 
+#include <unistd.h>
+
 using namespace llvm;
 using namespace dlc;
 
@@ -170,9 +172,36 @@ static Expected<Target> hostTarget() {
   return has({"avxvnni"}) ? kAvxVnni : kAvx2;
 }
 
+/// Others are no caches of one core, or a hypervisor's invention.
+static bool areUsualCaches(int64_t l1Bytes, int64_t l2Bytes) {
+  return 16 * kKiB <= l1Bytes && l1Bytes <= 256 * kKiB &&
+         128 * kKiB <= l2Bytes && l2Bytes <= 4096 * kKiB;
+}
+
+static Expected<Target> withCaches(Expected<Target> target, int64_t l1Bytes,
+                                   int64_t l2Bytes) {
+  if (target && areUsualCaches(l1Bytes, l2Bytes)) {
+    target->l1Bytes = int(l1Bytes);
+    target->l2Bytes = int(l2Bytes);
+  }
+  return target;
+}
+
 Expected<Target> Target::lookup(StringRef name) {
   if (name == "host")
-    return hostTarget();
+    return withCaches(hostTarget(), sysconf(_SC_LEVEL1_DCACHE_SIZE),
+                      sysconf(_SC_LEVEL2_CACHE_SIZE));
+  if (auto [plain, caches] = name.split('@'); plain != name) {
+    auto [first, second] = caches.split('/');
+    int l1 = 0, l2 = 0;
+    if (first.getAsInteger(10, l1) || second.getAsInteger(10, l2) ||
+        !areUsualCaches(int64_t{l1} * kKiB, int64_t{l2} * kKiB))
+      return userError("in the target '{0}', the @ must be followed by the KiB "
+                       "of a core's L1 (16 to 256), a slash, and those of its "
+                       "L2 (128 to 4096)",
+                       name);
+    return withCaches(lookup(plain), int64_t{l1} * kKiB, int64_t{l2} * kKiB);
+  }
   for (const Target &target : kTargets)
     if (target.name == name)
       return target;
@@ -183,7 +212,15 @@ Expected<Target> Target::lookup(StringRef name) {
                    name);
 }
 
-Target Target::base() const { return cantFail(lookup(name.split('+').first)); }
+std::string Target::spelling() const {
+  return isGpu() ? name.str()
+                 : formatv("{0}@{1}/{2}", name, l1Bytes / kKiB, l2Bytes / kKiB)
+                       .str();
+}
+
+Target Target::base() const {
+  return cantFail(withCaches(lookup(name.split('+').first), l1Bytes, l2Bytes));
+}
 
 StringRef Target::triple() const {
   return arch == Arch::X86 ? "x86_64-unknown-linux-gnu"

@@ -128,7 +128,7 @@ static Error generateKernels(mlir::ModuleOp graph, const Target &target) {
   if (!graph.lookupSymbol<mlir::func::FuncOp>("main"))
     return userError("the graph has no function @main");
   mlir::PassManager passes(graph.getContext());
-  buildCodegenPipeline(passes, target.name);
+  buildCodegenPipeline(passes, target.spelling());
   passes.addInstrumentation(std::make_unique<SweepAfterPasses>());
   return mlir::failed(passes.run(graph)) ? firstError.take("")
                                          : Error::success();
@@ -192,7 +192,8 @@ Expected<MemoryReport>
 CompiledModel::memoryReport(int threads,
                             const std::map<std::string, int64_t> &sizes) {
   state->compile();
-  return reportSizes(state->plan, state->footprint, threads, sizes);
+  return reportSizes(state->plan, state->programs, state->footprint, threads,
+                     sizes);
 }
 
 Expected<std::string> CompiledModel::linkObject() {

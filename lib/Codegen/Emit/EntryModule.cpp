@@ -179,17 +179,28 @@ private:
            plainTable(each.capacity), plainTable(each.shape), value(each.bytes),
            value(each.deviceOffset)});
     };
-    return global(record(
-        {word(program.wordCount), word(program.setupCount),
-         word(program.instructions.size()), plainTable(program.instructions),
-         word(program.requirements.size()),
-         table(program.requirements, requirement),
-         table(program.refusals, refusal), word(variant.launches.size()),
-         table(seq(variant.launches.size()), launch),
-         word(program.mostArguments()),
-         table(seq(variant.tensors.size()), tensor), value(program.sharedBytes),
-         value(program.weightsBytes), value(program.arenaBytes),
-         value(program.runArgumentsOffset)}));
+    return global(record({word(program.wordCount),
+                          word(program.setupCount),
+                          word(program.instructions.size()),
+                          plainTable(program.instructions),
+                          word(program.requirements.size()),
+                          table(program.requirements, requirement),
+                          table(program.refusals, refusal),
+                          word(variant.launches.size()),
+                          table(seq(variant.launches.size()), launch),
+                          word(program.mostArguments()),
+                          table(seq(variant.tensors.size()), tensor),
+                          plainTable(program.slices),
+                          orNull(program.slices.empty()
+                                     ? nullptr
+                                     : module.getFunction("entry_run_slices")),
+                          word(variant.scratchBytes),
+                          word(program.frameBytes),
+                          value(program.sharedBytes),
+                          value(program.threadBytes),
+                          value(program.weightsBytes),
+                          value(program.arenaBytes),
+                          value(program.runArgumentsOffset)}));
   }
 
   /// In version 1 of the format, the runtime reads this straight from the file.
@@ -222,7 +233,7 @@ private:
     };
     return record({bounds(variant.sizes), table(variant.tensors, tensorInfo),
                    word(programs[number].mostSharedBytes),
-                   word(variant.threadBytes),
+                   word(programs[number].mostThreadBytes),
                    target.isGpu() && version == DLC_FORMAT_VERSION
                        ? deviceProgram(variant)
                        : entryProgram(variant, programs[number])});

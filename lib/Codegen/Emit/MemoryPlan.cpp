@@ -48,7 +48,8 @@ static MemoryReport emptyReport(const ModelPlan &plan,
 /// Raises each line of `report` to what `variant` needs.
 static void cover(MemoryReport &report, const ModelPlan &plan,
                   const VariantPlan &variant, int64_t sharedBytes,
-                  int64_t arenaBytes, Measure measure, Measure measureBuffers) {
+                  int64_t threadBytes, int64_t arenaBytes, Measure measure,
+                  Measure measureBuffers) {
   Extent inputs, outputs;
   for (auto [index, tensor] :
        llvm::enumerate(ArrayRef(variant.tensors).drop_back(plan.stateCount())))
@@ -58,9 +59,8 @@ static void cover(MemoryReport &report, const ModelPlan &plan,
         std::max<uint64_t>(report.device, report.weights + arenaBytes);
   report.inputs = std::max<uint64_t>(report.inputs, measure(inputs));
   report.outputs = std::max<uint64_t>(report.outputs, measure(outputs));
-  uint64_t workspace =
-      std::max(sharedBytes + report.threads * variant.threadBytes,
-               kernel::kBufferAlignment);
+  uint64_t workspace = std::max(sharedBytes + report.threads * threadBytes,
+                                kernel::kBufferAlignment);
   if (workspace > report.workspace) {
     report.workspace = workspace;
     report.largestBuffers = largestBuffers(variant, measureBuffers);
@@ -97,8 +97,8 @@ MemoryReport emit::reportRanges(const ModelPlan &plan,
   MemoryReport report = emptyReport(plan, footprint, threads);
   for (auto [variant, program] : llvm::zip_equal(plan.variants, programs))
     cover(
-        report, plan, variant, program.mostSharedBytes, program.mostArenaBytes,
-        [](Extent extent) { return extent.highest(); },
+        report, plan, variant, program.mostSharedBytes, program.mostThreadBytes,
+        program.mostArenaBytes, [](Extent extent) { return extent.highest(); },
         Evaluator(variant, [](DimAttr dim) { return dim.getHighest(); }));
   return report;
 }
@@ -133,8 +133,9 @@ findVariant(const ModelPlan &plan,
 }
 
 llvm::Expected<MemoryReport>
-emit::reportSizes(const ModelPlan &plan, const Footprint &footprint,
-                  int threads, const std::map<std::string, int64_t> &given) {
+emit::reportSizes(const ModelPlan &plan, ArrayRef<Program> programs,
+                  const Footprint &footprint, int threads,
+                  const std::map<std::string, int64_t> &given) {
   std::map<std::string, int64_t> sizes = given;
   for (DimAttr bound : plan.bounds)
     sizes.try_emplace(bound.getName().str(), bound.getHighest());
@@ -149,6 +150,8 @@ emit::reportSizes(const ModelPlan &plan, const Footprint &footprint,
 
   MemoryReport report = emptyReport(plan, footprint, threads);
   cover(report, plan, *variant, measure(variant->sharedBytes),
+        programs[variant - plan.variants.data()].ownBytes +
+            measure(variant->shareBytes),
         measure(DeviceArena(*variant).bytes), measure, measure);
   if (plan.version() >= DLC_RANGES_VERSION)
     report.weights = measure(variant->weightsBytes);

@@ -14,7 +14,8 @@ MemoryReport reportRanges(const ModelPlan &plan,
 /// Fails, naming the dimension or the node, where a run would. A bound that
 /// `given` lacks is at its highest.
 llvm::Expected<MemoryReport>
-reportSizes(const ModelPlan &plan, const Footprint &footprint, int threads,
+reportSizes(const ModelPlan &plan, llvm::ArrayRef<Program> programs,
+            const Footprint &footprint, int threads,
             const std::map<std::string, int64_t> &given);
 
 } // namespace dlc::emit

@@ -118,14 +118,19 @@ public:
       launch.tasks = kernel.tasks.substitute(sizeOf);
       launch.pieces = kernel.pieces.substitute(sizeOf);
       launch.flops = kernel.flops.substitute(sizeOf);
-      variant.threadBytes = std::max(
-          variant.threadBytes, roundUp(kernel.scratchBytes, kBufferAlignment));
+      variant.scratchBytes = std::max(
+          variant.scratchBytes, roundUp(kernel.scratchBytes, kBufferAlignment));
       if (plan.options.target.isGpu())
         requirements.atLeast(kMaxBlocks, variant.capacities.of(launch.tasks),
                              op.getLoc(),
                              "would need more than 2^31 blocks of GPU threads");
       variant.launches.push_back(std::move(launch));
     });
+    planSlices(variant);
+    for (auto &[loop, slices] : variant.slices)
+      slices.offset =
+          locate(cast<ForSlicesOp>(loop).getRoom().getDefiningOp<ViewOp>())
+              .offset;
     main.walk([&](MeasureOp op) {
       if (Value count = op.getCount())
         variant.counts[op] = locate(count.getDefiningOp<ViewOp>());
@@ -216,6 +221,9 @@ private:
     Extent offset = view.getOffset();
     if (auto constant = view.getBase().getDefiningOp<WeightsOp>())
       return locate(constant, offset);
+    if (auto room = view.getBase().getDefiningOp<ViewOp>())
+      return {ENTRY_WORKSPACE,
+              baseOfRoom(cast<ForSlicesOp>(room->getNextNode())) + offset};
     auto buffer = dyn_cast<BlockArgument>(view.getBase());
     if (!buffer)
       return {ENTRY_RUN_ARGUMENTS, offset};

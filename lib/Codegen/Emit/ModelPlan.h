@@ -51,6 +51,18 @@ struct LaunchPlan {
   mlir::Value result() const { return kernel::LaunchOp(op).getArgs().back(); }
 };
 
+/// A loop whose slices may run side by side, as in `entry_slices`.
+struct SlicesPlan {
+  /// Where in the workspace the copy of its room lies that a slice uses.
+  DimAttr base;
+  Extent bytes, share, innerShares;
+  /// Of one slice, and those that take as long as a barrier for each launch.
+  Extent flops;
+  int64_t barrierFlops = 0;
+  size_t firstLaunch = 0;
+  Extent offset;
+};
+
 struct VariantPlan {
   mlir::func::FuncOp main;
   /// It only remembers its answers.
@@ -63,8 +75,11 @@ struct VariantPlan {
   std::vector<LaunchPlan> launches;
   /// Where each `dlc.measure` of a buffer finds its count.
   llvm::DenseMap<mlir::Operation *, ArgumentPlan> counts{0};
+  llvm::DenseMap<mlir::Operation *, SlicesPlan> slices{0};
   Extent sharedBytes;
-  int64_t threadBytes = 0;
+  /// For each thread: what kernels use, and its share of the copies of rooms.
+  int64_t scratchBytes = 0;
+  Extent shareBytes;
   /// Of the model's weights, without those in cases that do not run.
   Extent weightsBytes;
 };
@@ -101,6 +116,15 @@ struct ModelPlan {
   /// For `dlc_model_info::manifest`.
   std::string manifest() const;
 };
+
+/// The dimension that is the `base` of `loop`.
+DimAttr baseOfRoom(kernel::ForSlicesOp loop);
+/// Fills in `slices`, but for the offsets, and `shareBytes`. Needs the
+/// launches.
+void planSlices(VariantPlan &variant);
+
+/// `flops` of one slice of `loop`, added up over all.
+Extent flopsOfAllSlices(Extent flops, kernel::ForSlicesOp loop);
 
 /// "8" or "1..64", as `--dim` takes it.
 std::string rangeText(Extent size);

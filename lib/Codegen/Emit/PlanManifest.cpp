@@ -29,24 +29,16 @@ static BasicLaunch<Extent> describe(const LaunchPlan &launch,
   if (auto position = op->getAttrOfType<IntegerAttr>(kPinnedOpAttr))
     described.op = position.getInt();
 
-  SmallVector<ForSlicesOp> loops = loopsAround(op);
-  for (ForSlicesOp loop : llvm::reverse(loops)) {
-    Extent total = loop.getTotal(), size = loop.getSize();
-    Extent count = ceilDiv(max(total - size, 0), loop.getStep()) + 1;
-    described.slices = full(described.slices * count);
-    // Slices that may be short do not overlap, and so add up to the whole.
-    described.flops = loop.getLength()
-                          ? described.flops.substitute([&](DimAttr dim) {
-                              return dim == loop.getLengthAttr() ? total : dim;
-                            })
-                          : described.flops * count;
+  for (ForSlicesOp loop : llvm::reverse(loopsAround(op))) {
+    described.slices = full(described.slices * loop.getSliceCount());
+    described.flops = flopsOfAllSlices(described.flops, loop);
   }
-  if (auto axes = op->getAttrOfType<DenseI64ArrayAttr>(kSliceAxesAttr);
-      axes && described.op >= 0)
-    for (auto [loop, axis] : llvm::zip_equal(loops, axes.asArrayRef()))
-      described.slicing.push_back({axis, full(loop.getStep()),
-                                   full(loop.getSize()),
-                                   full(loop.getTotal())});
+  if (Attribute slicing = op->getAttr(kSlicingAttr);
+      slicing && described.op >= 0)
+    for (Shape left = extentsIn(slicing); !left.empty();
+         left = left.drop_front(4))
+      described.slicing.push_back(
+          {left[0].fixed(), full(left[1]), full(left[2]), full(left[3])});
   return described;
 }
 

@@ -50,6 +50,7 @@ public:
       lowered.deviceOffset = lower(arena ? arena->tensors[number] : 0);
     }
     program.sharedBytes = lower(variant.sharedBytes);
+    program.threadBytes = lower(variant.shareBytes);
     program.weightsBytes = lower(variant.weightsBytes);
     program.arenaBytes = lower(arena ? arena->bytes : 0);
     program.runArgumentsOffset = lower(arena ? arena->runArguments : 0);
@@ -62,6 +63,17 @@ public:
         instruction.target += program.setupCount;
       program.instructions.push_back(instruction);
     }
+    for (entry_slices &loop : program.slices) {
+      loop.top += program.setupCount;
+      loop.end += program.setupCount;
+    }
+    if (!program.slices.empty())
+      program.frameBytes = roundUp(
+          ENTRY_FRAME_HEADER_BYTES +
+              (program.wordCount + program.mostArguments()) * sizeof(int64_t),
+          kBufferAlignment);
+    program.ownBytes = variant.scratchBytes + 2 * program.frameBytes;
+    program.threadBytes.constant += program.ownBytes;
     return std::move(program);
   }
 
@@ -203,14 +215,54 @@ private:
     });
   }
 
+  void assembleSlice(ForSlicesOp loop) {
+    if (loop.getLength())
+      set(loop.getLengthAttr(),
+          min(loop.getSize(), loop.getTotal() - loop.getStart()));
+    for (auto [cut, value] :
+         llvm::zip_equal(loop.getCuts(), loop.getCutValues()))
+      set(cut.asDim(), value);
+    assemble(*loop.getBody());
+  }
+
+  void assembleSideBySide(ForSlicesOp loop, const SlicesPlan &plan) {
+    Extent start = loop.getStart();
+    set(plan.base, plan.offset);
+    entry_value total = lower(max(loop.getTotal(), 0)),
+                step = lower(loop.getStep());
+    entry_value stop = newWord(/*isInner=*/true);
+    entry_slices slices{.start = lower(start).word,
+                        .stop = stop.word,
+                        .base = lower(plan.base).word,
+                        .bytes = lower(plan.bytes),
+                        .share = lower(plan.share),
+                        .inner_shares = lower(plan.innerShares),
+                        .flops = lower(plan.flops),
+                        .barrier_flops = plan.barrierFlops,
+                        .first_launch = int64_t(plan.firstLaunch)};
+    llvm::SaveAndRestore outside(knownHere);
+    body.push_back({ENTRY_ADD, stop.word, total, {}});
+    size_t begin = body.size();
+    body.push_back({ENTRY_SLICES, 0, total, step});
+    slices.top = body.size();
+    body.push_back({ENTRY_JUMP_IF_AT_LEAST, 0, lower(start), stop});
+    assembleSlice(loop);
+    set(loop.getStart(), start + loop.getStep());
+    body[jumpIfAtLeast(0, 0)].target = slices.top;
+    landHere(slices.top);
+    slices.end = body.size();
+    body[begin].target = program.slices.size();
+    program.slices.push_back(slices);
+  }
+
   void assemble(ForSlicesOp loop) {
     Extent start = loop.getStart(), total = loop.getTotal();
     set(loop.getStart(), 0);
+    if (auto plan = variant.slices.find(loop); plan != variant.slices.end())
+      return assembleSideBySide(loop, plan->second);
     llvm::SaveAndRestore outside(knownHere);
     size_t ifEmpty = jumpIfAtLeast(0, total), top = body.size();
-    if (loop.getLength())
-      set(loop.getLengthAttr(), min(loop.getSize(), total - start));
-    assemble(*loop.getBody());
+    assembleSlice(loop);
     size_t ifLast = jumpIfAtLeast(start + loop.getSize(), total);
     set(loop.getStart(), start + loop.getStep());
     body[jumpIfAtLeast(0, 0)].target = top;
@@ -288,6 +340,7 @@ llvm::Expected<Program> Program::of(const ModelPlan &model,
           highestOver(program, program.sharedBytes, variant.sizes)
               .moveInto(program.mostSharedBytes))
     return error;
+  program.mostThreadBytes = program.ownBytes + variant.shareBytes.highest();
   if (llvm::Error error =
           highestOver(program, program.arenaBytes, variant.sizes)
               .moveInto(program.mostArenaBytes))

@@ -32,10 +32,16 @@ struct Program {
   /// Of each launch.
   std::vector<std::vector<entry_argument>> arguments;
   std::vector<Tensor> tensors;
-  entry_value sharedBytes{}, weightsBytes{}, arenaBytes{}, runArgumentsOffset{};
+  std::vector<entry_slices> slices;
+  int64_t frameBytes = 0;
+  entry_value sharedBytes{}, threadBytes{}, weightsBytes{}, arenaBytes{},
+      runArgumentsOffset{};
 
   /// Bounds for the whole range.
-  int64_t mostSharedBytes = 0, mostArenaBytes = 0;
+  int64_t mostSharedBytes = 0, mostThreadBytes = 0, mostArenaBytes = 0;
+
+  /// A thread's part of the workspace, but for its share of the rooms.
+  int64_t ownBytes = 0;
 
   /// Of any one launch, and at least 1.
   size_t mostArguments() const;

@@ -2,30 +2,10 @@
  * through a program of kernel launches. It is built to bitcode for each
  * architecture with the baseline instruction set, so that it can refuse a CPU
  * without crashing, and EntryModule.cpp supplies the tables. */
-#include "entry_cpu.h"
 #include "entry_loader.h"
+#include "entry_slices.h"
 
 extern const char entry_shape_constants[];
-
-typedef void (*kernel_function)(void *const *arguments, int64_t first_piece,
-                                int64_t end_piece, void *scratch);
-
-struct call {
-  kernel_function kernel;
-  char *scratch;
-  uint64_t thread_bytes;
-  void **arguments;
-  /* The pieces of each task. */
-  int64_t grain;
-};
-
-static void run_task(void *closure, int64_t task, int worker) {
-  const struct call *call = closure;
-  float_state saved = enter_pinned_arithmetic();
-  call->kernel(call->arguments, task * call->grain, (task + 1) * call->grain,
-               call->scratch + (uint64_t)worker * call->thread_bytes);
-  restore_float_state(saved);
-}
 
 /* A caller built against an older header has a shorter struct. */
 static dlc_status read_options(const dlc_run_options *given,
@@ -59,49 +39,6 @@ static int are_usable(void *const *buffers, const struct entry_program *program,
   return 1;
 }
 
-/* The compiler's tasks suit two threads, and any number that divides them.
- * Others would wait for a last round that is not full, so the same pieces make
- * finer ones. In the simulation of bench/many_cores.py, two rounds beat four by
- * up to 5% on 3 to 8 cores, and lose as much on 32 and 96. */
-static int64_t grain_for(int64_t threads, int64_t tasks, int64_t pieces,
-                         int64_t fewest) {
-  enum { ROUNDS = 2 };
-  if (threads <= 2 || tasks % threads == 0)
-    return pieces;
-  int64_t wanted = ROUNDS * threads;
-  int64_t grain = (tasks * pieces + wanted - 1) / wanted;
-  grain = grain > fewest ? grain : fewest;
-  return grain < pieces ? grain : pieces;
-}
-
-static void run_tasks(struct call *call, int64_t tasks, int64_t pieces,
-                      int64_t fewest, const dlc_thread_pool *pool) {
-  call->grain = grain_for(pool ? pool->threads : 1, tasks, pieces, fewest);
-  if (call->grain != pieces)
-    tasks = (tasks * pieces + call->grain - 1) / call->grain;
-  if (pool && tasks > 1)
-    pool->parallel_for(pool->self, tasks, run_task, call);
-  else
-    for (int64_t task = 0; task < tasks; ++task)
-      run_task(call, task, 0);
-}
-
-static void *address_of(uint64_t space, int64_t offset,
-                        const void *const *spaces, void *const *buffers) {
-  const void *base = space < ENTRY_FIRST_BUFFER
-                         ? spaces[space]
-                         : buffers[space - ENTRY_FIRST_BUFFER];
-  return (void *)((uintptr_t)base + offset);
-}
-
-static dlc_status observe(const dlc_run_options *options, int64_t launch,
-                          const void *result) {
-  return options->observer &&
-                 options->observer(options->observer_self, launch, result)
-             ? DLC_CANCELLED
-             : DLC_OK;
-}
-
 dlc_status entry_run(const dlc_variant_info *variant,
                      const dlc_run_options *given, const void *weights,
                      void *workspace, void *const *buffers) {
@@ -126,28 +63,32 @@ dlc_status entry_run(const dlc_variant_info *variant,
                           [ENTRY_WEIGHTS] = weights,
                           [ENTRY_SHAPE_CONSTANTS] = entry_shape_constants,
                           [ENTRY_RUN_ARGUMENTS] = run_arguments};
+  int64_t shared_bytes = value_of(program->shared_bytes, words);
+  const struct run run = {program,
+                          &options,
+                          spaces,
+                          buffers,
+                          (char *)workspace + shared_bytes,
+                          program->scratch_bytes + 2 * program->frame_bytes};
+  /* An observer of results gets each slice of each launch in its turn. */
+  int shares_slices =
+      threads_of(&run) > 1 && (!options.observer || options.observes_progress);
   void *arguments[program->most_arguments];
-  struct call call = {.scratch = (char *)workspace +
-                                 value_of(program->shared_bytes, words),
-                      .thread_bytes = variant->thread_bytes,
-                      .arguments = arguments};
   struct walk walk = start_walk(program, words, options.outcome);
   for (const struct entry_instruction *at; (at = advance(&walk));) {
     if (at->opcode == ENTRY_LAUNCH) {
-      const struct entry_launch *launch = &program->launches[at->target];
-      call.kernel = (kernel_function)launch->kernel;
-      for (uint64_t i = 0; i < launch->argument_count; ++i)
-        arguments[i] = address_of(launch->arguments[i].space,
-                                  value_of(launch->arguments[i].offset, words),
-                                  spaces, buffers);
-      void **result = &arguments[launch->argument_count - 1];
-      if (!launch->is_copy || result[-1] != *result)
-        run_tasks(&call, value_of(at->a, words), value_of(at->b, words),
-                  launch->fewest_pieces, options.pool);
-      walk.status = observe(&options, (int64_t)at->target, *result);
+      struct launch launch = prepare_launch(&run, at, words, arguments,
+                                            threads_of(&run), /*lanes=*/1);
+      run_tasks(&run, launch.tasks, run_launch_task, &launch);
+      walk.status =
+          observe(&options, (int64_t)at->target,
+                  arguments[program->launches[at->target].argument_count - 1]);
+    } else if (at->opcode == ENTRY_SLICES) {
+      if (shares_slices)
+        ((slices_function)program->run_slices)(&run, &walk, at);
     } else if (at->opcode == ENTRY_READ) {
-      words[at->target] = *(const int64_t *)address_of(
-          at->a.constant, value_of(at->b, words), spaces, buffers);
+      words[at->target] = *(const int64_t *)address_of(&run, at->a.constant,
+                                                       value_of(at->b, words));
     } else if (!end_iteration(&walk)) {
       walk.status = observe(&options, -1, 0);
     }

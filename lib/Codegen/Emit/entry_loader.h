@@ -82,11 +82,11 @@ const dlc_sized_variant *entry_at_sizes(const int64_t *dims, void *start,
     tensors[i].shape = shape;
     tensors[i].bytes = value_of(program->tensors[i].bytes, words);
   }
-  *sized = (dlc_sized_variant){{words + 1, tensors,
-                                value_of(program->shared_bytes, words),
-                                variant->thread_bytes, program},
-                               (uint64_t)(variant - entry_info.variants),
-                               value_of(program->weights_bytes, words)};
+  *sized = (dlc_sized_variant){
+      {words + 1, tensors, value_of(program->shared_bytes, words),
+       value_of(program->thread_bytes, words), program},
+      (uint64_t)(variant - entry_info.variants),
+      value_of(program->weights_bytes, words)};
   if (entry_info.device_code)
     sized->variant.program = device_program(program, words, &storage);
   if (sized->variant.program)

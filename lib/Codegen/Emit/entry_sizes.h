@@ -124,7 +124,7 @@ size_t entry_workspace_bytes_shaped(int threads, const int64_t *dims) {
   if (set_up(program, dims, words))
     return 0;
   return workspace_bytes(value_of(program->shared_bytes, words),
-                         variant->thread_bytes, threads);
+                         value_of(program->thread_bytes, words), threads);
 }
 
 dlc_status entry_shape_of(int tensor, int64_t *shape, const int64_t *dims) {

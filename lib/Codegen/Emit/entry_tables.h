@@ -29,6 +29,9 @@ enum entry_opcode {
   /* The rest need whoever has the buffers.
    * Runs `a` tasks of launch number `target`, which have `b` pieces each. */
   ENTRY_LAUNCH,
+  /* Begins loop number `target` of slices that may run side by side. They are
+   * `b` of `a` positions each. Whoever ignores this runs them one by one. */
+  ENTRY_SLICES,
   /* Sets the word `target` to the integer at offset `b` of the space `a`. */
   ENTRY_READ,
   /* Ends an iteration. The next instruction is number `target`. */
@@ -69,6 +72,27 @@ struct entry_launch {
   uint64_t is_copy;
 };
 
+/* The tensors of a slice lie in a room. The shared part of the workspace holds
+ * one, and each thread adds a share from which more are made. */
+struct entry_slices {
+  /* The loop's first instruction, and the one after its last. */
+  uint64_t top, end;
+  /* These are words. The loop runs from `start` until `stop`, in the room at
+   * offset `base` of the workspace. */
+  uint64_t start, stop, base;
+  /* The shares of the loops inside come before this one's. */
+  struct entry_value bytes, share, inner_shares;
+  /* Of one slice, and those that take as long as a barrier for each launch. */
+  struct entry_value flops;
+  int64_t barrier_flops;
+  int64_t first_launch;
+};
+
+/* A thread's part of the workspace is the scratch memory of kernels, and then,
+ * if slices may run side by side, two frames. A frame is this header, a
+ * program's words, and the arguments of a launch. */
+enum { ENTRY_FRAME_HEADER_BYTES = 128 };
+
 struct entry_requirement {
   struct entry_value not_negative;
   const char *refusal;
@@ -103,7 +127,11 @@ struct entry_program {
   /* Of any one launch, and at least 1. */
   uint64_t most_arguments;
   const struct entry_tensor *tensors;
-  struct entry_value shared_bytes, weights_bytes;
+  const struct entry_slices *slices;
+  /* Null without such loops, so that the model lacks its code. */
+  const void *run_slices;
+  uint64_t scratch_bytes, frame_bytes;
+  struct entry_value shared_bytes, thread_bytes, weights_bytes;
   /* As in a DeviceProgram. */
   struct entry_value arena_bytes, run_arguments_offset;
 };

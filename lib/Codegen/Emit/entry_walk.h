@@ -10,7 +10,7 @@ struct walk {
   int64_t *words;
   /* May be null. */
   dlc_outcome *outcome;
-  uint64_t next;
+  uint64_t next, end;
   /* Since an iteration last ended. */
   int has_launched;
   /* Any other than DLC_OK ends the walk. */
@@ -39,15 +39,16 @@ static dlc_status refuse_size(dlc_outcome *outcome,
 /* `set_up` has filled `words`. */
 static struct walk start_walk(const struct entry_program *program,
                               int64_t *words, dlc_outcome *outcome) {
-  return (struct walk){program, words, outcome, program->setup_count,
-                       0,       DLC_OK};
+  return (struct walk){
+      program, words, outcome, program->setup_count, program->instruction_count,
+      0,       DLC_OK};
 }
 
-/* Returns the next launch that has tasks, read or end of an iteration, for the
- * caller to do, or null when the walk is over. */
-static inline const struct entry_instruction *advance(struct walk *walk) {
+/* Returns the next launch that has tasks, loop of slices, read or end of an
+ * iteration, for the caller to do, or null when the walk is over. */
+static const struct entry_instruction *advance(struct walk *walk) {
   const struct entry_program *program = walk->program;
-  while (walk->status == DLC_OK && walk->next < program->instruction_count) {
+  while (walk->status == DLC_OK && walk->next < walk->end) {
     const struct entry_instruction *at = &program->instructions[walk->next++];
     int64_t a, b;
     if (operands_of(at, walk->words, &a, &b) ||
@@ -70,6 +71,7 @@ static inline const struct entry_instruction *advance(struct walk *walk) {
         break;
       walk->has_launched = 1;
       return at;
+    case ENTRY_SLICES:
     case ENTRY_READ:
       return at;
     case ENTRY_REPEAT:

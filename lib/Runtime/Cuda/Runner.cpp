@@ -87,7 +87,7 @@ void Runner::launchOneByOne(const Run &run, Stream stream, DeviceCalls &call) {
       *run.model->info, run.sizes->variant, outputBytes.data(), options.outcome,
       [&](uint64_t number, const DeviceLaunch &launch) {
         Address result = prepared->launchOne(launch, arena, stream, call);
-        if (options.observer && !observesOnlyIterations &&
+        if (options.observer && !options.observes_progress &&
             call(streamSynchronize, stream))
           observe(int64_t(number), result);
         return call.status;
@@ -99,7 +99,7 @@ void Runner::launchOneByOne(const Run &run, Stream stream, DeviceCalls &call) {
         return call.status;
       },
       [&](bool hasLaunched) {
-        if (!hasLaunched || observesOnlyIterations)
+        if (!hasLaunched || options.observes_progress)
           observe(-1, 0);
         return call.status;
       });
@@ -136,7 +136,7 @@ void Runner::putOnStream(const Run &run, Stream stream, DeviceCalls &call) {
   }
   for (uint64_t i = 0; i < info.output_count; ++i)
     outputBytes[i] = tensors[info.input_count + i].bytes;
-  if ((run.options.observer && !observesOnlyIterations) ||
+  if ((run.options.observer && !run.options.observes_progress) ||
       !launchAsGraph(run, stream, call))
     launchOneByOne(run, stream, call);
   for (uint64_t i = 0; i < info.output_count; ++i)

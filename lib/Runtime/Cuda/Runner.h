@@ -26,8 +26,6 @@ public:
   int deviceIndex = 0;
   /// Whether each run starts with an arena of NaNs.
   bool poisonsArena = false;
-  /// See `observeOnlyIterations`.
-  bool observesOnlyIterations = false;
 
 private:
   void putOnStream(const Run &run, Stream stream, DeviceCalls &call);
