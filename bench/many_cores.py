@@ -4,6 +4,7 @@ It knows nothing of memory bandwidth, or of data that lies in another core's cac
 """
 
 import heapq
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -35,7 +36,7 @@ def replay(launch: np.ndarray, cores: int) -> float:
 
 def build_timer(folder: Path) -> Path:
     bench, timer = Path(__file__).parent, folder / "task_times"
-    library = bench.parent / "build/lib/Runtime/libdlc_runtime.a"
+    library = Path(shutil.which("dlc-compile") or "").parents[1] / "lib/Runtime/libdlc_runtime.a"
     sources = [bench / "task_times.c", library]
     subprocess.run(["cc", "-O2", "-I", bench.parent / "include", *sources, "-o", timer], check=True)
     return timer
@@ -72,7 +73,8 @@ def print_many_cores(models: Path) -> None:
             launches = measure(workload.prepare(models), runs, turns, timer)
             alone = sum(int(launch.sum()) for launch in launches[1])
             gains = [alone / sum(replay(each, n) for each in launches[n]) for n in CORES]
-            cells = [f"{alone / 1e6:.4g}", str(len(launches[1])), *(f"{x:.1f}" for x in gains)]
+            barriers = len(launches[CORES[-1]]) - 1
+            cells = [f"{alone / 1e6:.4g}", str(barriers), *(f"{x:.1f}" for x in gains)]
             rows.append([workload.name, *cells])
     print("\nA simulation of many cores, as multiples of one core's speed:\n")
-    print_table(["Workload", "One core, ms", "Launches", *(f"{n} cores" for n in CORES)], rows)
+    print_table(["Workload", "One core, ms", "Barriers", *(f"{n} cores" for n in CORES)], rows)

@@ -1,9 +1,9 @@
 /* Times each task of a model on one core, with the tasks of a larger pool.
  *
  * Usage: task_times MODEL.so THREADS RUNS INPUT...
- * Each input is a file of raw elements. Each launch of each run prints a line:
- * the nanoseconds that it spent outside the pool, and then those of each task
- * that it gave the pool. */
+ * Each input is a file of raw elements. Each call of the pool prints a line:
+ * the nanoseconds since the last one, and then those of each task. A run ends
+ * with a line without tasks. */
 #define _POSIX_C_SOURCE 200809L
 #include <dlc/Runtime/runtime.h>
 #include <stdio.h>
@@ -12,7 +12,7 @@
 
 enum { MOST_TASKS = 1 << 20, MOST_TENSORS = 16 };
 
-static long long times[MOST_TASKS], task_count, launch_start;
+static long long times[MOST_TASKS], resumed;
 
 static long long now(void) {
   struct timespec time;
@@ -31,26 +31,17 @@ static void time_tasks(void *self, int64_t count, dlc_task task,
                        void *closure) {
   (void)self;
   require(count <= MOST_TASKS, "a launch has too many tasks");
-  long long start = now();
-  for (task_count = 0; task_count < count; ++task_count) {
-    task(closure, task_count, 0);
-    times[task_count] = now() - start;
-    start += times[task_count];
+  long long start = now(), outside = start - resumed;
+  for (int64_t index = 0; index < count; ++index) {
+    task(closure, index, 0);
+    times[index] = now() - start;
+    start += times[index];
   }
-}
-
-static int print_launch(void *self, int64_t launch, const void *result) {
-  (void)self, (void)launch, (void)result;
-  long long outside = now() - launch_start;
-  for (long long task = 0; task < task_count; ++task)
-    outside -= times[task];
   printf("%lld", outside);
-  for (long long task = 0; task < task_count; ++task)
-    printf(" %lld", times[task]);
+  for (int64_t index = 0; index < count; ++index)
+    printf(" %lld", times[index]);
   putchar('\n');
-  task_count = 0;
-  launch_start = now();
-  return 0;
+  resumed = now();
 }
 
 int main(int argc, char **argv) {
@@ -79,11 +70,11 @@ int main(int argc, char **argv) {
     fclose(file);
   }
 
-  dlc_context_run_options(context)->observer = print_launch;
   for (int run = atoi(argv[3]); run > 0; --run) {
-    launch_start = now();
+    resumed = now();
     if (dlc_model_run(model, context, buffers, buffers + inputs))
       require(0, dlc_context_error(context));
+    time_tasks(NULL, 0, NULL, NULL);
   }
   return 0;
 }

@@ -39,6 +39,8 @@ dlc_compiler_library(DlcCodegen
   CPU/ChainRows.cpp
   CPU/ChooseTiles.cpp
   CPU/ColumnKernels.cpp
+  CPU/CpuPolicy.cpp
+  CPU/JoinGroups.cpp
   CPU/KernelBuilder.cpp
   CPU/PackBits.cpp
   CPU/Products.cpp
@@ -58,6 +60,7 @@ dlc_compiler_library(DlcCodegen
   GPU/ChooseGpuTiles.cpp
   GPU/Epilogue.cpp
   GPU/GenerateGpuKernels.cpp
+  GPU/GpuPolicy.cpp
   GPU/LowerGpuOps.cpp
   GPU/NestBuilder.cpp
   GPU/PointKernels.cpp

@@ -32,6 +32,8 @@ void dlc::buildCodegenPipeline(OpPassManager &passes, StringRef target) {
   // the epilogue with the second.
   graph.addPass(createSplitSums());
   graph.addPass(createDropBounds());
+  if (!isGpu)
+    graph.addPass(createJoinGroups({name}));
   graph.addPass(createAssignLayouts({name}));
   graph.addPass(createGroupTerms({name}));
   graph.addPass(createPackOperands({name}));

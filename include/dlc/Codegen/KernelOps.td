@@ -89,6 +89,10 @@ def Dlck_NestOp : Dlck_Op<"nest", [
     `unit` for a table. A term out of bounds reads the combiner's identity. With
     `terms_inside`, the checks ahead of the nest have ruled that out.
 
+    With `in_groups`, the vector loop runs through groups as long as the last loop
+    of the sum. At step `c` of that, every position of a group takes the first
+    term of the group's position `c`.
+
     Two attributes make a nest stop short of the whole sum. With `per_lane`, its
     last loop picks a lane of the order. With `part_blocks`, its first loop
     picks a run of that many boxes.
@@ -104,7 +108,7 @@ def Dlck_NestOp : Dlck_Op<"nest", [
       ArrayAttr:$reads, Dlc_IndexMap:$writes,
       DefaultValuedAttr<Dlc_Combiner, "::dlc::Combiner::Add">:$combiner,
       UnitAttr:$is_unsigned, OptionalAttr<Dlc_OrderAttr>:$order,
-      OptionalAttr<Dlck_Dot>:$dot, UnitAttr:$terms_inside,
+      OptionalAttr<Dlck_Dot>:$dot, UnitAttr:$terms_inside, UnitAttr:$in_groups,
       UnitAttr:$per_lane, OptionalAttr<I64Attr>:$part_blocks,
       DefaultValuedAttr<I64Attr, "0">:$side_writes,
       OptionalAttr<I64Attr>:$vector_loop, OptionalAttr<Dlck_TilesAttr>:$tiles);

@@ -60,6 +60,15 @@ def DropBounds : CodegenPass<"dlc-drop-bounds"> {
   }];
 }
 
+def JoinGroups : TargetPass<"dlc-join-groups"> {
+  let summary = "Fill a vector with several groups of a convolution";
+  let description = [{
+    Runs after fusion. Where a group has fewer channels than a vector has lanes,
+    the loops over groups and over their filters become one vector loop. The
+    kernel loads all channels, and shuffles each to the lanes of its group.
+  }];
+}
+
 def AssignLayouts : TargetPass<"dlc-assign-layouts"> {
   let summary = "Choose each nest's vector loop and each tensor's axis order";
   let description = [{

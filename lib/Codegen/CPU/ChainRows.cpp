@@ -3,7 +3,7 @@
 // rows, within its L1 cache and with no barrier between them.
 #include "CPU/Slices.h"
 #include "Common/Layout.h"
-#include "Common/Vectors.h"
+#include "Common/Policy.h"
 #include "dlc/Codegen/Passes.h"
 #include "dlc/Dialect/Capacities.h"
 #include "dlc/Dialect/Program.h"

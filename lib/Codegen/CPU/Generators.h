@@ -2,8 +2,8 @@
 #ifndef DLC_CODEGEN_CPU_GENERATORS_H
 #define DLC_CODEGEN_CPU_GENERATORS_H
 
+#include "CPU/Vectors.h"
 #include "Common/Routines.h"
-#include "Common/Vectors.h"
 
 namespace dlc::kernel {
 

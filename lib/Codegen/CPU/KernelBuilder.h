@@ -2,8 +2,8 @@
 #ifndef DLC_CODEGEN_CPU_KERNELBUILDER_H
 #define DLC_CODEGEN_CPU_KERNELBUILDER_H
 
+#include "CPU/Vectors.h"
 #include "Common/IndexBuilder.h"
-#include "Common/Vectors.h"
 
 namespace dlc::kernel {
 

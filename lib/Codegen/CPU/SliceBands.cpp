@@ -2,8 +2,8 @@
 // and what they cost in rows that are computed twice.
 #include "CPU/Bands.h"
 #include "Common/Layout.h"
+#include "Common/Policy.h"
 #include "Common/Regions.h"
-#include "Common/Vectors.h"
 #include "dlc/Codegen/Passes.h"
 #include "dlc/Dialect/Capacities.h"
 #include "dlc/Dialect/Program.h"
@@ -18,9 +18,6 @@ using namespace dlc;
 using namespace dlc::kernel;
 
 namespace {
-static double X(const char *n, double d) {
-  return getenv(n) ? atof(getenv(n)) : d;
-}
 
 /// What bands of one width are for.
 struct Level {
@@ -49,15 +46,18 @@ constexpr Level kMemory = {.nominalSize = 2048,
                            .flopCost = 0.05,
                            .leastRowsPerShared = 8};
 
+/// On Zen 5 these gain 2 to 4% on MobileNetV2 and EfficientNet-B0, and 10% on
+/// VGG-11. Banding all that passes the L2 loses up to 3% of that, and bands as
+/// large as the L2 cost ResNet-18 5 to 9%.
 Level levelOfCache(const Target &target) {
   return {.nominalSize = 256,
-          .wholeBytes = int64_t(X("WB", 1) * target.l2Bytes),
-          .wholeBytesInRange = int64_t(X("WB", 1) * target.l2Bytes),
-          .bandBytes = int64_t(X("BB", 0.5) * target.l2Bytes),
-          .flopCost = X("FC", 0.5),
-          .weightCost = X("WC", 0.5),
+          .wholeBytes = int64_t{3} * target.l2Bytes,
+          .wholeBytesInRange = int64_t{3} * target.l2Bytes,
+          .bandBytes = target.l2Bytes / 2,
+          .flopCost = 0.5,
+          .weightCost = 0.5,
           .launchCost = 8192,
-          .leastRowsPerShared = int64_t(X("RS", 4)),
+          .leastRowsPerShared = 4,
           .isSideBySide = true};
 }
 
@@ -265,7 +265,8 @@ private:
     double count = std::ceil(double(nominal(positionsOf(layers), last)) / size);
     // A band that overflows its cache still lies in a nearer one than the
     // whole.
-    if (size * double(nominal(bytes, last)) > 2.0 * double(level.bandBytes))
+    if (level.isSideBySide &&
+        size * double(nominal(bytes, last)) > 2.0 * double(level.bandBytes))
       saved /= 2;
     double cost = level.flopCost * sharedFlops / size +
                   (count - 1) * (level.launchCost * launches +

@@ -24,6 +24,7 @@ std::optional<Sliceable> Sliceable::along(NestOp op, size_t loop) {
   std::optional<size_t> axis =
       axisOf(nest.writes, loop, extent, op.getResult());
   if (!axis || (op.getPartBlocks() && loop == 0) ||
+      (op.getInGroups() && op.getVectorLoop() == loop) ||
       (op.getPerLane() && loop + 1 == nest.loops.size()))
     return std::nullopt;
   Sliceable sliceable{op, *axis, {}, loop};

@@ -3,6 +3,7 @@
 #include "CPU/Products.h"
 #include "CPU/VectorBody.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
@@ -155,6 +156,8 @@ TileEmitter::Chain TileEmitter::startChain(const Tile &tile,
 }
 
 bool TileEmitter::isUnrolled(const Chain &chain, size_t loop) const {
+  if (model.isInGroups && loop + 1 == chain.length.size())
+    return true;
   // Without a loop around them, LLVM takes the chains of a tile one after
   // another and spills everything that they share.
   if (product(model.block.take_front(loop)) == 1 &&
@@ -294,6 +297,9 @@ Values TileEmitter::emitStep(const Chain &chain, Values sums, bool isRagged) {
       IRMapping vectors;
       Values values =
           evaluate(chain, terms, slice, wanted, point, columns, vectors);
+      if (model.isInGroups)
+        values.front() =
+            spreadOverGroups(values.front(), chain.position.back());
       if (isDecoded)
         values.push_back(memory.loadScratch(decodedAt(chain, pair, i % width),
                                             columns, identity));
@@ -308,6 +314,15 @@ Values TileEmitter::emitStep(const Chain &chain, Values sums, bool isRagged) {
     }
   }
   return sums;
+}
+
+/// A group's steps are written out, so the constant part of `step` is its lane.
+Value TileEmitter::spreadOverGroups(Value channels, const Index &step) {
+  int64_t size = model.over().back().fixed();
+  Numbers lanes;
+  for (int64_t lane : llvm::seq(b.lanes.least))
+    lanes.push_back(lane / size * size + step.constant.fixed());
+  return b.pure<vector::ShuffleOp>(channels, channels, lanes);
 }
 
 /// A null `lhs` is zero.

@@ -64,6 +64,7 @@ private:
   Values emitInnerSum(Chain &chain, Values sums);
   Values emitInnermost(Chain &chain, Values sums);
   Values emitStep(const Chain &chain, Values sums, bool isRagged = false);
+  mlir::Value spreadOverGroups(mlir::Value channels, const Index &step);
   mlir::Value addProduct(mlir::Value sum, mlir::Value lhs, mlir::Value rhs);
   Values evaluate(const Chain &chain, llvm::ArrayRef<Stream> terms,
                   const TermSlice &slice, mlir::ValueRange wanted,

@@ -2,8 +2,8 @@
 #ifndef DLC_CODEGEN_CPU_WORKLOAD_H
 #define DLC_CODEGEN_CPU_WORKLOAD_H
 
+#include "CPU/Vectors.h"
 #include "Common/LoopModel.h"
-#include "Common/Vectors.h"
 
 namespace dlc::kernel {
 

@@ -1,7 +1,7 @@
 #include "Common/Factors.h"
 #include "Common/Layout.h"
 #include "Common/Operands.h"
-#include "Common/Vectors.h"
+#include "Common/Policy.h"
 #include "dlc/Codegen/Passes.h"
 #include "mlir/IR/Matchers.h"
 
@@ -20,8 +20,8 @@ namespace {
 /// of its loops.
 class VectorCost {
 public:
-  VectorCost(NestOp op, const Target &target)
-      : op(op), nest(Nest::of(op)), lanes(VectorLanes(target, op).least) {}
+  VectorCost(NestOp op, const Policy &policy)
+      : op(op), nest(Nest::of(op)), lanes(policy.lanes(op)) {}
 
   double along(size_t loop) {
     double store = isStoreContiguous(loop) ? 1 : double(lanes);
@@ -81,7 +81,22 @@ private:
     double cost = preparation == Preparation::Transpose ? 1.5
                   : strideAlong(access, loop) == 1      ? 1
                                                         : double(lanes);
-    return needsMask(access, isTerm, loop) ? cost + 2 : cost;
+    if (needsMask(access, isTerm, loop))
+      cost += 2;
+    return isTerm ? cost / double(filtersSharing(access)) : cost;
+  }
+
+  /// The results of a convolution, in one register tile, that share each vector
+  /// of the image `term`.
+  int64_t filtersSharing(const Access &term) {
+    constexpr int64_t kMostRows = 4;
+    int64_t rows = 1;
+    for (auto [loop, extent] : llvm::enumerate(nest.loops))
+      if (!term.dependsOn(loop) && op.isContraction() && nest.over.size() > 1)
+        rows =
+            std::min(rows * std::clamp<int64_t>(extent.typical(), 1, kMostRows),
+                     kMostRows);
+    return rows;
   }
 
   /// Whether the lanes may read elements of a table that are not neighbours.
@@ -144,12 +159,13 @@ private:
   int64_t lanes;
 };
 
-void assign(NestOp op, const Target &target) {
-  VectorCost cost(op, target);
+void assign(NestOp op, const Policy &policy) {
+  VectorCost cost(op, policy);
   std::optional<size_t> best;
   double bestCost = 0;
   for (auto [loop, extent] : llvm::enumerate(op.getLoops())) {
-    if (extent == 1 || (loop == 0 && op.getPartBlocks()))
+    if (extent == 1 || (loop == 0 && op.getPartBlocks()) ||
+        (op.getInGroups() && op.getVectorLoop() != loop))
       continue;
     // A tie goes to the inner loop.
     if (double estimate = cost.along(loop); !best || estimate <= bestCost) {
@@ -168,23 +184,6 @@ void assign(NestOp op, const Target &target) {
   llvm::erase(layout, int64_t(*axis));
   layout.push_back(int64_t(*axis));
   setLayout(op, layout);
-}
-
-/// Whether the vectors of a product run across its result and across what its
-/// epilogue reads, as when the gradient of a filter updates its velocity.
-bool hasStridedEpilogue(NestOp op) {
-  constexpr int64_t kMinResults = 1 << 16;
-  std::optional<uint64_t> loop = op.getVectorLoop();
-  Nest nest = Nest::of(op);
-  auto isStrided = [&](const Access &access) {
-    return !access.isTable && !access.isPosition() &&
-           elementCount(access.source) == product(nest.loops) &&
-           strideAlong(access, *loop).typical() > 1;
-  };
-  return loop && op.isContraction() && nest.tile.empty() && !op.getPerLane() &&
-         !op.getPartBlocks() && product(nest.loops).lowest() >= kMinResults &&
-         isStrided({op.getResult(), nest.writes}) &&
-         llvm::any_of(nest.inputs, isStrided);
 }
 
 /// Makes `op` a map of a new nest, which has its sum.
@@ -207,6 +206,16 @@ NestOp detachEpilogue(NestOp op) {
   return first;
 }
 
+/// Puts a copy between `op` and its users, and returns that.
+NestOp storeAside(NestOp op) {
+  OpBuilder builder(op->getNextNode());
+  Shape shape = shapeOf(op.getResult());
+  NestOp copy = createCopy(builder, op.getLoc(), op.getResult(),
+                           LinearMap::identity(shape.size()), shape);
+  op.getResult().replaceAllUsesExcept(copy.getResult(), copy);
+  return copy;
+}
+
 /// The largest part is the one that should not need a copy.
 void followLargestPart(Operation *op) {
   if (needsRowMajor(op->getResult(0)))
@@ -223,16 +232,23 @@ struct AssignLayouts : dlc::impl::AssignLayoutsBase<AssignLayouts> {
     std::optional<Target> target = findTarget(targetName, getOperation());
     if (!target)
       return signalPassFailure();
+    std::unique_ptr<Policy> policy = policyOf(*target);
     getOperation().walk([&](Operation *op) {
-      if (auto nest = dyn_cast<NestOp>(op))
-        assign(nest, *target);
-      else if (isa<ConcatOp, ChooseOp>(op))
+      if (isa<ConcatOp, ChooseOp>(op))
         followLargestPart(op);
-      // A map transposes whole blocks, where an epilogue takes single lanes.
-      if (auto nest = dyn_cast<NestOp>(op);
-          nest && !target->isGpu() && hasStridedEpilogue(nest)) {
-        assign(detachEpilogue(nest), *target);
-        assign(nest, *target);
+      auto nest = dyn_cast<NestOp>(op);
+      if (!nest)
+        return;
+      assign(nest, *policy);
+      if (!nest.getVectorLoop())
+        return;
+      if (policy->detachesEpilogue(nest)) {
+        assign(detachEpilogue(nest), *policy);
+        assign(nest, *policy);
+      } else if (policy->storesAside(nest)) {
+        NestOp copy = storeAside(nest);
+        assign(nest, *policy);
+        assign(copy, *policy);
       }
     });
   }

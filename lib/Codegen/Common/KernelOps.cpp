@@ -90,6 +90,8 @@ LogicalResult NestOp::verify() {
           getInputs().size() + isReduction() ||
       (isReduction() && getTerm().getNumArguments() != getTerms().size()))
     return emitOpError("needs a region argument for each operand");
+  if (getInGroups() && (!getVectorLoop() || !isReduction()))
+    return emitOpError("needs a vector loop and a sum to have groups");
   if (getVectorLoop() && *getVectorLoop() >= getLoops().size())
     return emitOpError("has vectors along a loop that it lacks");
   return success();

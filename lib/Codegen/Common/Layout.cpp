@@ -59,7 +59,7 @@ Extent kernel::atFullSlice(Extent extent, ForSlicesOp loop) {
 Extent kernel::atFullSlices(Extent extent, Operation *op) {
   if (extent.isFixed())
     return extent;
-  for (ForSlicesOp loop : llvm::reverse(loopsAround(op)))
+  for (ForSlicesOp loop : loopsAround(op))
     extent = atFullSlice(extent, loop);
   return extent;
 }

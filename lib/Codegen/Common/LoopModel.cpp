@@ -56,7 +56,8 @@ static Stream makeStream(const Access &access, Extents extents,
   return stream;
 }
 
-LoopModel::LoopModel(NestOp op) : hasInnerSum(innerSumOf(op)) {
+LoopModel::LoopModel(NestOp op)
+    : hasInnerSum(innerSumOf(op)), isInGroups(op.getInGroups()) {
   Nest nest = Nest::of(op);
   extents = nest.loopsAndOver();
   parallelCount = nest.loops.size();
@@ -154,7 +155,8 @@ bool LoopModel::continuesInto(size_t outer) {
   size_t inner = outer + 1;
   bool isLast = inner + 1 == extents.size();
   if (inner == parallelCount || outer == vectorLoop ||
-      (outer == 0 && partBlocks != 0) || (isLast && (lastLanes || hasInnerSum)))
+      (outer == 0 && partBlocks != 0) ||
+      (isLast && (lastLanes || hasInnerSum || isInGroups)))
     return false;
   if (inner > parallelCount &&
       (block[inner - parallelCount] != extents[inner] ||

@@ -62,6 +62,8 @@ struct LoopModel {
 
   /// Whether the last loop is that of a `dlck.inner_sum`.
   bool hasInnerSum;
+  /// Whether it picks a lane of each group.
+  bool isInGroups;
 
   /// There is a store for each value that the body yields.
   std::vector<Stream> terms, inputs, stores;

@@ -229,3 +229,9 @@ Value kernel::combine(OpBuilder &builder, Location loc, Combiner combiner,
   }
   llvm_unreachable("unknown combiner");
 }
+
+int64_t kernel::laneBytes(NestOp op) {
+  Type element = op.isReduction() ? op.getBody().getArgument(0).getType()
+                                  : shapedType(op.getOutput()).getElementType();
+  return std::max<int64_t>(elementBytes(element), sizeof(float));
+}

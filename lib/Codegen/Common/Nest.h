@@ -74,6 +74,10 @@ void buildIdentity(mlir::Region &region, mlir::Location loc, mlir::Type scalar);
 NestOp createCopy(mlir::OpBuilder &builder, mlir::Location loc,
                   mlir::Value source, const LinearMap &map, Extents shape);
 
+/// What one result of `op` takes while it is computed. Narrow integers take as
+/// much as f32, which they are mostly mixed with.
+int64_t laneBytes(NestOp op);
+
 /// Whether `op` only moves the elements of one tensor.
 bool isCopy(NestOp op);
 

@@ -1,6 +1,6 @@
 #include "Common/Layout.h"
 #include "Common/Operands.h"
-#include "Common/Vectors.h"
+#include "Common/Policy.h"
 #include "dlc/Codegen/Passes.h"
 #include "dlc/Dialect/Sizes.h"
 #include "llvm/ADT/SetOperations.h"
@@ -19,23 +19,19 @@ namespace {
 /// With fewer terms than this per tap, testing each tap for padding costs more
 /// than a padded copy of the input.
 constexpr int64_t kMinTermsPerTap = 48;
-/// For each sample.
+/// For each sample, unless the copy is needed anyway to turn it.
 constexpr int64_t kMaxPaddedBytes = int64_t{1} << 23;
-
-/// Depends on nothing but the target and the columns, so that all the shapes
-/// of a model share one copy of the weights.
-int64_t panelWidth(const Target &target, VectorLanes lanes, int64_t columns) {
-  if (target.scalable)
-    return lanes.most;
-  int64_t vectors = ceilDiv(columns, lanes.least);
-  // One tile a vector wider beats a whole tile and a sliver.
-  if (vectors > target.tileVectors + 1)
-    vectors = target.tileVectors;
-  return vectors * lanes.least;
-}
 
 /// The copies made so far, by block, source, index map and type.
 using Copies = DenseMap<std::tuple<Block *, Value, Attribute, Type>, Value>;
+
+/// The box of a tensor's positions that a padded copy holds.
+struct Padded {
+  Shape first, shape;
+  Value copy;
+};
+/// By block, source and layout.
+using PaddedCopies = DenseMap<std::tuple<Block *, Value, Attribute>, Padded>;
 
 /// Moves `copy` out of the loops that would only repeat it.
 void hoist(NestOp copy) {
@@ -55,20 +51,17 @@ void hoist(NestOp copy) {
 
 class Packer {
 public:
-  Packer(NestOp op, const Target &target, Copies &copies)
-      : copies(copies), op(op), nest(Nest::of(op)), target(target), builder(op),
+  Packer(NestOp op, const Policy &policy, Copies &copies, PaddedCopies &padded)
+      : copies(copies), paddedCopies(padded), op(op), nest(Nest::of(op)),
+        policy(policy), builder(op),
         vectorLoop(op.getVectorLoopAttr().getInt()) {}
 
   void run() {
     for (Access &term : nest.terms) {
-      prepare(term, /*isTerm=*/true);
-      if (op.isContraction() && !op.getPerLane() && !op.getTermsInside() &&
-          term.panel == 0 && !term.dependsOn(vectorLoop) &&
-          (nest.over.back().typical() < kMinTermsPerTap ||
-           slidesInnermost(term)))
-        pad(term);
-      if (gainsByReordering(term))
-        reorder(term);
+      if (!op.isContraction() || op.getPerLane())
+        prepare(term, /*isTerm=*/true);
+      else
+        prepareFactor(term);
     }
     for (Access &input : nest.inputs)
       prepare(input, /*isTerm=*/false);
@@ -76,26 +69,36 @@ public:
   }
 
 private:
+  void prepareFactor(Access &term) {
+    bool mayPad = !op.getTermsInside();
+    std::optional<size_t> innermost = policy.turns(op, nest, term);
+    if (mayPad && innermost && !slidesInnermost(term) &&
+        choosePreparation(op, nest, term, true, vectorLoop) !=
+            Preparation::Pack) {
+      // A copy turns whole blocks only if their rows need no test.
+      if (!term.dependsOn(vectorLoop))
+        transpose(term, *innermost);
+      else if (pad(term, innermost))
+        return;
+    }
+    prepare(term, /*isTerm=*/true);
+    if (mayPad && term.panel == 0 && !term.dependsOn(vectorLoop) &&
+        (nest.over.back().typical() < kMinTermsPerTap ||
+         slidesInnermost(term)) &&
+        !term.map.staysInside(shapeOf(term.source), nest.loopsAndOver()))
+      pad(term);
+    if (policy.reorders(op, nest, term))
+      reorder(term);
+  }
+
   void prepare(Access &access, bool isTerm) {
     Preparation preparation =
         choosePreparation(op, nest, access, isTerm, vectorLoop);
-    if (preparation == Preparation::Pack && !isOnePanel(access))
+    if (preparation == Preparation::Pack &&
+        !policy.isOnePanel(op, nest, access))
       pack(access);
     else if (preparation == Preparation::Transpose)
-      transpose(access);
-  }
-
-  /// Whether the sum goes straight through `term`, as it would through its
-  /// copy.
-  bool isOnePanel(const Access &term) {
-    Shape extents = nest.loopsAndOver();
-    Extent columns = extents[vectorLoop];
-    return !target.isGpu() && !target.scalable &&
-           !term.source.getDefiningOp<ConstantOp>() &&
-           columns == target.tileVectors * VectorLanes(target, op).least &&
-           strideAlong(term, vectorLoop) == 1 &&
-           strideAlong(term, extents.size() - 1) == columns &&
-           term.map.staysInside(shapeOf(term.source), extents);
+      transpose(access, axisWalkedBy(access.map, vectorLoop).value_or(0));
   }
 
   Value copy(Value source, const LinearMap &map, Extents shape) {
@@ -115,8 +118,7 @@ private:
   void pack(Access &term) {
     Shape extents = nest.loopsAndOver(), shape;
     size_t loopCount = extents.size();
-    int64_t width = panelWidth(target, VectorLanes(target, op),
-                               extents[vectorLoop].highest());
+    int64_t width = policy.panelWidth(op, extents[vectorLoop].highest());
     Access packed{.map = {loopCount, {}}, .panel = width};
     auto addAxis = [&](Extent size, LinearIndex index) {
       shape.push_back(size);
@@ -144,10 +146,9 @@ private:
     term = packed;
   }
 
-  void transpose(Access &access) {
+  void transpose(Access &access, size_t axis) {
     Shape shape = shapeOf(access.source);
     LinearMap original = LinearMap::identity(shape.size());
-    size_t axis = axisWalkedBy(access.map, vectorLoop).value_or(0);
     auto moveToBack = [&](auto &list) {
       std::rotate(list.begin() + axis, list.begin() + axis + 1, list.end());
     };
@@ -181,24 +182,6 @@ private:
     return layout;
   }
 
-  /// Whether each step of the sum broadcasts from a new line, as in the
-  /// gradient of a weight. With its copy, such a product was up to 2.3 times as
-  /// fast on Ice Lake.
-  bool gainsByReordering(const Access &term) {
-    constexpr int64_t kFarBytes = 256, kMinColumns = 128, kMinSteps = 16;
-    if (!op.isContraction() || op.getPerLane() || target.isGpu() ||
-        term.panel != 0 || term.group != 1 || term.dependsOn(vectorLoop) ||
-        op.getPartBlocks() || term.source.getDefiningOp<ConstantOp>())
-      return false;
-    int64_t step = strideAlong(term, term.map.loopCount - 1).typical();
-    return std::abs(step) >=
-               kFarBytes /
-                   elementBytes(shapedType(term.source).getElementType()) &&
-           term.map.axes[layoutOf(term.source).back()].steps.back() == 0 &&
-           nest.over.back().typical() >= kMinSteps &&
-           nest.loops[vectorLoop].typical() >= kMinColumns;
-  }
-
   /// The loops that `term` depends on, such that the rows of a chain lie
   /// together.
   SmallVector<size_t> loopsOfChains(const Access &term) const {
@@ -226,38 +209,90 @@ private:
       term = {copy(term.source, term.map.after(loopsOfCopy), shape), read};
   }
 
-  void pad(Access &term) {
-    Shape extents = nest.loopsAndOver(), shape;
-    ShapedType type = shapedType(term.source);
-    if (term.map.staysInside(shapeOf(type), extents))
-      return;
-    LinearMap original = LinearMap::identity(type.getRank());
-    for (auto [index, source] : llvm::zip_equal(term.map.axes, original.axes)) {
-      source.offset = index.lowest(extents);
+  static Padded boxOf(const Access &term, Extents extents) {
+    Padded box;
+    for (const LinearIndex &index : term.map.axes) {
       int64_t width = index.steps.back() == 0 ? 1 : term.group;
-      shape.push_back(max(index.highest(extents) - source.offset + width, 0));
+      box.first.push_back(index.lowest(extents));
+      box.shape.push_back(
+          max(index.highest(extents) - box.first.back() + width, 0));
     }
-    if (!isWithinLimits(shape) ||
-        tensorBytes(withShape(type, shape.drop_front())).typical() >
-            kMaxPaddedBytes)
-      return;
+    return box;
+  }
+
+  /// The box of `term`, widened to those of the same size that other products
+  /// read one position away, as the phases of a ConvTranspose do.
+  Padded sharedBoxOf(const Access &term) const {
+    Padded own = boxOf(term, nest.loopsAndOver()), all = own;
+    for (Operation *user : term.source.getUsers()) {
+      auto reader = dyn_cast<NestOp>(user);
+      if (!reader || !reader.isContraction() ||
+          user->getBlock() != op->getBlock())
+        continue;
+      Nest other = Nest::of(reader);
+      for (const Access &read : other.terms) {
+        Padded box = boxOf(read, other.loopsAndOver());
+        if (read.source != term.source || box.shape != own.shape)
+          continue;
+        for (auto [first, size, from, count] :
+             llvm::zip_equal(all.first, all.shape, box.first, box.shape)) {
+          Extent distance = from - first;
+          if (!distance.isFixed() || std::abs(distance.fixed()) > 1)
+            continue;
+          size = max(size, distance + count) - min(distance, 0);
+          first += min(distance, 0);
+        }
+      }
+    }
+    return all;
+  }
+
+  static bool holds(const Padded &outer, const Padded &inner) {
+    return llvm::all_of(llvm::seq(inner.first.size()), [&](size_t axis) {
+      Extent distance = inner.first[axis] - outer.first[axis];
+      return surely::atLeast(distance, 0) &&
+             surely::atMost(distance + inner.shape[axis], outer.shape[axis]);
+    });
+  }
+
+  /// False if the copy would be too large.
+  bool pad(Access &term, std::optional<size_t> innermost = std::nullopt) {
     Numbers layout = layoutOf(term.source);
-    int64_t contiguousAxis = layout.back();
+    int64_t contiguousAxis = innermost ? int64_t(*innermost) : layout.back();
+    bool isTurned = contiguousAxis != layout.back();
+    llvm::erase(layout, contiguousAxis);
+    layout.push_back(contiguousAxis);
     if (slidesInnermost(term) && term.group == 1)
       layout = layoutOfSum(term.map);
-    for (auto [index, source] : llvm::zip_equal(term.map.axes, original.axes))
-      index.offset -= source.offset;
-    NestOp padded =
-        createCopy(builder, op.getLoc(), term.source, original, shape);
-    setLayout(padded, layout);
-    padded.setVectorLoop(contiguousAxis);
-    term.source = padded.getResult();
+    Padded &padded = paddedCopies[{op->getBlock(), term.source,
+                                   builder.getDenseI64ArrayAttr(layout)}];
+    if (!padded.copy || !holds(padded, boxOf(term, nest.loopsAndOver()))) {
+      Padded box = sharedBoxOf(term);
+      if (!isWithinLimits(box.shape) ||
+          (!isTurned &&
+           tensorBytes(withShape(term.source.getType(), box.shape.drop_front()))
+                   .typical() > kMaxPaddedBytes))
+        return false;
+      LinearMap original = LinearMap::identity(layout.size());
+      for (auto [index, first] : llvm::zip_equal(original.axes, box.first))
+        index.offset = first;
+      NestOp copy =
+          createCopy(builder, op.getLoc(), term.source, original, box.shape);
+      setLayout(copy, layout);
+      copy.setVectorLoop(contiguousAxis);
+      padded = {box.first, box.shape, copy.getResult()};
+    }
+    for (auto [index, first] : llvm::zip_equal(term.map.axes, padded.first))
+      index.offset -= first;
+    term.source = padded.copy;
+    return true;
   }
 
   Copies &copies;
+  PaddedCopies &paddedCopies;
   NestOp op;
   Nest nest;
-  const Target &target;
+  const Policy &policy;
   OpBuilder builder;
   size_t vectorLoop;
 };
@@ -268,10 +303,12 @@ struct PackOperands : dlc::impl::PackOperandsBase<PackOperands> {
     std::optional<Target> target = findTarget(targetName, getOperation());
     if (!target)
       return signalPassFailure();
+    std::unique_ptr<Policy> policy = policyOf(*target);
     Copies copies;
+    PaddedCopies padded;
     for (NestOp op : nestsOf(getOperation()))
       if (op.getVectorLoop())
-        Packer(op, *target, copies).run();
+        Packer(op, *policy, copies, padded).run();
   }
 };
 

@@ -59,7 +59,7 @@ SmallVector<Operation *> repeating(Operation *op) {
 
 /// The loop in whose room lies what `op` computes. Null for the workspace.
 Operation *roomAround(Operation *op) {
-  for (ForSlicesOp loop : llvm::reverse(loopsAround(op)))
+  for (ForSlicesOp loop : loopsAround(op))
     if (loop.getSideBySide())
       return loop;
   return nullptr;

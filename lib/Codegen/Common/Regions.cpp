@@ -10,7 +10,7 @@ SmallVector<ForSlicesOp> kernel::loopsAround(Operation *op) {
   SmallVector<ForSlicesOp> loops;
   for (auto loop = op->getParentOfType<ForSlicesOp>(); loop;
        loop = loop->getParentOfType<ForSlicesOp>())
-    loops.insert(loops.begin(), loop);
+    loops.push_back(loop);
   return loops;
 }
 

@@ -7,7 +7,7 @@
 
 namespace dlc::kernel {
 
-/// The outermost first.
+/// The innermost first.
 llvm::SmallVector<ForSlicesOp> loopsAround(mlir::Operation *op);
 
 /// 1 at the sizes where each switch around `op` takes its case, and otherwise

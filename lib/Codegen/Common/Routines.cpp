@@ -127,3 +127,10 @@ Value kernel::overlaps(IndexBuilder &b, const Box &one, const Box &other,
                        isBelow(b, shared[1], shared[3])),
                 isBelow(b, threshold, b.pure<DivFOp>(common, whole)));
 }
+
+void kernel::addScratch(RoutineOp op, Extent bytes) {
+  OpBuilder builder(op);
+  if (bytes != 0)
+    op.getScratchMutable().assign(ScratchOp::create(
+        builder, op.getLoc(), tensorOf(bytes, builder.getI8Type())));
+}

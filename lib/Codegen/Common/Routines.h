@@ -53,6 +53,8 @@ mlir::Value mayOverlap(IndexBuilder &b, const Box &one, const Box &other);
 mlir::Value overlaps(IndexBuilder &b, const Box &one, const Box &other,
                      mlir::Value threshold);
 
+void addScratch(RoutineOp op, Extent bytes);
+
 } // namespace dlc::kernel
 
 #endif // DLC_CODEGEN_COMMON_ROUTINES_H

@@ -77,8 +77,6 @@ constexpr Target avx512OnAvx2() {
 constexpr Target kSve =
     sve("aarch64-sve", "SVE with a vector length that is a power of two", 0);
 
-/// Layouts take a 32-byte sector of memory for a GPU's vector, so a panel of
-/// weights is one 128-byte line wide.
 constexpr Target gpu(StringRef name, StringRef ptxVersion,
                      StringRef requirement, int capability,
                      int multiprocessors) {
@@ -90,9 +88,6 @@ constexpr Target gpu(StringRef name, StringRef ptxVersion,
           .features = ptxVersion,
           .requirement = requirement,
           .dots = Target::LikeBytes | Target::MixedBytes,
-          .vectorBytes = 32,
-          .hasMasks = true,
-          .tileVectors = 4,
           .capability = capability,
           .multiprocessors = multiprocessors};
 }

@@ -29,7 +29,7 @@ static BasicLaunch<Extent> describe(const LaunchPlan &launch,
   if (auto position = op->getAttrOfType<IntegerAttr>(kPinnedOpAttr))
     described.op = position.getInt();
 
-  for (ForSlicesOp loop : llvm::reverse(loopsAround(op))) {
+  for (ForSlicesOp loop : loopsAround(op)) {
     described.slices = full(described.slices * loop.getSliceCount());
     described.flops = flopsOfAllSlices(described.flops, loop);
   }

@@ -35,7 +35,7 @@ static void countWork(SlicesPlan &plan, ForSlicesOp loop,
                       ArrayRef<LaunchPlan> launches) {
   for (const LaunchPlan &launch : launches) {
     Extent flops = launch.flops;
-    for (ForSlicesOp inner : llvm::reverse(loopsAround(launch.op)))
+    for (ForSlicesOp inner : loopsAround(launch.op))
       if (loop->isProperAncestor(inner))
         flops = flopsOfAllSlices(flops, inner);
     plan.flops += atFullSlice(flops, loop);

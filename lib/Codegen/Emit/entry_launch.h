@@ -51,10 +51,12 @@ static int64_t divide_up(int64_t count, int64_t size) {
  * up to 5% on 3 to 8 cores, and lose as much on 32 and 96. */
 static int64_t grain_for(int64_t threads, int64_t lanes, int64_t tasks,
                          int64_t pieces, int64_t fewest) {
-  enum { ROUNDS = 2 };
+  enum { ROUNDS = 2, FINE_ROUNDS = 4, MANY_THREADS = 16 };
   if (threads <= 2 || tasks * lanes % threads == 0)
     return pieces;
-  int64_t grain = divide_up(tasks * pieces, ROUNDS * threads / lanes);
+  int64_t grain = divide_up(tasks * pieces,
+                            (threads < MANY_THREADS ? ROUNDS : FINE_ROUNDS) *
+                                threads / lanes);
   grain = grain > fewest ? grain : fewest;
   return grain < pieces ? grain : pieces;
 }

@@ -1,4 +1,4 @@
-#include "Common/Vectors.h"
+#include "Common/Policy.h"
 #include "GPU/Passes.h"
 #include "GPU/Tiling.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
