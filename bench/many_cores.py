@@ -19,7 +19,7 @@ BARRIER_NANOSECONDS, TASK_NANOSECONDS = 2000, 100
 REPLAYED = [
     (vision("resnet50"), 6, 5),
     (next(each for each in WORKLOADS if each.name == "minilm"), 6, 5),
-    (vision("resnet50", batch=96), 1, 3),
+    (vision("resnet50", batch=96), 4, 1),
 ]
 
 

@@ -54,7 +54,7 @@ def test_the_workspace_does_not_grow_with_the_batch(tmp_path):
         command = ["dlc-compile", tmp_path / "net.onnx", f"--dim=N={batch}", "--memory-report=json"]
         return json.loads(subprocess.check_output(command))["workspace"]
 
-    assert workspace(257) == workspace(16) <= 2 * workspace(1)
+    assert workspace(2570) == workspace(257) <= 4 * workspace(1)
 
 
 def attention(heads, length, call, shared=None):

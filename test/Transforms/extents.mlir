@@ -16,7 +16,7 @@ func.func @main(%x: !long) -> !short {
 // A range within one form of Winograd's method needs no choice.
 // CHECK-LABEL: func @main(
 // CHECK-NOT:     dlc.choose
-#side = #dlc.dim<"side", 9, 64>
+#side = #dlc.dim<"side", 17, 64>
 !map = tensor<1x32x?x?xf32, #dlc.extents<1, 32, #side, #side>>
 func.func @main(%x: !map, %w: tensor<32x32x3x3xf32>) -> !map {
   %y = dlc.conv %x, %w pads [1, 1, 1, 1] : (!map, tensor<32x32x3x3xf32>) -> !map

@@ -9,11 +9,12 @@ using namespace llvm;
 
 namespace dlc {
 
-static Expected<Record> record(const JobOptions &options) {
+static Expected<Record> record(const JobOptions &options,
+                               bool observesOps = true) {
   Expected<Job> job = Job::open(options);
   if (!job)
     return job.takeError();
-  return Record::make(*job);
+  return Record::make(*job, observesOps);
 }
 
 Error checkBits(JobOptions options) {
@@ -40,14 +41,21 @@ Error checkBits(JobOptions options) {
   size_t ops = 0;
   for (uint64_t threads : threadCounts) {
     options.threads = threads;
-    Expected<Record> actual = record(options);
-    if (!actual)
-      return actual.takeError();
-    if (Error error = compareRecords(*expected, *actual).moveInto(ops))
-      return userError("check failed: {0} with --threads={1} disagrees with "
-                       "{2}: {3}",
-                       actual->target, threads, against,
-                       toString(std::move(error)));
+    // Only a run that nobody observes puts slices side by side.
+    for (bool observesOps : {true, false}) {
+      if (!observesOps && threads == 1)
+        continue;
+      Expected<Record> actual = record(options, observesOps);
+      if (!actual)
+        return actual.takeError();
+      Expected<size_t> shared = compareRecords(*expected, *actual);
+      if (!shared)
+        return userError("check failed: {0} with --threads={1} disagrees with "
+                         "{2}: {3}",
+                         actual->target, threads, against,
+                         toString(shared.takeError()));
+      ops = std::max(ops, *shared);
+    }
   }
   outs() << formatv("check passed: at {0} threads, {1} ops and every output "
                     "have the bits of {2}\n",

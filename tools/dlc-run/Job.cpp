@@ -268,9 +268,11 @@ Error Job::settleBounds() {
 }
 
 Error Job::runAndListen(const LaunchListener &afterLaunch) {
-  return run(
-      {.observe = [&](int64_t launch, const void *) { afterLaunch(launch); },
-       .observesTimes = true});
+  return run({.observe =
+                  [&](int64_t launch, const void *result) {
+                    afterLaunch(launch, !result && runsInProcess());
+                  },
+              .observesTimes = true});
 }
 
 Error Job::runAndObserve(const ValueListener &onValue) {

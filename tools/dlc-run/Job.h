@@ -42,7 +42,8 @@ public:
   /// their real shapes.
   llvm::Error run();
 
-  using LaunchListener = std::function<void(size_t launch)>;
+  /// With `isOfLoop`, slices of the loop that `launch` begins ran side by side.
+  using LaunchListener = std::function<void(size_t launch, bool isOfLoop)>;
   llvm::Error runAndListen(const LaunchListener &afterLaunch);
 
   /// Passes on the value of each pinned op that a launch completes.

@@ -14,13 +14,14 @@ static Record::Entry makeEntry(const HostTensor &tensor, int64_t op = -1) {
   return {tensor.name, formatType(tensor), tensor.digest(), op};
 }
 
-Expected<Record> Record::make(Job &job) {
+Expected<Record> Record::make(Job &job, bool observesOps) {
   Record record{job.description().target,
                 static_cast<uint64_t>(job.description().threads), job.seed,
                 job.step};
-  if (Error error = job.runAndObserve([&](int64_t op, const HostTensor &value) {
-        record.ops.push_back(makeEntry(value, op));
-      }))
+  auto addOp = [&](int64_t op, const HostTensor &value) {
+    record.ops.push_back(makeEntry(value, op));
+  };
+  if (Error error = observesOps ? job.runAndObserve(addOp) : job.run())
     return error;
   sort(record.ops, [](auto &a, auto &b) { return a.op < b.op; });
   for (const HostTensor &input : job.inputs)

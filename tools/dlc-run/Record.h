@@ -20,8 +20,8 @@ struct Record {
   /// `ops` has only the values that reach memory, which fusion decides.
   std::vector<Entry> inputs, ops, outputs;
 
-  /// Runs `job` once.
-  static llvm::Expected<Record> make(Job &job);
+  /// Runs `job` once. To be observed, its slices must take turns.
+  static llvm::Expected<Record> make(Job &job, bool observesOps = true);
 
   static llvm::Expected<Record> read(llvm::StringRef path);
   void print(llvm::raw_ostream &out) const;

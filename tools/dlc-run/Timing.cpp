@@ -67,8 +67,9 @@ Error writeTrace(OutputSet &outputs, StringRef path, ArrayRef<Launch> launches,
   });
 }
 
+/// The time of a launch that `isShared` is part of that of the one before it.
 void printProfile(ArrayRef<Launch> launches, ArrayRef<Timeline> runs,
-                  double peak) {
+                  const std::vector<bool> &isShared, double peak) {
   std::vector<double> seconds;
   double totalSeconds = 0, totalFlops = 0;
   for (auto [i, launch] : enumerate(launches)) {
@@ -96,11 +97,26 @@ void printProfile(ArrayRef<Launch> launches, ArrayRef<Timeline> runs,
              tasks, kernel, node);
   };
   printRow("ms", "share", "GFLOP/s", "of peak", "tasks", "kernel", "node");
-  for (auto [launch, time] : zip_equal(launches, seconds))
-    if (launch.tasks != 0)
-      printTime(time, launch.isExact ? static_cast<double>(launch.flops) : 0,
-                launch.isExact ? std::to_string(launch.tasks) : "-",
-                launch.kernel, launch.name);
+  for (size_t first = 0, end; first < launches.size(); first = end) {
+    // Threads report a loop of slices as its first launch.
+    double time = 0, flops = 0;
+    for (end = first; end == first || (end < launches.size() && isShared[end]);
+         ++end) {
+      time += seconds[end];
+      flops +=
+          launches[end].isExact ? static_cast<double>(launches[end].flops) : 0;
+    }
+    for (const Launch &launch : launches.slice(first, end - first)) {
+      std::string tasks = launch.isExact ? std::to_string(launch.tasks) : "-";
+      if (launch.tasks == 0)
+        continue;
+      if (time >= 0)
+        printTime(std::exchange(time, -1), flops, tasks, launch.kernel,
+                  launch.name);
+      else
+        printRow("^", "^", "^", "^", tasks, launch.kernel, launch.name);
+    }
+  }
   printTime(totalSeconds, totalFlops, "", "total", "");
 }
 
@@ -128,13 +144,19 @@ Error profile(Job &job, OutputSet &outputs, StringRef tracePath) {
   if (!launches)
     return launches.takeError();
   std::vector<Timeline> runs;
+  std::vector<bool> isShared(launches->size());
   Clock::time_point start = Clock::now();
   if (Error error = repeat(50, [&] {
         Timeline &times = runs.emplace_back(launches->size() + 1);
         double latest = times[0] = secondsSince(start);
         // A launch that runs in slices is shown once, with the time of them
         // all.
-        Error failure = job.runAndListen([&](size_t launch) {
+        Error failure = job.runAndListen([&](size_t launch, bool isOfLoop) {
+          for (int64_t next = 1;
+               isOfLoop && next < (*launches)[launch].sideBySide &&
+               launch + next < isShared.size();
+               ++next)
+            isShared[launch + next] = true;
           double now = secondsSince(start);
           times[launch + 1] += now - std::exchange(latest, now);
         });
@@ -154,7 +176,7 @@ Error profile(Job &job, OutputSet &outputs, StringRef tracePath) {
     outs() << formatv("; measured f32 FMA peak {0:F1} GFLOP/s", peak / 1e9);
   }
   outs() << '\n';
-  printProfile(*launches, runs, peak);
+  printProfile(*launches, runs, isShared, peak);
   return tracePath.empty() ? Error::success()
                            : writeTrace(outputs, tracePath, *launches, runs);
 }

@@ -35,6 +35,9 @@ template <typename Number> struct BasicLaunch {
   /// If not, the numbers above depend on data. They are then the most that the
   /// bounds allow, for one iteration of any loop that has a condition.
   bool isExact = true;
+  /// If it is the first of a loop whose slices may run side by side, that
+  /// loop's launches.
+  int64_t sideBySide = 0;
 };
 
 using Slicing = BasicSlicing<int64_t>;

@@ -25,7 +25,6 @@ constexpr int64_t kVectorRows = 16;
 constexpr int kMaxSpan = 64;
 /// Samples, heads and rows.
 constexpr int kMaxDepth = 3;
-static int X(const char *n, int d) { return getenv(n) ? atoi(getenv(n)) : d; }
 
 /// Whether each sample or head has its own factors, as in attention. A layer
 /// with weights would read them all again for each slice.
@@ -164,18 +163,17 @@ public:
   }
 
 private:
-  /// A slice and what is made of it fill an L1 cache, unless a few rows do.
+  /// A slice and what is made of it fill an L1 cache, unless a few rows do. On
+  /// Zen 5, MiniLM is within 1% of that with slices from a third to eight times
+  /// as large.
   Extent rowsWanted(const Chain &chain) const {
     Extent bytes = max(chain.seed().bytesOfPosition(), 1);
     // The largest slice of the longest rows would be announced.
     if (!capacities.isKnownBeforeRun(bytes))
       bytes = bytes.typical();
-    int64_t least =
-        chain.hasProducts() ? X("PR", 2) * kVectorRows : kVectorRows;
-    return max(
-        floorDiv(X("CB", target.l1Bytes / 2) / kVectorRows, bytes) *
-            kVectorRows,
-        max(min(floorDiv(X("CL", target.l2Bytes / 16), bytes), least), 1));
+    int64_t least = chain.hasProducts() ? 2 * kVectorRows : kVectorRows;
+    return max(floorDiv(target.l1Bytes / 2 / kVectorRows, bytes) * kVectorRows,
+               max(min(floorDiv(target.l2Bytes / 16, bytes), least), 1));
   }
 
   ForSlicesOp chainFrom(NestOp seed) {
@@ -213,8 +211,8 @@ struct ChainRows : dlc::impl::ChainRowsBase<ChainRows> {
     std::optional<Target> target = findTarget(targetName, getOperation());
     if (!target)
       return signalPassFailure();
-    if (!getenv("NOCHAIN"))
-      Chainer(getOperation(), *target).chain(getOperation().front());
+
+    Chainer(getOperation(), *target).chain(getOperation().front());
   }
 };
 

@@ -290,9 +290,9 @@ struct SliceBands : dlc::impl::SliceBandsBase<SliceBands> {
     std::optional<Target> target = findTarget(targetName, getOperation());
     if (!target)
       return signalPassFailure();
-    if (!getenv("NOBAND"))
-      for (const Level &level : {kMemory, levelOfCache(*target)})
-        BandChooser(getOperation(), level).slice(getOperation().front());
+
+    for (const Level &level : {kMemory, levelOfCache(*target)})
+      BandChooser(getOperation(), level).slice(getOperation().front());
   }
 };
 

@@ -14,6 +14,9 @@ using arith::CmpIPredicate;
 /// Inner loops of a chain are written out while they stay below this many
 /// instructions, whatever the size of the tensors.
 constexpr int64_t kMaxUnrolledOps = 256;
+/// LLVM takes the chains of longer steps one after another. Written out, the 32
+/// channels of a convolution with 16 filters ran at half the speed on Zen 5.
+constexpr int64_t kMaxUnrolledSteps = 8;
 /// A longer epilogue is not repeated for each row of a tile.
 constexpr int64_t kMaxRepeatedEpilogue = 10;
 
@@ -163,7 +166,8 @@ bool TileEmitter::isUnrolled(const Chain &chain, size_t loop) const {
   if (product(model.block.take_front(loop)) == 1 &&
       (!chain.length[loop].isFixed() || chain.length[loop].constant != 1))
     return false;
-  if (model.hasInnerSum)
+  if (model.hasInnerSum ||
+      chain.length.back().constant.highest() > kMaxUnrolledSteps)
     return false;
   int64_t ops = tiles.getRows() * tiles.getVectors() * opsInStep(op);
   // A strided or masked load is several instructions for each lane.

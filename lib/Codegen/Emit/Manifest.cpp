@@ -45,6 +45,7 @@ static bool fromJSON(const json::Value &value, Launch &launch,
          object.map("strides", launch.strides) &&
          object.mapOptional("slices", launch.slices) &&
          object.mapOptional("exact", launch.isExact) &&
+         object.mapOptional("side_by_side", launch.sideBySide) &&
          object.mapOptional("slicing", launch.slicing) &&
          (launch.op < 0 || launch.slices <= 1 || !launch.slicing.empty() ||
           readOneLoop(object, launch));
@@ -145,6 +146,8 @@ private:
                         {"slice_step", describe(innermost.step)}};
     if (!launch.isExact)
       object["exact"] = false;
+    if (launch.sideBySide != 0)
+      object["side_by_side"] = launch.sideBySide;
     return object;
   }
 

@@ -59,7 +59,7 @@ struct SlicesPlan {
   /// Of one slice, and those that take as long as a barrier for each launch.
   Extent flops;
   int64_t barrierFlops = 0;
-  size_t firstLaunch = 0;
+  size_t firstLaunch = 0, launchCount = 0;
   Extent offset;
 };
 

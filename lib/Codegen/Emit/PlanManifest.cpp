@@ -78,6 +78,10 @@ std::string ModelPlan::manifest() const {
     for (const LaunchPlan &launch : variant.launches)
       coverData(launches.emplace_back(describe(launch, kernels[launch.kernel])),
                 launch.op, variant.capacities);
+    for (const SlicesPlan &loop : variant.slices.values()) {
+      int64_t &count = launches[loop.firstLaunch].sideBySide;
+      count = std::max(count, int64_t(loop.launchCount));
+    }
     for (DefineOp define : func::FuncOp(variant.main).getOps<DefineOp>())
       definitions[define.getDim()] = define.getValue();
   }

@@ -8,10 +8,14 @@ using namespace dlc;
 using namespace dlc::emit;
 using namespace dlc::kernel;
 
-/// What a thread adds to the workspace for one loop, at most. Threads that have
-/// less than a room each work in teams, and a batch's slice gets one of about
-/// eight: the cores that share a last-level cache on AMD's CPUs.
-constexpr int64_t kMostShareBytes = 1 << 20;
+/// What a thread adds to the workspace for one loop. Threads that bring less
+/// than a room each work in teams: the least share gives a slice of a batch
+/// about eight, which is the cores that share a last-level cache on AMD's CPUs.
+/// Many slices get more, but only as much as a large machine would use. At
+/// batch 96, ResNet-50 simulates 75 times one core with the least, and 83 with
+/// 4 MiB.
+constexpr int64_t kLeastShareBytes = 1 << 20, kMostShareBytes = 12 << 20;
+constexpr int64_t kThreadsOfLargeMachine = 96;
 /// The simulation's barrier of 2 us, on a core that does 100 GFLOP/s.
 constexpr int64_t kFlopsOfBarrier = 200'000;
 /// A slice that typically outweighs its barriers so far is not counted exactly.
@@ -29,6 +33,19 @@ Extent emit::flopsOfAllSlices(Extent flops, ForSlicesOp loop) {
   return flops.substitute([&](DimAttr dim) {
     return dim == loop.getLengthAttr() ? loop.getTotal() : dim;
   });
+}
+
+static Extent shareOf(ForSlicesOp loop, Extent bytes, Capacities &capacities) {
+  Extent count = capacities.of(atFullSlices(loop.getSliceCount(), loop));
+  Extent share = min(bytes, kMostShareBytes);
+  if (share.highest() > kLeastShareBytes) {
+    Extent part =
+        roundUp(ceilDiv(share, kThreadsOfLargeMachine), kBufferAlignment);
+    share = min(share, max(part * min(count, kThreadsOfLargeMachine),
+                           kLeastShareBytes));
+  }
+  Extent isShared = min(capacities.of(oneIfRun(loop)), oneIfAtLeast(count, 2));
+  return min(share, kMostShareBytes * isShared);
 }
 
 static void countWork(SlicesPlan &plan, ForSlicesOp loop,
@@ -56,11 +73,7 @@ void emit::planSlices(VariantPlan &variant) {
     SlicesPlan plan{.base = baseOfRoom(loop),
                     .bytes = tensorBytes(loop.getRoom().getType()),
                     .firstLaunch = launchesSeen};
-    Extent isShared =
-        min(oneIfRun(loop), oneIfAtLeast(loop.getTotal(), loop.getSize() + 1));
-    plan.share = min(plan.bytes,
-                     kMostShareBytes *
-                         variant.capacities.of(atFullSlices(isShared, loop)));
+    plan.share = shareOf(loop, plan.bytes, variant.capacities);
     loop.getBody()->walk([&](Operation *inner) {
       plan.firstLaunch -= isa<LaunchOp>(inner);
       if (auto found = variant.slices.find(inner);
@@ -68,9 +81,10 @@ void emit::planSlices(VariantPlan &variant) {
         plan.innerShares = max(plan.innerShares,
                                found->second.innerShares + found->second.share);
     });
-    countWork(plan, loop,
-              ArrayRef(variant.launches)
-                  .slice(plan.firstLaunch, launchesSeen - plan.firstLaunch));
+    plan.launchCount = launchesSeen - plan.firstLaunch;
+    countWork(
+        plan, loop,
+        ArrayRef(variant.launches).slice(plan.firstLaunch, plan.launchCount));
     variant.shareBytes = max(variant.shareBytes, plan.innerShares + plan.share);
     variant.slices[loop] = plan;
   });

@@ -41,24 +41,26 @@ static void *address_of(const struct run *run, uint64_t space, int64_t offset) {
   return (void *)((uintptr_t)base + offset);
 }
 
+static int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+static int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
 static int64_t divide_up(int64_t count, int64_t size) {
   return (count + size - 1) / size;
 }
 
-/* The compiler's tasks suit two threads, and any number that divides them.
- * Others would wait for a last round that is not full, so the same pieces make
- * finer ones. In the simulation of bench/many_cores.py, two rounds beat four by
- * up to 5% on 3 to 8 cores, and lose as much on 32 and 96. */
+/* The compiler's tasks suit two threads. More would wait for a last round that
+ * is not full, so the same pieces make finer tasks: for two rounds, and for up
+ * to sixteen while each is still twice the least that is worth a task. */
 static int64_t grain_for(int64_t threads, int64_t lanes, int64_t tasks,
                          int64_t pieces, int64_t fewest) {
-  enum { ROUNDS = 2, FINE_ROUNDS = 4, MANY_THREADS = 16 };
-  if (threads <= 2 || tasks * lanes % threads == 0)
+  enum { FEW_ROUNDS = 2, MANY_ROUNDS = 16, AMPLE = 2, MANY_THREADS = 16 };
+  if (threads <= 2 || (threads < MANY_THREADS && tasks * lanes % threads == 0))
     return pieces;
-  int64_t grain = divide_up(tasks * pieces,
-                            (threads < MANY_THREADS ? ROUNDS : FINE_ROUNDS) *
-                                threads / lanes);
-  grain = grain > fewest ? grain : fewest;
-  return grain < pieces ? grain : pieces;
+  int64_t all = tasks * pieces;
+  int64_t grain = smaller(divide_up(all, FEW_ROUNDS * threads / lanes), pieces);
+  if (threads >= MANY_THREADS)
+    grain = smaller(grain, larger(divide_up(all, MANY_ROUNDS * threads / lanes),
+                                  AMPLE * fewest));
+  return smaller(larger(grain, fewest), pieces);
 }
 
 /* `threads` are to share `lanes` such launches. It fills `arguments`. */
