@@ -23,6 +23,8 @@ namespace {
 constexpr int64_t kVectorRows = 16;
 /// Keeps the search linear in the length of the graph.
 constexpr int kMaxSpan = 64;
+/// The two halves of one sum need no loop.
+constexpr size_t kLeastOps = 3;
 /// Samples, heads and rows.
 constexpr int kMaxDepth = 3;
 
@@ -62,6 +64,7 @@ public:
   }
 
   const Sliceable &seed() const { return members.front(); }
+  ArrayRef<Sliceable> all() const { return members; }
   size_t size() const { return members.size(); }
 
   bool hasProducts() const {
@@ -87,15 +90,9 @@ private:
   bool suits(const Sliceable &member) const {
     auto nest = dyn_cast<NestOp>(member.op);
     if (!nest)
-      return isa<ReshapeOp>(member.op) && isOutermost(member);
+      return isa<ReshapeOp>(member.op);
     return !reserved->contains(nest) && nest.getOver().size() <= 1 &&
            (!nest.isContraction() || hasNoWeights(nest));
-  }
-
-  /// Only such a slice is dense, as a reshape needs.
-  static bool isOutermost(const Sliceable &reshape) {
-    return product(
-               shapeOf(reshape.op->getResult(0)).take_front(reshape.axis)) == 1;
   }
 
   /// False if the chain must end before `op`.
@@ -127,15 +124,29 @@ private:
     return !read.empty() && llvm::all_equal(read) ? read.front() : std::nullopt;
   }
 
+  /// A slice of what is computed outside is not dense, so a reshape joins only
+  /// with the nest before it.
   void takeProducer(Operation *op) {
-    auto nest = dyn_cast<NestOp>(op);
-    if (!nest || axes.contains(nest.getResult()))
+    if (!isa<NestOp, ReshapeOp>(op) || axes.contains(op->getResult(0)))
       return;
-    std::optional<size_t> axis = axisRead(nest.getResult());
-    for (size_t loop = 0; axis && loop < nest.getLoops().size(); ++loop)
-      if (auto member = Sliceable::along(nest, loop);
-          member && member->axis == axis && suits(*member))
-        return add(*member);
+    std::optional<size_t> axis = axisRead(op->getResult(0));
+    auto nest = isa<NestOp>(op) ? cast<NestOp>(op)
+                                : op->getOperand(0).getDefiningOp<NestOp>();
+    if (!axis || !nest ||
+        (nest != op && (!nest->hasOneUse() || nest->getNextNode() != op)))
+      return;
+    for (size_t loop : llvm::seq(nest.getLoops().size())) {
+      std::optional<Sliceable> member = Sliceable::along(nest, loop);
+      if (!member || !suits(*member))
+        continue;
+      std::optional<Sliceable> view =
+          nest == op ? member : Sliceable::following(op, {member->axis});
+      if (!view || view->axis != axis)
+        continue;
+      if (nest != op)
+        add(*view);
+      return add(*member);
+    }
   }
 
   const DenseSet<Operation *> *reserved;
@@ -176,33 +187,33 @@ private:
                max(min(floorDiv(target.l2Bytes / 16, bytes), least), 1));
   }
 
+  /// Takes the axis that makes the longest chain, and of those the outermost.
   ForSlicesOp chainFrom(NestOp seed) {
+    std::optional<Chain> best;
     for (auto [loop, extent] : llvm::enumerate(seed.getLoops())) {
       std::optional<Sliceable> first = Sliceable::along(seed, loop);
-      Extent total = atFullSlices(extent, seed);
-      if (!first || total.highest() < 2 || seed.getVectorLoop() == loop ||
-          isSlicedAlready(seed, first->axis))
+      if (!first || atFullSlices(extent, seed).highest() < 2 ||
+          seed.getVectorLoop() == loop || slicedLoops.contains({seed, loop}))
         continue;
-      Chain chain(*first, reserved);
-      Extent wanted = rowsWanted(chain);
-      if (surely::atMost(total, wanted))
-        return {};
-      if (chain.size() < 3)
-        continue;
-      wanted = min(wanted, max(total, 1));
-      return chain.slice({wanted, wanted, /*isSideBySide=*/true});
+      if (Chain chain(*first, reserved); !best || chain.size() > best->size())
+        best = std::move(chain);
     }
-    return {};
-  }
-
-  bool isSlicedAlready(NestOp seed, size_t axis) {
-    return !slicedAxes.insert({seed, axis}).second;
+    if (!best || best->size() < kLeastOps)
+      return {};
+    Extent total = atFullSlices(seed.getLoops()[best->seed().loop], seed);
+    Extent wanted = rowsWanted(*best);
+    if (surely::atMost(total, wanted))
+      return {};
+    for (const Sliceable &member : best->all())
+      slicedLoops.insert({member.op, member.loop});
+    wanted = min(wanted, max(total, 1));
+    return best->slice({wanted, wanted, /*isSideBySide=*/true});
   }
 
   const Target &target;
   Capacities capacities;
   DenseSet<Operation *> reserved;
-  DenseSet<std::pair<Operation *, size_t>> slicedAxes;
+  DenseSet<std::pair<Operation *, size_t>> slicedLoops;
 };
 
 struct ChainRows : dlc::impl::ChainRowsBase<ChainRows> {

@@ -211,37 +211,101 @@ void Placement::followInput(Operation *view) {
   places[result] = place;
 }
 
-/// Lets `op` overwrite an input that nothing reads later, if each point reads
-/// just the elements that it writes.
-void Placement::reuseDyingInput(NestOp op) {
+/// Whether each point of `op` reads of the buffer of `owner` just the elements
+/// that it writes.
+bool Placement::readsWhatItWrites(NestOp op, Value owner) const {
   Value result = op.getResult();
   Nest nest = Nest::of(op);
-  std::vector<LinearMap> writes;
-  for (int64_t yield : llvm::seq(nest.yields()))
-    writes.push_back(nest.writesOf(yield));
-  auto readsWhatItWrites = [&](const Access &access) {
-    return !access.isTable && access.source.getType() == result.getType() &&
-           of(access.source).byteOffset == 0 &&
-           of(access.source).strides == of(result).strides &&
-           llvm::is_contained(writes, access.map);
+  auto isShared = [&](const Access &access) {
+    return of(access.source).owner == owner;
   };
-  for (const Access &candidate : nest.inputs) {
-    Value owner = of(candidate.source).owner;
-    auto isShared = [&](const Access &access) {
-      return of(access.source).owner == owner;
+  auto isWritten = [&](const Access &access) {
+    return !access.isTable && access.source.getType() == result.getType() &&
+           of(access.source).strides == of(result).strides &&
+           llvm::any_of(llvm::seq(nest.yields()), [&](int64_t yield) {
+             return nest.writesOf(yield) == access.map;
+           });
+  };
+  return llvm::none_of(nest.terms, isShared) &&
+         llvm::all_of(llvm::make_filter_range(nest.inputs, isShared),
+                      isWritten);
+}
+
+/// Whether nothing reads the buffer of `tensor` after `op`, which may therefore
+/// take it over. The next slice still needs what was computed before its loop.
+bool Placement::diesIn(Operation *op, Value tensor) const {
+  Value owner = of(tensor).owner;
+  Operation *producer = owner.getDefiningOp(), *last = lastReader.lookup(owner);
+  return isa_and_present<NestOp, ForSlicesOp>(producer) &&
+         producer->getBlock() == op->getBlock() && !outputs.contains(owner) &&
+         last && op->isAncestor(last);
+}
+
+void Placement::reuseDyingInput(NestOp op) {
+  for (Value input : op.getInputs()) {
+    Value owner = of(input).owner;
+    auto startsElsewhere = [&](Value other) {
+      return of(other).owner == owner && of(other).byteOffset != 0;
     };
-    // The next slice still needs what was computed before its loop.
-    auto producer = owner.getDefiningOp<NestOp>();
-    if (!producer || producer->getBlock() != op->getBlock() ||
-        outputs.contains(owner) || lastReader.lookup(owner) != op ||
-        llvm::any_of(nest.terms, isShared) ||
-        !llvm::all_of(llvm::make_filter_range(nest.inputs, isShared),
-                      readsWhatItWrites))
+    if (!diesIn(op, input) || llvm::any_of(op.getInputs(), startsElsewhere) ||
+        !readsWhatItWrites(op, owner))
       continue;
-    places[result].owner = owner;
-    lastReader[owner] = lastReader.lookup(result);
+    places[op.getResult()].owner = owner;
+    lastReader[owner] = lastReader.lookup(op.getResult());
     return;
   }
+}
+
+/// Whether the loop that gives `result` reads the buffer of `input` only as its
+/// slice, and is done with that when it writes the slice of `result`.
+bool Placement::overwritesInTime(OpResult result, Value input) const {
+  auto loop = cast<ForSlicesOp>(result.getOwner());
+  Value owner = of(input).owner;
+  SmallVector<Operation *> readers;
+  loop.walk([&](Operation *op) {
+    for (Value operand : op->getOperands())
+      if (places.contains(operand) && of(operand).owner == owner &&
+          !loop.getRegion().isAncestor(operand.getParentRegion()))
+        readers.push_back(op);
+  });
+  auto slice =
+      readers.size() == 1 ? dyn_cast<SliceOp>(readers.front()) : nullptr;
+  if (!slice || slice.getInput() != input || slice.getParentOp() != loop ||
+      slice.getFrom() || !loop.getFirsts().empty() ||
+      loop.getStep() != loop.getSize() || input.getType() != result.getType() ||
+      int64_t(slice.getAxis()) != loop.getAxes()[result.getResultNumber()])
+    return false;
+  auto part = cast<OpResult>(
+      loop.getBody()->back().getOperand(result.getResultNumber()));
+  Operation *writer = part.getOwner();
+  return isa<NestOp, ForSlicesOp>(writer) &&
+         llvm::all_of(slice->getUsers(), [&](Operation *user) {
+           Operation *step = loop.getBody()->findAncestorOpInBlock(*user);
+           if (step != writer)
+             return isa<NestOp, ForSlicesOp>(step) &&
+                    step->isBeforeInBlock(writer);
+           return isa<NestOp>(writer)
+                      ? readsWhatItWrites(cast<NestOp>(writer), owner)
+                      : overwritesInTime(part, slice);
+         });
+}
+
+void Placement::reuseDyingInput(ForSlicesOp loop) {
+  for (OpResult result : loop.getResults())
+    for (SliceOp slice : loop.getBody()->getOps<SliceOp>()) {
+      Place input = of(slice.getInput());
+      if (claimed.contains(result) || of(result).owner != result ||
+          input.byteOffset != 0 || input.strides != of(result).strides ||
+          !diesIn(loop, slice.getInput()) ||
+          !overwritesInTime(result, slice.getInput()))
+        continue;
+      for (auto &[tensor, place] : places)
+        if (place.owner == result)
+          place.owner = input.owner;
+      lastReader[input.owner] = lastReader.lookup(result);
+      // Another result must not take the same buffer.
+      return;
+    }
 }
 
 Placement::Placement(func::FuncOp function) : capacities(function) {
@@ -287,6 +351,8 @@ Placement::Placement(func::FuncOp function) : capacities(function) {
       followInput(op);
     else if (isa<NestOp>(op) && !claimed.contains(op->getResult(0)))
       reuseDyingInput(cast<NestOp>(op));
+    else if (auto loop = dyn_cast<ForSlicesOp>(op))
+      reuseDyingInput(loop);
   }
 }
 

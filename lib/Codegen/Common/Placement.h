@@ -28,7 +28,7 @@ llvm::SmallVector<mlir::Operation *> opsInOrder(mlir::func::FuncOp function);
 ///   loop starts from and what a region yields are computed where their user
 ///   wants them. That user *claims* the tensor. Only one can, so a second one
 ///   gets a copy;
-/// - a nest overwrites an input that dies in it;
+/// - a nest, or a loop of slices, overwrites an input that dies in it;
 /// - the owners that are left get bytes of the workspace, by their lifetimes.
 ///
 /// So in `return concat(relu(a), b)` both parts lie in the caller's output, and
@@ -62,7 +62,11 @@ private:
   void placeParts(ConcatOp concat);
   void placeYielded(YieldOp yield);
   void followInput(mlir::Operation *view);
+  bool readsWhatItWrites(NestOp op, mlir::Value owner) const;
+  bool diesIn(mlir::Operation *op, mlir::Value tensor) const;
+  bool overwritesInTime(mlir::OpResult result, mlir::Value input) const;
   void reuseDyingInput(NestOp op);
+  void reuseDyingInput(ForSlicesOp loop);
 
   llvm::DenseMap<mlir::Value, Place> places;
   llvm::DenseMap<mlir::Value, unsigned> outputs;
