@@ -4,7 +4,6 @@ It knows nothing of memory bandwidth, or of data that lies in another core's cac
 """
 
 import heapq
-import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -35,8 +34,10 @@ def replay(launch: np.ndarray, cores: int) -> float:
 
 
 def build_timer(folder: Path) -> Path:
+    from dlc._compiler import TOOLS
+
     bench, timer = Path(__file__).parent, folder / "task_times"
-    library = Path(shutil.which("dlc-compile") or "").parents[1] / "lib/Runtime/libdlc_runtime.a"
+    library = TOOLS.resolve().parent / "lib/Runtime/libdlc_runtime.a"
     sources = [bench / "task_times.c", library]
     subprocess.run(["cc", "-O2", "-I", bench.parent / "include", *sources, "-o", timer], check=True)
     return timer

@@ -4,6 +4,7 @@
 #include "CPU/Slices.h"
 #include "Common/Layout.h"
 #include "Common/Policy.h"
+#include "Common/Regions.h"
 #include "dlc/Codegen/Passes.h"
 #include "dlc/Dialect/Capacities.h"
 #include "dlc/Dialect/Program.h"
@@ -67,10 +68,14 @@ public:
   ArrayRef<Sliceable> all() const { return members; }
   size_t size() const { return members.size(); }
 
-  bool hasProducts() const {
+  /// Whether each slice reads the whole of some factor.
+  bool sharesFactor() const {
     return llvm::any_of(members, [](const Sliceable &member) {
       auto nest = dyn_cast<NestOp>(member.op);
-      return nest && nest.isContraction();
+      return nest && nest.isContraction() &&
+             llvm::is_contained(ArrayRef(member.operandAxes)
+                                    .take_front(nest.getTerms().size()),
+                                std::nullopt);
     });
   }
 
@@ -182,12 +187,24 @@ private:
     // The largest slice of the longest rows would be announced.
     if (!capacities.isKnownBeforeRun(bytes))
       bytes = bytes.typical();
-    int64_t least = chain.hasProducts() ? 2 * kVectorRows : kVectorRows;
+    Extent least =
+        chain.sharesFactor()
+            ? 2 * kVectorRows
+            : max(min(floorDiv(target.l2Bytes / 16, bytes), kVectorRows), 1);
     return max(floorDiv(target.l1Bytes / 2 / kVectorRows, bytes) * kVectorRows,
-               max(min(floorDiv(target.l2Bytes / 16, bytes), least), 1));
+               least);
   }
 
-  /// Takes the axis that makes the longest chain, and of those the outermost.
+  /// Whether the outermost loop has slices of this axis side by side already.
+  static bool isBatch(const Sliceable &seed) {
+    SmallVector<ForSlicesOp> loops = loopsAround(seed.op);
+    Attribute slicing = seed.op->getAttr(kSlicingAttr);
+    return slicing && loops.back().getSideBySide() &&
+           extentsIn(slicing).front() == seed.axis;
+  }
+
+  /// Takes the axis that makes the longest chain, and of those the outermost
+  /// but for the batch.
   ForSlicesOp chainFrom(NestOp seed) {
     std::optional<Chain> best;
     for (auto [loop, extent] : llvm::enumerate(seed.getLoops())) {
@@ -195,7 +212,8 @@ private:
       if (!first || atFullSlices(extent, seed).highest() < 2 ||
           seed.getVectorLoop() == loop || slicedLoops.contains({seed, loop}))
         continue;
-      if (Chain chain(*first, reserved); !best || chain.size() > best->size())
+      if (Chain chain(*first, reserved);
+          !best || chain.size() + isBatch(best->seed()) > best->size())
         best = std::move(chain);
     }
     if (!best || best->size() < kLeastOps)

@@ -217,7 +217,8 @@ private:
     NamedAttrList attributes(op->getAttrDictionary());
     attributes.erase(kLayoutAttr);
     attributes.erase("axes");
-    attributes.erase("firsts");
+    if (isa<ForSlicesOp>(op))
+      attributes.erase("firsts");
     OperationState state(op->getLoc(), op->getName(), {}, {}, attributes);
     if (auto found = rooms.find(op); found != rooms.end()) {
       auto &[bytes, view] = found->second;
