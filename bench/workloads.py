@@ -98,20 +98,46 @@ def _write_transformer(
     _export(Encoder(), _images(1) if kind == "vit" else text, folder, symbolic)
 
 
-def _write_node(op: str, shapes: dict[str, tuple[int, ...]], rank: int, folder: Path) -> None:
+def _write_node(
+    op: str,
+    shapes: dict[str, tuple[int, ...]],
+    rank: int,
+    folder: Path,
+    stored: dict[str, np.ndarray] | None = None,
+    **attributes: Any,
+) -> None:
+    """The inputs of `shapes` are fed. Those that are `stored` follow them."""
     import onnx
-    from onnx import TensorProto, helper
+    from onnx import TensorProto, helper, numpy_helper
 
     graph = helper.make_graph(
-        [helper.make_node(op, list(shapes), ["y"])],
+        [helper.make_node(op, [*shapes, *(stored or ())], ["y"], **attributes)],
         op,
         [helper.make_tensor_value_info(n, TensorProto.FLOAT, s) for n, s in shapes.items()],
         [helper.make_tensor_value_info("y", TensorProto.FLOAT, [None] * rank)],
+        [numpy_helper.from_array(array, name) for name, array in (stored or {}).items()],
     )
     model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 20)])
     onnx.save(model, folder / "model.onnx")
     random = np.random.default_rng(0)
     save_feeds(folder, {name: random.random(shape, np.float32) for name, shape in shapes.items()})
+
+
+def _upsampling(channels: int, filters: int, side: int) -> Workload:
+    def write(folder: Path) -> None:
+        weights = np.random.default_rng(0).standard_normal((channels, filters, 4, 4), np.float32)
+        image = {"x": (1, channels, side, side)}
+        _write_node("ConvTranspose", image, 4, folder, {"w": weights}, strides=[2, 2], pads=[1] * 4)
+
+    return Workload(f"convtranspose-{channels}x{filters}x{side}", "layers", ("onnxruntime",), write)
+
+
+def _shrinking(mode: str, height: int, width: int) -> Workload:
+    unused = np.zeros(0, np.float32)
+    stored = {"roi": unused, "scales": unused, "sizes": np.array([1, 3, 224, 224])}
+    image = {"x": (1, 3, height, width)}
+    write = partial(_write_node, "Resize", image, 4, stored=stored, mode=mode, antialias=1)
+    return Workload(f"antialias-{mode}-{height}x{width}", "layers", ("onnxruntime",), write)
 
 
 def vision(name: str, group: str = "networks", batch: int = 1) -> Workload:
@@ -152,6 +178,11 @@ WORKLOADS = [
     _transformer("bert-base", "bert"),
     _transformer("minilm", "bert", hidden_size=384, num_hidden_layers=6, intermediate_size=1536),
     *(vision(name, "untuned") for name in _UNTUNED),
+    _upsampling(256, 128, 16),
+    _upsampling(128, 64, 64),
+    _upsampling(64, 3, 128),
+    _shrinking("linear", 1080, 1920),
+    _shrinking("cubic", 480, 640),
     *(_gemm(size, size, size) for size in (64, 128, 256, 512, 1024, 2048)),
     _gemm(1, 4096, 4096),
     _gemm(333, 777, 555),

@@ -122,7 +122,9 @@ def test_short_and_nested_slices_are_observed_whole(folder, target, batch, lengt
     save(source, folder / "a.onnx")
     flags = ["a.onnx", "--dim=batch=1..8", "--dim=length=1..4096"]
     flags += [f"--at=batch={batch}", f"--at=length={length}"]
-    assert report(*flags, f"--target={target}")["workspace"] < 4 * batch * 2 * length**2
+    # Each further thread brings room for slices of its own.
+    alone = report(*flags, f"--target={target}", "--threads=1")
+    assert alone["workspace"] < 4 * batch * 2 * length**2
     for each in (target, "reference"):
         output_of("dlc-run", *flags, "--random-inputs", f"--target={each}", "--record", each)
     assert f"{length}, {length}]" in Path(target).read_text()

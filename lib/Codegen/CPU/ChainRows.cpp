@@ -22,6 +22,8 @@ namespace {
 
 /// The lanes of a sum are joined with vectors along the rows.
 constexpr int64_t kVectorRows = 16;
+/// Whole vectors, and whole register tiles of six rows.
+constexpr int64_t kProductRows = 48;
 /// Keeps the search linear in the length of the graph.
 constexpr int kMaxSpan = 64;
 /// The two halves of one sum need no loop.
@@ -189,7 +191,7 @@ private:
       bytes = bytes.typical();
     Extent least =
         chain.sharesFactor()
-            ? 2 * kVectorRows
+            ? kProductRows
             : max(min(floorDiv(target.l2Bytes / 16, bytes), kVectorRows), 1);
     return max(floorDiv(target.l1Bytes / 2 / kVectorRows, bytes) * kVectorRows,
                least);
