@@ -20,14 +20,18 @@ using namespace dlc::kernel;
 
 namespace {
 
+/// Sweep: the first changes no code, and twice the second gains 2% on
+/// MobileNetV2.
 constexpr int64_t kShortChain = 64, kTilesInLongLine = 8;
 /// Each row may need an address register.
 constexpr int64_t kMaxRows = 8;
-/// Bounds the partial sums that a thread keeps.
+/// Bounds the partial sums that a thread keeps. Sweep: twice as many cost
+/// MobileNetV2 5%.
 constexpr int64_t kMaxRowBlock = 192;
 /// Hardware prefetchers follow a few streams, each within a page.
 constexpr int64_t kPageBytes = 4096, kSlabTerms = 8, kSlabPages = 4,
                   kBandRows = 4;
+/// Sweep: half of `kFewRows` costs ResNet-18 6%, and the others stay within 2%.
 constexpr int64_t kFewTasks = 8, kFewRows = 64, kStripColumns = 64;
 
 struct RegisterTile {

@@ -5,12 +5,15 @@
 using namespace dlc;
 using namespace dlc::kernel;
 
-/// In vector instructions: a task outweighs the cost of claiming it.
+/// In vector instructions: a task outweighs the cost of claiming it. Sweep:
+/// half as much costs 2%.
 constexpr int64_t kMinTaskWork = int64_t{1} << 13;
 /// Each step then waits for memory, so fewer of them make a task.
 constexpr int64_t kMinStreamingWork = int64_t{1} << 10;
+/// Sweep: half as many cost ResNet-18 3%, and twice as many 1%.
 constexpr int64_t kTasksPerKernel = 64;
 /// Less work than this is done before another thread has fetched its operands.
+/// Sweep: twice as much costs MobileNetV2 6%.
 constexpr int64_t kMinSharedWork = int64_t{1} << 16;
 
 Workload::Workload(NestOp op, const Target &target)
