@@ -355,6 +355,28 @@ NB_MODULE(_runtime, module) {
             nb::cast(std::vector(shape, shape + self.array.ndim())));
       });
 
+  nb::class_<DeviceSpan>(module, "DeviceSpan")
+      .def("__init__",
+           [](DeviceSpan *self, const SessionHandle &handle, uint64_t bytes) {
+             DeviceSpan span;
+             withoutGil([&](PyThreadState *) {
+               return DeviceSpan::allocate(handle.session, bytes, span);
+             });
+             new (self) DeviceSpan(std::move(span));
+           })
+      .def_ro("nbytes", &DeviceSpan::bytes)
+      .def("part",
+           [](const DeviceSpan &self, uint64_t offset, uint64_t bytes) {
+             if (offset > self.bytes || bytes > self.bytes - offset)
+               throw nb::value_error("the part lies outside the span");
+             return self.part(offset, bytes);
+           })
+      .def("copy_from", [](const DeviceSpan &self, const DeviceSpan &source) {
+        if (source.bytes != self.bytes)
+          throw nb::value_error("the spans differ in length");
+        withoutGil([&](PyThreadState *) { return self.copyFrom(source); });
+      });
+
   nb::class_<SessionHandle>(module, "Session")
       .def("__init__",
            [](SessionHandle *self, int threads, bool checked, uint64_t limit,

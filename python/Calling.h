@@ -74,10 +74,17 @@ public:
   }
 
   void add(nb::handle array, int flags, const TensorDescription &tensor) {
-    const Py_buffer *view = tryAdd(array, flags);
-    if (!view)
+    uint64_t bytes = 0;
+    if (nb::isinstance<DeviceSpan>(array)) {
+      const auto &span = nb::cast<const DeviceSpan &>(array);
+      addresses.push_back(span.start.get());
+      bytes = span.bytes;
+    } else if (const Py_buffer *view = tryAdd(array, flags)) {
+      bytes = view->len;
+    } else {
       throw nb::python_error();
-    if (static_cast<uint64_t>(view->len) != tensor.bytes())
+    }
+    if (bytes != tensor.bytes())
       throw nb::value_error("an array's size differs from its tensor's");
   }
 

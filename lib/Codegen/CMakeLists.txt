@@ -4,6 +4,7 @@ find_program(DLC_CLANG NAMES clang-${LLVM_VERSION_MAJOR}
 
 dlc_compiler_library(DlcCodegen
   Pipeline.cpp
+  Common/Addresses.cpp
   Common/Allocator.cpp
   Common/AssignLayouts.cpp
   Common/Copies.cpp
@@ -28,9 +29,12 @@ dlc_compiler_library(DlcCodegen
   Common/PackOperands.cpp
   Common/Placement.cpp
   Common/PlanMemory.cpp
+  Common/Policy.cpp
   Common/Regions.cpp
   Common/Reshapes.cpp
   Common/Routines.cpp
+  Common/SliceLargeTensors.cpp
+  Common/Slices.cpp
   Common/SplitSums.cpp
   Common/StageRoutines.cpp
   Common/Tables.cpp
@@ -48,8 +52,6 @@ dlc_compiler_library(DlcCodegen
   CPU/SkewLayouts.cpp
   CPU/SliceBands.cpp
   CPU/SliceBatches.cpp
-  CPU/SliceLargeTensors.cpp
-  CPU/Slices.cpp
   CPU/SortKernel.cpp
   CPU/SuppressKernel.cpp
   CPU/TileEmitter.cpp
@@ -57,14 +59,17 @@ dlc_compiler_library(DlcCodegen
   CPU/VectorMemory.cpp
   CPU/VectorizeKernels.cpp
   CPU/Workload.cpp
+  GPU/Accesses.cpp
   GPU/ChooseGpuTiles.cpp
   GPU/Epilogue.cpp
   GPU/GenerateGpuKernels.cpp
   GPU/GpuPolicy.cpp
+  GPU/JoinRows.cpp
   GPU/LowerGpuOps.cpp
   GPU/NestBuilder.cpp
   GPU/PointKernels.cpp
   GPU/RoutineKernels.cpp
+  GPU/RowKernel.cpp
   GPU/ThreadBuilder.cpp
   GPU/TiledKernel.cpp
   GPU/Tiling.cpp

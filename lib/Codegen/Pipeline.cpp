@@ -30,7 +30,7 @@ void dlc::buildCodegenPipeline(OpPassManager &passes, StringRef target) {
   graph.addPass(createFuseNests());
   // After fusion, so that the terms' maps go with the first half of a sum and
   // the epilogue with the second.
-  graph.addPass(createSplitSums());
+  graph.addPass(createSplitSums({name}));
   graph.addPass(createDropBounds());
   if (!isGpu)
     graph.addPass(createJoinGroups({name}));
@@ -42,9 +42,9 @@ void dlc::buildCodegenPipeline(OpPassManager &passes, StringRef target) {
   if (!isGpu) {
     graph.addPass(createPackBits());
     graph.addPass(createSliceBatches());
-    // Within a slice of the batch, what is still large is so for one sample.
-    graph.addPass(createSliceLargeTensors());
   }
+  // Within a slice of the batch, what is still large is so for one sample.
+  graph.addPass(createSliceLargeTensors({name}));
   graph.addPass(createFormBranches());
   if (!isGpu) {
     graph.addPass(createSliceBands({name}));
@@ -52,7 +52,9 @@ void dlc::buildCodegenPipeline(OpPassManager &passes, StringRef target) {
     graph.addPass(createSkewLayouts());
   }
   graph.addPass(createOrderUpdates({.merges = !isGpu}));
-  graph.addPass(createPlanMemory());
+  if (isGpu)
+    graph.addPass(createJoinRows());
+  graph.addPass(createPlanMemory({.notesOwners = isGpu}));
   passes.addPass(createOutlineKernels());
 
   if (isGpu)

@@ -34,6 +34,25 @@ std::shared_ptr<Session> createSession(const RunSettings &settings) {
   return std::make_shared<Session>(settings);
 }
 
+Status DeviceSpan::allocate(const std::shared_ptr<Session> &session,
+                            uint64_t bytes, DeviceSpan &span) {
+  dlc_device_memory *memory = nullptr;
+  Status status = session->withContext([&](dlc_context *context) {
+    return dlc_device_memory_create(context, bytes, &memory);
+  });
+  std::shared_ptr<dlc_device_memory> owner(memory, dlc_device_memory_destroy);
+  span = {session,
+          {owner, static_cast<char *>(dlc_device_memory_address(memory))},
+          bytes};
+  return status;
+}
+
+Status DeviceSpan::copyFrom(const DeviceSpan &source) const {
+  return session->withContext([&](dlc_context *context) {
+    return dlc_device_copy(context, start.get(), source.start.get(), bytes);
+  });
+}
+
 Status openExecutable(const std::shared_ptr<Session> &session,
                       const ModelLocation &location,
                       std::unique_ptr<Executable> &executable) {

@@ -15,6 +15,8 @@ add_library(DlcRuntimeObjects OBJECT
   WeightsFile.cpp
   Cuda/Device.cpp
   Cuda/Driver.cpp
+  Cuda/Memory.cpp
+  Cuda/Places.cpp
   Cuda/Resident.cpp
   Cuda/Runner.cpp
   Cuda/Weights.cpp)

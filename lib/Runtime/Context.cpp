@@ -32,7 +32,7 @@ dlc_status dlc_context_create(const dlc_context_options *given,
   created->runOptions.size = sizeof(dlc_run_options);
   created->runOptions.pool = created->pool;
   created->checked = options.checked;
-  created->gpu.poisonsArena = options.checked;
+  created->gpu.isChecked = options.checked;
   created->gpu.deviceIndex = options.device;
   created->limits = MemoryLimits::read(options.memory_limit);
   *context = created;

@@ -124,10 +124,22 @@ dlc_status appendToStream(dlc_event &event, dlc_context &context,
     return error.fail(DLC_BAD_ARGUMENT,
                       "a stream is for a GPU, but the model is for %s",
                       run.model->info->target);
+  if (dlc_status status = event.device.open(context.gpu.deviceIndex, error))
+    return status;
+  cuda::DeviceCalls call(event.device, error);
+  if (int isCapturing = 0;
+      call(cuda::streamIsCapturing, static_cast<cuda::Stream>(stream),
+           &isCapturing) &&
+      isCapturing)
+    call.fail(DLC_BAD_ARGUMENT, "%s",
+              "the stream is being captured, but a run "
+              "cannot be part of another graph: "
+              "it takes turns with the context's other runs, "
+              "and replays a graph of its own");
+  if (dlc_status status = call.finish())
+    return status;
   finishSubmitted(context);
   if (dlc_status status = prepare(*run.model, *run.sizes, context, error))
-    return status;
-  if (dlc_status status = event.device.open(context.gpu.deviceIndex, error))
     return status;
   return context.gpu.enqueue(run, static_cast<cuda::Stream>(stream),
                              event.streamMark, error);

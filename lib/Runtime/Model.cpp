@@ -25,7 +25,7 @@ constexpr int kHostMachine = EM_AARCH64;
 #endif
 
 bool isKnownVersion(uint64_t version) {
-  return version >= DLC_FORMAT_VERSION && version <= DLC_UPDATES_VERSION;
+  return version >= DLC_FORMAT_VERSION && version <= DLC_IN_PLACE_GPU_VERSION;
 }
 
 std::atomic<uint64_t> modelsMade = 0;
@@ -98,7 +98,7 @@ dlc_status findEntry(const File &file, uint64_t &entry, Message &error) {
     return error.fail(DLC_BAD_FILE,
                       "%s has format version %" PRIu64
                       ", but this runtime reads versions up to %d",
-                      file.path, start.version, DLC_UPDATES_VERSION);
+                      file.path, start.version, DLC_IN_PLACE_GPU_VERSION);
   if (header.e_machine != kHostMachine)
     return error.fail(DLC_UNSUPPORTED_CPU, "%s was compiled for %s", file.path,
                       header.e_machine == EM_AARCH64 ? "AArch64" : "x86-64");
@@ -236,7 +236,7 @@ dlc_status dlc_model_adopt(dlc_context *context, const dlc_model_info *info,
         if (info->magic != DLC_MODEL_MAGIC || !isKnownVersion(info->version))
           return error.fail(DLC_BAD_ARGUMENT,
                             "this is no dlc model of a format version up to %d",
-                            DLC_UPDATES_VERSION);
+                            DLC_IN_PLACE_GPU_VERSION);
         if (!info->weights && !weightsPath)
           return error.fail(DLC_NO_WEIGHTS,
                             "the model needs the path of its weights file");

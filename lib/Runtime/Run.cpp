@@ -119,8 +119,7 @@ dlc_status dlc::runtime::prepare(const dlc_model &model,
   if (dlc_status status = limits.admit(need.total(), error))
     return status;
   if (isGpu)
-    return context.gpu.prepare(
-        model, need.device - model.info->weights_header.bytes, error);
+    return context.gpu.prepare(model, sized, error);
   // A larger workspace is kept only while the limits leave room for it.
   Mapping &workspace = context.workspace;
   bool fits =

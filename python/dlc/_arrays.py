@@ -1,8 +1,10 @@
 """Turns what a caller feeds into the dense arrays that compiled code reads."""
 
+import contextlib
 import hashlib
 import json
 import math
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -93,8 +95,12 @@ def borrow(what: str, value: Any, dtype: np.dtype[Any], device: int, stream: int
     """A GPU tensor, after its library has made `stream` wait for whatever computes it."""
     if (actual := value.__dlpack_device__()[1]) != device:
         raise Error(f"{what} is on GPU {actual}, but the model is on GPU {device}")
+    # PyTorch lends only a tensor on its current GPU.
+    torch = sys.modules.get("torch")
+    is_torch = torch is not None and isinstance(value, torch.Tensor)
     try:
-        array = DeviceArray(value.__dlpack__(stream=stream))
+        with torch.cuda.device(device) if torch and is_torch else contextlib.nullcontext():
+            array = DeviceArray(value.__dlpack__(stream=stream))
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise Error(f"{what} cannot be used in place: {error}") from error
     if array.dtype != dtype.name:

@@ -16,6 +16,7 @@ from ._errors import BoundPassed, Error, SizesRefused, whole_number
 from ._events import Event, ThreadEvent
 from ._program import Program, Sized, open_session
 from ._shapes import ShapePolicy, Shapes, fork_count, range_text, read_dims
+from ._state import Buffer
 from ._stream import PolicyByOnes, Stream, read_state
 
 _MAX_DECIDING_ELEMENTS = 64
@@ -281,7 +282,7 @@ class Model:
         shapes: Shapes,
         arrays: dict[str, Array],
         step: int,
-        state_for: Callable[[Sized], Sequence[Array]] | None = None,
+        state_for: Callable[[Sized], Sequence[Buffer]] | None = None,
     ) -> list[Array]:
         while True:
             state = state_for(variant) if state_for else ()

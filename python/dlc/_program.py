@@ -11,6 +11,7 @@ from ._bounds import Bounds
 from ._compiler import Compilation, InMemory
 from ._errors import BoundPassed, Error, SizesRefused, whole_number
 from ._events import Event, StreamEvent
+from ._state import Buffer, zero_buffers
 
 #: A name, a shape and a type.
 Tensor = tuple[str, tuple[int, ...], np.dtype[Any]]
@@ -40,8 +41,10 @@ def _described(tensors: list[tuple[str, str, list[int]]]) -> list[Tensor]:
 class Sized:
     """A program at one set of shapes. Each run chooses its own bounds, if there are any."""
 
-    def __init__(self, executable: _runtime.Executable, sizes: list[int]) -> None:
-        self._executable, self._sizes = executable, sizes
+    def __init__(
+        self, session: _runtime.Session, executable: _runtime.Executable, sizes: list[int]
+    ) -> None:
+        self._session, self._executable, self._sizes = session, executable, sizes
         #: The lowest and the highest size of each.
         self.bounds = executable.bounds()
         #: Whether it has bounds, or only a run tells the outputs' shapes.
@@ -54,6 +57,9 @@ class Sized:
         self.inputs, self.outputs = inputs[: len(inputs) - kept], outputs[: len(outputs) - kept]
         #: What a run takes after its inputs, and changes in place.
         self.state = inputs[len(self.inputs) :]
+
+    def zero_state(self) -> list[Buffer]:
+        return zero_buffers(self.state, self._session if "device" in self.memory() else None)
 
     def first_bounds(self, bounds: Bounds) -> dict[str, int]:
         """The sizes with which a run begins, if memory allows."""
@@ -77,10 +83,9 @@ class Sized:
         seed: int,
         step: int,
         bounds: Bounds | None = None,
-        state: Sequence[Array] = (),
+        state: Sequence[Buffer] = (),
     ) -> list[Array]:
-        inputs = [feeds[name] for name, _, _ in self.inputs]
-        inputs += state
+        inputs = [*(feeds[name] for name, _, _ in self.inputs), *state]
         if self.measures:
             return self._run_and_measure(inputs, state, seed, step, bounds or Bounds())
         outputs = [np.empty(shape, dtype) for _, shape, dtype in self.outputs]
@@ -88,7 +93,7 @@ class Sized:
         return outputs
 
     def _run_and_measure(
-        self, inputs: list[Array], state: Sequence[Array], seed: int, step: int, bounds: Bounds
+        self, inputs: list[Buffer], state: Sequence[Buffer], seed: int, step: int, bounds: Bounds
     ) -> list[Array]:
         call = _runtime.MeasuredCall(self._sized, bounds.fixed, bounds.latest)
         while True:
@@ -114,7 +119,7 @@ class Sized:
         seed: int,
         step: int,
         first_sample: int = 0,
-        state: Sequence[Array] = (),
+        state: Sequence[Buffer] = (),
     ) -> None:
         """Takes from each mapping the arrays that the graph names."""
         self._sized.run(
@@ -163,6 +168,7 @@ class Sized:
 
 class Program:
     def __init__(self, session: _runtime.Session, compilation: Compilation) -> None:
+        self._session = session
         self._executable = executable = compilation.open(session)
         #: In the graph's order. Over ranges, the extents are only bounds: ask `at`.
         inputs, outputs = _described(executable.inputs()), _described(executable.outputs())
@@ -171,7 +177,7 @@ class Program:
         #: For each dimension with a range, an input and an axis that have its size.
         self.dims = {name: (inputs[i][0], axis) for name, i, axis in executable.dims()}
         self._sized: dict[tuple[tuple[int, ...], ...], Sized] = {}
-        self._only = None if self.dims else Sized(executable, [])
+        self._only = None if self.dims else Sized(session, executable, [])
         if self._only:
             self._only.prepare()
 
@@ -189,7 +195,9 @@ class Program:
         for name, bound, _ in self.inputs:
             if len(shapes[name]) != len(bound):
                 raise SizesRefused(f"input '{name}' must have {len(bound)} axes")
-        sized = Sized(self._executable, [shapes[i][axis] for i, axis in self.dims.values()])
+        sized = Sized(
+            self._session, self._executable, [shapes[i][axis] for i, axis in self.dims.values()]
+        )
         for name, shape, _ in sized.inputs:
             if shapes[name] != shape:
                 raise SizesRefused(
@@ -202,7 +210,9 @@ class Program:
 
     def at_sizes(self, sizes: Mapping[str, int]) -> Sized:
         """Takes the sizes by the name of a dimension. May raise `SizesRefused`."""
-        return self._only or Sized(self._executable, [sizes[name] for name in self.dims])
+        return self._only or Sized(
+            self._session, self._executable, [sizes[name] for name in self.dims]
+        )
 
     def run(self, feeds: Mapping[str, Array], seed: int, step: int) -> list[Array]:
         return self._prepared_for(feeds).run(feeds, seed, step)

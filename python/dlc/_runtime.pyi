@@ -14,6 +14,12 @@ class DeviceArray:
     shape: tuple[int, ...]
     def __init__(self, capsule: object, /) -> None: ...
 
+class DeviceSpan:
+    nbytes: int
+    def __init__(self, session: Session, nbytes: int, /) -> None: ...
+    def part(self, offset: int, nbytes: int, /) -> DeviceSpan: ...
+    def copy_from(self, source: DeviceSpan, /) -> None: ...
+
 class StreamEvent:
     def done(self) -> bool: ...
     def wait(self) -> None: ...
@@ -38,8 +44,8 @@ class Sized:
     def prepare(self) -> None: ...
     def run(
         self,
-        inputs: list[NDArray[Any]],
-        outputs: list[NDArray[Any]],
+        inputs: list[NDArray[Any] | DeviceSpan],
+        outputs: list[NDArray[Any] | DeviceSpan],
         seed: int,
         step: int,
         first_sample: int,
@@ -56,7 +62,12 @@ class MeasuredCall:
         self, first: Sized, fixed: dict[str, int], remembered: dict[str, int], /
     ) -> None: ...
     def run(
-        self, inputs: list[NDArray[Any]], outputs: list[NDArray[Any]], seed: int, step: int, /
+        self,
+        inputs: list[NDArray[Any] | DeviceSpan],
+        outputs: list[NDArray[Any] | DeviceSpan],
+        seed: int,
+        step: int,
+        /,
     ) -> list[list[int]] | None: ...
 
 class Steps:

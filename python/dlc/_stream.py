@@ -4,10 +4,11 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ._arrays import Array, aligned_zeros, as_input
+from ._arrays import Array, as_input
 from ._errors import Error, whole_number
 from ._program import Program, Sized, Tensor
 from ._shapes import ShapePolicy, Shapes, fork_count
+from ._state import Buffer
 
 if TYPE_CHECKING:
     from ._model import Model
@@ -23,10 +24,6 @@ def read_state(state: Any, inputs: Sequence[str], outputs: Sequence[str]) -> dic
         if result not in outputs:
             raise Error(f"there is no output {result!r} to give the state '{source}'")
     return dict(state)
-
-
-def zero_state(tensors: Sequence[Tensor]) -> list[Array]:
-    return [aligned_zeros(shape, dtype) for _, shape, dtype in tensors]
 
 
 class PolicyByOnes:
@@ -59,7 +56,7 @@ class Stream:
         """Goes back to the state before the first call, and to step 0."""
         with self._lock():
             self._form: list[Tensor] | None = None
-            self._arrays: list[Array] = []
+            self._arrays: list[Buffer] = []
             self._step = 0
 
     def run(self, feeds: Mapping[str, Any], step: int | None = None) -> dict[str, Array]:
@@ -87,9 +84,9 @@ class Stream:
             self._step += step is None
             return outputs
 
-    def _state_for(self, variant: Sized) -> list[Array]:
+    def _state_for(self, variant: Sized) -> list[Buffer]:
         if self._form is None:
-            self._arrays = zero_state(variant.state)
+            self._arrays = variant.zero_state()
         elif variant.state is not self._form and variant.state != self._form:
             raise Error(
                 "these inputs need a state of another shape than the stream's earlier inputs, "

@@ -82,6 +82,23 @@ class Gpu:
         self._cleanup.callback(self.call, "cuStreamDestroy_v2", handle)
         return handle.value
 
+    def pinned(self, array):
+        """A copy that the GPU reads and writes only when its turn comes."""
+        copy = array.copy()
+        self.call("cuMemHostRegister_v2", c_uint64(copy.ctypes.data), c_uint64(copy.nbytes), 0)
+        self._cleanup.callback(lambda: self.call("cuMemHostUnregister", c_uint64(copy.ctypes.data)))
+        return copy
+
+    @contextlib.contextmanager
+    def capturing(self):
+        """Yields the stream. Fails if anything has spoilt the capture."""
+        stream = self.stream()
+        self.call("cuStreamBeginCapture_v2", c_void_p(stream), 0)
+        try:
+            yield stream
+        finally:
+            self.call("cuStreamEndCapture", c_void_p(stream), None)
+
     def tensor(self, array, stream=None):
         """With a `stream`, the copy is only put on it."""
         address = c_uint64()

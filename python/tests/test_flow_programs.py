@@ -91,7 +91,7 @@ def test_a_size_that_overflows_is_refused(targets):
 
 
 @pytest.mark.parametrize("length", [20, 20_000])
-def test_a_loop_that_measures_nothing_waits_for_no_kernel(length):
+def test_a_loop_that_measures_nothing_waits_for_no_kernel(length, unchecked):
     x = np.random.default_rng(0).standard_normal((length, 8), np.float32)
     model = dlc.compile("recurrent.mlir", "sm_80")
     model(x[:1])

@@ -1,15 +1,17 @@
 """Events, streams, devices and teardown, through the stand-in driver."""
 
+import contextlib
 import gc
 import itertools
 import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
 import pytest
-from cuda_driver import Gpu, calls, driver, real_environment, without
+from cuda_driver import Gpu, GpuTensor, calls, driver, real_environment, without
 from onnx_models import parse
 from programs import ROOT, start
 
@@ -27,7 +29,7 @@ def path(tmp_path):
 
 
 @pytest.fixture(autouse=True)
-def _nothing_is_left_on_the_device():
+def _nothing_is_left_on_the_device(unchecked):
     gc.collect()
     before = driver.standInLiveObjects()
     yield
@@ -207,23 +209,24 @@ def test_removing_a_wait_shows(path, gpu, scenario, wait):
 def test_removing_the_wait_of_a_plain_run_shows(path, gpu):
     model = dlc.compile(path, "sm_80")
     model(X)
-    x = X * 7
+    y = gpu.pinned(0 * Y)
     with without("cuStreamSynchronize"):
-        y = model(x)
+        model._latest.run_into({"x": X * 7}, {"y": y}, 0, 0)
     assert (y != Y * 7).any()
     gpu.call("cuCtxSynchronize")
     assert (y == Y * 7).all()
 
 
+@pytest.mark.parametrize("checked", [False, True])
 @pytest.mark.parametrize("on_stream", [False, True])
-def test_the_failure_of_any_call_is_reported(path, gpu, on_stream):
+def test_the_failure_of_any_call_is_reported(path, gpu, on_stream, checked):
     stream = gpu.stream() if on_stream else None
     compilation = dlc._compiler.Compilation(path, ["--target=sm_80", "--shape=x=2x3"])
     reported = set()
     for count in itertools.count(1):
         driver.standInFailCall(count)
         try:
-            variant = dlc._program.Program(dlc._runtime.Session(1, True, 0, 0), compilation)
+            variant = dlc._program.Program(dlc._runtime.Session(1, checked, 0, 0), compilation)
             if on_stream:
                 event = variant.at({}).enqueue({"x": X}, {}, 0, 0, 0, stream)
                 event.wait()
@@ -237,7 +240,8 @@ def test_the_failure_of_any_call_is_reported(path, gpu, on_stream):
         finally:
             driver.standInFailCall(0)
             variant = event = None
-    assert {"cuInit", "cuMemcpyAsync", "cuGraphLaunch", "cuCtxPopCurrent_v2"} <= reported
+    launch = "cuLaunchKernel" if checked else "cuGraphLaunch"
+    assert {"cuInit", "cuMemcpyAsync", launch, "cuCtxPopCurrent_v2"} <= reported
     assert ("cuEventSynchronize" if on_stream else "cuStreamSynchronize") in reported
 
 
@@ -246,11 +250,120 @@ def test_an_event_carries_a_fault(path):
         model = dlc.compile(path, "sm_80", device=1)
         too_short = gpu.tensor(X[:1])
         too_short.like = X
-        event = model.submit({"x": too_short})
+        event = model.submit({"x": too_short}, out={"y": gpu.tensor(Y)})
         for _ in range(2):
             with pytest.raises(dlc.Error, match="CUDA_ERROR_ILLEGAL_ADDRESS"):
                 event.wait()
         assert event.done()
+    del model, event
+    with pytest.raises(dlc.Error, match="CUDA_ERROR_ILLEGAL_ADDRESS"):
+        dlc.compile(path, "sm_80", device=1)(X)
+    driver.standInForgetFaults()
+
+
+def test_a_stream_that_is_being_captured_is_refused(path, gpu):
+    model, x, y = dlc.compile(path, "sm_80"), gpu.tensor(X), gpu.tensor(Y)
+    with gpu.capturing() as stream, pytest.raises(dlc.Error, match="is being captured"):
+        model.submit({"x": x}, out={"y": y}, stream=stream)
+
+
+def test_a_whole_life_of_a_model_spoils_no_capture(path, gpu):
+    x, y, stream = gpu.tensor(X), gpu.tensor(0 * Y), gpu.stream()
+    with gpu.capturing():
+        model = dlc.compile(path, "sm_80")
+        assert (model(X) == Y).all()
+        model.submit({"x": x}, out={"y": y}, stream=stream).wait()
+        del model
+        gc.collect()
+    assert (y.read() == Y).all()
+    with (
+        pytest.raises(AssertionError),
+        gpu.capturing(),
+        without("cuThreadExchangeStreamCaptureMode"),
+        pytest.raises(dlc.Error),
+    ):
+        dlc.compile(path, "sm_80")(X)
+
+
+def test_large_gpu_tensors_are_used_where_they_lie(path, gpu):
+    many = np.tile(X, (5000, 1))
+    model, x, y = dlc.compile(path, "sm_80"), gpu.tensor(many), gpu.tensor(0 * many)
+    model(many)
+    names = ["bytes copied", "cuLaunchKernel", "cuGraphCreate", "cuGraphLaunch"]
+    for expected in ([0, 1, 0, 0], [0, 0, 1, 1], [0, 0, 0, 1]):
+        before = [calls(name) for name in names]
+        model.submit({"x": x}, out={"y": y}).wait()
+        assert np.subtract([calls(name) for name in names], before).tolist() == expected
+    other = gpu.tensor(0 * many)
+    model.submit({"x": y}, out={"y": other}).wait()
+    assert (other.read()[-2:] == Y * Y / X).all()
+
+
+def test_a_gpu_tensor_that_is_not_aligned_is_copied(path, gpu):
+    many = np.tile(X, (5000, 1))
+    x = gpu.tensor(np.append(np.float32(0), many))
+    x.address, x.like = x.address + 4, many
+    assert (dlc.compile(path, "sm_80").submit({"x": x}).wait()["y"][-2:] == Y).all()
+
+
+def test_pytorch_is_asked_for_a_tensor_on_that_tensors_gpu(path, monkeypatch):
+    current = [0]
+
+    class Tensor(GpuTensor):
+        def __dlpack__(self, **options):
+            if current[-1] != self.gpu.index:
+                raise BufferError("Can't export tensors on a different CUDA device index")
+            return super().__dlpack__(**options)
+
+    @contextlib.contextmanager
+    def device(index):
+        current.append(index)
+        yield
+        current.pop()
+
+    torch = SimpleNamespace(Tensor=Tensor, cuda=SimpleNamespace(device=device))
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    with Gpu(1) as gpu:
+        x = Tensor(gpu, gpu.tensor(X).address, X)
+        assert (dlc.compile(path, "sm_80", device=1).submit({"x": x}).wait()["y"] == Y).all()
+
+
+def test_state_stays_on_the_device_within_the_report():
+    source = parse("""g (float[n, 64] x, float[past, 64] seen) => (float[64] y, float[] all)
+        <int64[1] axis = {0}> {
+        all = Concat<axis = 0>(seen, x)
+        y = ReduceSum<keepdims = 0>(all, axis)
+    }""")
+    before = driver.standInUsedBytes(0)
+    options = {"state": {"seen": "all"}, "dims": {"n": 1, "past": (0, 5000)}}
+    model = dlc.compile(source, "sm_80", **options)
+    stream, other, x = model.stream(), model.stream(), np.ones((1, 64), np.float32)
+    stream(x)
+    assert driver.standInUsedBytes(0) - before == model.memory_report()["device"]
+    copied = calls("bytes copied")
+    assert (stream(x) == 2).all()
+    assert calls("bytes copied") - copied < 3 * x.nbytes
+    assert (other(x) == 1).all()
+
+
+def test_a_checked_run_shows_a_kernel_that_passes_its_tensor(tmp_path):
+    source = parse(
+        """g (float[100] x) => (float[100] y) {
+        e = Neg(x)
+        s = CumSum(e, axis)
+        y = Neg(s)
+    }""",
+        axis=np.int64(0),
+    )
+    onnx.save(source, tmp_path / "net.onnx")
+    model = tmp_path / "net.so"
+    assert start("dlc-compile", tmp_path / "net.onnx", "--target=sm_80", "-o", model).stderr == ""
+    # One more thread of the first kernel does its work.
+    model.write_bytes(model.read_bytes().replace(b", 99;", b",100;", 1))
+    assert start("dlc-run", model, "--random-inputs").returncode == 0
+    assert (
+        "outside every allocation" in start("dlc-run", model, "--random-inputs", "--check").stderr
+    )
 
 
 def test_tensors_and_streams_that_do_not_fit_are_refused(path, gpu):

@@ -159,7 +159,7 @@ def test_a_model_with_narrow_types_keeps_its_results(name):
     assert digests(printed) == [each["sha256"] for each in record["outputs"]]
 
 
-@pytest.mark.parametrize("name", ["graph.mlir", "pinned.mlir", "x86-64-v3.so"])
+@pytest.mark.parametrize("name", ["graph.mlir", "pinned.mlir", "x86-64-v3.so", "sm_80.so"])
 def test_a_model_with_updates_keeps_its_results(name, tmp_path):
     if name.startswith("x86") and platform.machine() != "x86_64":
         pytest.skip("x86 code is not emulated")

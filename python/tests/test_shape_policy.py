@@ -229,7 +229,7 @@ def test_threads_and_forks_meet_new_shapes(compiles):
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == len(compiles) == 2
 
 
-def test_a_gpu_replays_the_graph_of_each_size():
+def test_a_gpu_replays_the_graph_of_each_size(unchecked):
     model = dlc.compile(dense(), "sm_80", dims={"batch": (0, 40)})
     for batches, graphs in [((40, 3, 0, 17), 3), ((3, 40, 17, 0, 3), 0)]:
         before = calls("cuGraphCreate")

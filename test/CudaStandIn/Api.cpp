@@ -14,7 +14,9 @@ namespace {
 
 constexpr int kOutOfMemory = 2, kNotInitialized = 3, kDeinitialized = 4,
               kNoDevice = 100, kInvalidDevice = 101, kInvalidContext = 201,
-              kNoBinary = 209, kNotFound = 500, kNotReady = 600, kUnknown = 999;
+              kNoBinary = 209, kNotFound = 500, kNotReady = 600,
+              kCaptureUnsupported = 900, kCaptureInvalidated = 901,
+              kUnknown = 999;
 constexpr size_t kDeviceBytes = size_t{1} << 30;
 
 struct State {
@@ -26,12 +28,16 @@ struct State {
   std::map<std::string, long> calls;
   long callsUntilFailure = 0;
   std::string ignored;
+  /// The ends of pinned host memory, by its starts.
+  std::map<uint64_t, uint64_t> pinned;
 };
 
 // Never destroyed: calls may come at any time during exit.
 State &state = *new State;
 thread_local Device *contexts[16];
 thread_local size_t contextDepth = 0;
+constexpr int kRelaxed = 2;
+thread_local int captureMode = 0;
 
 void require(bool condition, int code) {
   if (!condition)
@@ -48,7 +54,8 @@ template <typename Body> int serve(const std::string &name, Body body) {
     // A wait or a release reports a failure, but has happened all the same.
     bool isUnstoppable = name.ends_with("Synchronize") ||
                          name.starts_with("cuCtxPop") ||
-                         name == "cuGraphDestroy";
+                         name.starts_with("cuThreadExchange") ||
+                         name == "cuGraphDestroy" || name == "cuMemFree_v2";
     if (name != state.ignored && (!fails || isUnstoppable))
       body();
     return fails ? kUnknown : 0;
@@ -71,6 +78,22 @@ Device &healthy() {
 Device &deviceAt(int index) {
   require(size_t(index) < state.devices.size(), kInvalidDevice);
   return state.devices[index];
+}
+
+/// Fails a call that CUDA forbids during a capture, which is then spoilt. Most
+/// are allowed to a thread that says that they have nothing to do with it.
+void mindCapture(bool isAlwaysForbidden = false) {
+  Device &device = current();
+  bool spoils =
+      device.captured && (isAlwaysForbidden || captureMode != kRelaxed);
+  device.isCaptureSpoilt |= spoils;
+  require(!spoils, kCaptureUnsupported);
+}
+
+bool isPageable(uint64_t address) {
+  auto after = state.pinned.upper_bound(address);
+  return !DeviceMemory::holds(address) &&
+         (after == state.pinned.begin() || address >= std::prev(after)->second);
 }
 
 template <typename T> std::shared_ptr<T> make() {
@@ -173,6 +196,33 @@ char *resolve(Device &device, uint64_t address, size_t bytes) {
                                       : reinterpret_cast<char *>(address);
 }
 
+/// Pageable memory is done with when the call returns.
+void copyAsync(uint64_t to, uint64_t from, size_t bytes, void *handle) {
+  Device &device = healthy();
+  std::vector<char> staged;
+  if (isPageable(from))
+    staged.assign(resolve(device, from, bytes),
+                  resolve(device, from, bytes) + bytes);
+  enqueue(handle, [=, &device, staged = std::move(staged)] {
+    memcpy(resolve(device, to, bytes),
+           staged.empty() ? resolve(device, from, bytes) : staged.data(),
+           bytes);
+  });
+  if (!isPageable(to))
+    return;
+  streamOf(handle)->advanceTo(streamOf(handle)->end());
+  healthy();
+}
+
+void describePointer(uint64_t address, int attribute, int &value) {
+  constexpr int kMemoryType = 2, kOrdinal = 9, kHost = 1, kOnDevice = 2;
+  require(attribute == kMemoryType || attribute == kOrdinal, kInvalidValue);
+  value = attribute == kMemoryType ? kHost * !isPageable(address) : -1;
+  for (size_t index = 0; index < state.devices.size(); ++index)
+    if (state.devices[index].memory.owns(address))
+      value = attribute == kMemoryType ? kOnDevice : int(index);
+}
+
 } // namespace
 
 #define EXPORT extern "C" [[gnu::visibility("default")]]
@@ -211,7 +261,6 @@ API(cuDevicePrimaryCtxRetain, (Device **context, int index),
   if (device.retained++ == 0) {
     device.streams = {std::make_shared<Stream>()};
     device.streams.front()->device = &device;
-    device.fault = 0;
   }
   *context = &device)
 API(cuDevicePrimaryCtxRelease_v2, (int index),
@@ -225,7 +274,16 @@ API(cuCtxPushCurrent_v2, (Device *context),
 API(cuCtxPopCurrent_v2, (Device **context),
   require(contextDepth > 0, kInvalidContext);
   *context = contexts[--contextDepth])
-API(cuCtxSynchronize, (), finishAll(current()); healthy())
+API(cuCtxSynchronize, (), mindCapture(true); finishAll(current()); healthy())
+API(cuThreadExchangeStreamCaptureMode, (int *mode), std::swap(*mode, captureMode))
+API(cuStreamBeginCapture_v2, (void *stream, int),
+  current().captured = own<Stream>(stream).get();
+  current().isCaptureSpoilt = false)
+API(cuStreamIsCapturing, (void *stream, int *status),
+  *status = !isDefaultStream(stream) && current().captured == lookUp<Stream>(stream).get())
+API(cuStreamEndCapture, (void *, void **),
+  current().captured = nullptr;
+  require(!current().isCaptureSpoilt, kCaptureInvalidated))
 
 API(cuModuleLoadDataEx, (void **handle, const char *ptx, unsigned count, int *options, void **values),
   constexpr int kErrorLog = 5, kErrorLogBytes = 6;
@@ -249,16 +307,22 @@ API(cuModuleGetFunction, (void **handle, void *module, const char *name),
 API(cuModuleUnload, (void *module), discard<Module>(module))
 
 API(cuMemAlloc_v2, (uint64_t *address, size_t bytes),
+  mindCapture();
   require(bytes > 0, kInvalidValue);
   require(bytes <= kDeviceBytes - healthy().memory.usedBytes, kOutOfMemory);
   *address = current().memory.allocate(bytes))
 API(cuMemFree_v2, (uint64_t address),
+  mindCapture();
   require(current().memory.allocations.contains(address), kInvalidValue);
   current().memory.release(address))
+API(cuMemHostRegister_v2, (uint64_t start, size_t bytes, unsigned), state.pinned[start] = start + bytes)
+API(cuMemHostUnregister, (uint64_t start), require(state.pinned.erase(start) != 0, kInvalidValue))
+API(cuPointerGetAttributes, (unsigned count, int *attributes, int **values, uint64_t address),
+  for (unsigned i = 0; i < count; ++i)
+    describePointer(address, attributes[i], *values[i]))
 API(cuMemcpyAsync, (uint64_t to, uint64_t from, size_t bytes, void *stream),
-  enqueue(stream, [=, &device = current()] {
-    memcpy(resolve(device, to, bytes), resolve(device, from, bytes), bytes);
-  }))
+  state.calls["bytes copied"] += long(bytes);
+  copyAsync(to, from, bytes, stream))
 API(cuMemsetD32Async, (uint64_t to, uint32_t word, size_t count, void *stream),
   require(to % sizeof word == 0, kInvalidValue);
   enqueue(stream, [=, &device = current()] {
@@ -278,6 +342,7 @@ API(cuStreamWaitEvent, (void *stream, void *handle, unsigned),
   if (auto event = lookUp<Event>(handle); event->stream)
     enqueue(stream, [other = event->stream, position = event->position] { other->advanceTo(position); }))
 API(cuStreamSynchronize, (void *handle),
+  mindCapture();
   auto stream = streamOf(handle);
   stream->advanceTo(stream->end());
   healthy())
@@ -360,6 +425,13 @@ EXPORT long standInFailCall(long count) {
 EXPORT void standInIgnore(const char *name) {
   std::scoped_lock lock(state.mutex);
   state.ignored = name;
+}
+
+/// What only a new process could do on a GPU.
+EXPORT void standInForgetFaults() {
+  std::scoped_lock lock(state.mutex);
+  for (Device &device : state.devices)
+    device.fault = 0;
 }
 
 EXPORT long standInCalls(const char *name) {

@@ -1,6 +1,6 @@
 // The state of the stand-in driver. Work is done as late as CUDA allows: only
-// when somebody waits for it, and all host memory counts as pinned. So a result
-// that nobody waited for is not there.
+// when somebody waits for it, as a copy to pageable host memory does. So a
+// result that nobody waited for is not there.
 #ifndef DLC_STANDIN_DRIVER_H
 #define DLC_STANDIN_DRIVER_H
 
@@ -19,9 +19,11 @@ struct Stream;
 struct Device {
   int number = 0, capability = 0, retained = 0;
   DeviceMemory memory;
-  /// Once a kernel has failed, so does everything until the context is
-  /// released.
+  /// Once a kernel has failed, so does everything in the process.
   int fault = 0;
+  /// The stream that is being captured, and whether a call has spoilt that.
+  const Stream *captured = nullptr;
+  bool isCaptureSpoilt = false;
   /// The default stream first. A destroyed stream still finishes its work.
   std::vector<std::shared_ptr<Stream>> streams;
 };

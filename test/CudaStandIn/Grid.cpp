@@ -4,6 +4,7 @@
 #include <cfenv>
 #include <numeric>
 #include <random>
+#include <span>
 
 namespace standin {
 
@@ -86,6 +87,22 @@ bool finishShuffles(const Kernel &kernel, std::vector<Thread> &threads) {
   return !waiting.empty();
 }
 
+bool finishWarpBarriers(std::vector<Thread> &threads) {
+  bool hasPassed = false;
+  for (size_t first = 0; first < threads.size(); first += kWarp) {
+    auto warp = std::span(threads).subspan(
+        first, std::min<size_t>(kWarp, threads.size() - first));
+    size_t waiting =
+        std::ranges::count(warp, Thread::AtWarpBarrier, &Thread::state);
+    if (waiting != 0 && waiting != warp.size())
+      throw Failure{kLaunchFailed, "a barrier that not every lane reaches"};
+    for (Thread &thread : warp.first(waiting))
+      thread.state = Thread::Running;
+    hasPassed |= waiting != 0;
+  }
+  return hasPassed;
+}
+
 bool finishBarrier(std::vector<Thread> &threads) {
   for (Thread &thread : threads)
     if (thread.state != threads[0].state || thread.next != threads[0].next)
@@ -132,7 +149,8 @@ void runGrid(const Kernel &kernel, unsigned blocks, unsigned threadCount,
         threads[i].registers[kBlockId] = block;
         runUntilItWaits(kernel, threads[i]);
       }
-    } while (finishShuffles(kernel, threads) || finishBarrier(threads));
+    } while (finishShuffles(kernel, threads) || finishWarpBarriers(threads) ||
+             finishBarrier(threads));
   }
 }
 

@@ -17,6 +17,9 @@ public:
   uint64_t allocate(size_t bytes);
   void release(uint64_t address);
   char *at(uint64_t address, size_t bytes);
+  bool owns(uint64_t address) const {
+    return allocations.contains(address - address % kSpacing);
+  }
 
   size_t usedBytes = 0;
   std::unordered_map<uint64_t, std::vector<char>> allocations;
@@ -48,7 +51,13 @@ private:
 };
 
 struct Thread {
-  enum State : uint8_t { Running, AtBarrier, AtShuffle, Ended };
+  enum State : uint8_t { Running, AtBarrier, AtWarpBarrier, AtShuffle, Ended };
+  /// One to shared memory that is under way.
+  struct Copy {
+    uint64_t to;
+    size_t bytes;
+    std::array<char, 16> data{};
+  };
 
   uint64_t *registers;
   DeviceMemory *global;
@@ -58,6 +67,7 @@ struct Thread {
   /// Of a shuffle: what the thread offers, and the lane that it takes from.
   uint64_t offered = 0;
   int sourceLane = 0;
+  std::vector<Copy> copies;
 };
 
 constexpr int kWarp = 32;

@@ -30,6 +30,7 @@ struct Operands {
     return thread.registers[instruction.operands[i]];
   }
   Integer operator[](int i) const { return extend(raw(i), instruction.type); }
+  uint64_t address(int i) const { return raw(i) + instruction.offsets[i]; }
   int bits() const { return instruction.type.bits; }
   int shift(int i) const { return int(std::min<uint32_t>(raw(i), bits())); }
   Bits product() const { return Bits((*this)[1]) * Bits((*this)[2]); }
@@ -134,7 +135,7 @@ void convertWhole(Operands o, double whole) {
 void access(Operands o, bool writes) {
   const Instruction &instruction = o.instruction;
   int values = instruction.count - 1, size = o.bits() / 8;
-  uint64_t address = o.raw(writes ? 0 : values) + instruction.offset;
+  uint64_t address = o.address(writes ? 0 : values);
   size_t bytes = size_t(values) * size;
   if (address % bytes != 0)
     throw Failure{kMisalignedAddress, "a misaligned access"};
@@ -152,6 +153,31 @@ void access(Operands o, bool writes) {
       o.raw(i) = extend(value, instruction.type);
     }
   }
+}
+
+char *sharedToWrite(Operands o, uint64_t address, size_t bytes) {
+  return o.thread.shared->at(address, bytes, int(o.thread.registers[kThreadId]),
+                             /*writes=*/true);
+}
+
+/// Until the thread waits for it, the place holds NaNs.
+void startCopy(Operands o) {
+  size_t bytes = o.raw(2),
+         read = o.instruction.count > 3 ? uint32_t(o.raw(3)) : bytes;
+  if (o.address(0) % bytes != 0 || (read != 0 && o.address(1) % bytes != 0) ||
+      read > bytes)
+    throw Failure{kMisalignedAddress, "a misaligned copy"};
+  Thread::Copy &copy =
+      o.thread.copies.emplace_back(Thread::Copy{o.address(0), bytes});
+  if (read != 0)
+    memcpy(copy.data.data(), o.thread.global->at(o.address(1), read), read);
+  memset(sharedToWrite(o, copy.to, bytes), 0xff, bytes);
+}
+
+void finishCopies(Operands o) {
+  for (const Thread::Copy &copy : o.thread.copies)
+    memcpy(sharedToWrite(o, copy.to, copy.bytes), copy.data.data(), copy.bytes);
+  o.thread.copies.clear();
 }
 
 void pack(Operands o) {
@@ -187,10 +213,14 @@ const Table kForAnyType = {
     {"ld", DOES(access(o, false))},
     {"st", DOES(access(o, true))},
     {"selp", GIVES(o.raw(o.raw(3) & 1 ? 1 : 2))},
-    {"bra", DOES(o.thread.next = o.instruction.offset)},
-    {"bra.uni", DOES(o.thread.next = o.instruction.offset)},
+    {"bra", DOES(o.thread.next = o.instruction.target)},
+    {"bra.uni", DOES(o.thread.next = o.instruction.target)},
     {"ret", DOES(o.thread.state = Thread::Ended)},
     {"bar.sync", DOES(o.thread.state = Thread::AtBarrier)},
+    {"bar.warp.sync", DOES(o.thread.state = Thread::AtWarpBarrier)},
+    {"cp.async.ca", with<startCopy>},
+    {"cp.async.cg", with<startCopy>},
+    {"cp.async.wait_all", with<finishCopies>},
     {"shfl.sync.idx", DOES(shuffle(o, [](int, int b) { return b; }))},
     {"shfl.sync.up", DOES(shuffle(o, [](int a, int b) { return a - b; }))},
     {"shfl.sync.down", DOES(shuffle(o, [](int a, int b) { return a + b; }))},
@@ -304,8 +334,8 @@ void decode(const std::string &opcode, bool resultIsList,
     instruction.result.bits *= 2;
   if (!takeWord(name, ".v2"))
     takeWord(name, ".v4");
-  instruction.isShared = takeWord(name, ".shared");
   takeWord(name, ".global");
+  instruction.isShared = takeWord(name, ".shared");
   if (name == "mov" && resultIsList) {
     instruction.execute = with<unpack>;
     return;

@@ -38,8 +38,10 @@ struct Instruction {
   /// Registers, in the order written. Those in braces count one by one.
   uint8_t count = 0;
   std::array<uint32_t, 6> operands{};
-  /// Of an address, or the target of a branch.
-  int64_t offset = 0;
+  /// Of each operand that is an address.
+  std::array<int64_t, 6> offsets{};
+  /// Of a branch.
+  int64_t target = 0;
 };
 
 /// The registers that every kernel has. Its parameters follow.

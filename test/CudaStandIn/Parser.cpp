@@ -47,7 +47,7 @@ public:
     for (std::string statement; std::getline(statements, statement, ';');)
       parseStatement(statement);
     for (auto &[index, label] : branches)
-      kernel.code[index].offset = labels.at(label);
+      kernel.code[index].target = labels.at(label);
     if (kernel.sharedBytes > kMaxSharedBytes ||
         kernel.parameters > kMaxParameters)
       throw Failure{kInvalidPtx, kernel.name + " exceeds a limit"};
@@ -102,7 +102,8 @@ private:
     for (; word != words.end(); ++word) {
       size_t plus = word->find('+');
       if (plus != std::string::npos)
-        instruction.offset = std::stoll(word->substr(plus + 1));
+        instruction.offsets.at(instruction.count) =
+            std::stoll(word->substr(plus + 1));
       instruction.operands.at(instruction.count++) =
           registerOf(word->substr(0, plus));
     }

@@ -4,6 +4,15 @@
 
 include "mlir/Pass/PassBase.td"
 
+def JoinRows : Pass<"dlc-join-rows", "::mlir::func::FuncOp"> {
+  let summary = "Make one launch of the passes of a norm or a softmax";
+  let description = [{
+    Needs the final order of the ops. Puts a reduction along rows next to its
+    neighbours that treat each row alone, and marks them as one launch, in which
+    a warp takes each row.
+  }];
+}
+
 def ChooseGpuTiles : Pass<"dlc-choose-gpu-tiles", "::mlir::ModuleOp"> {
   let summary = "Choose the contractions that run in tiles, and the tiles";
   let description = [{
@@ -20,7 +29,8 @@ def GenerateGpuKernels : Pass<"dlc-generate-gpu-kernels", "::mlir::ModuleOp"> {
   let summary = "Generate what one GPU thread does in each kernel";
   let description = [{
     Needs outlined kernels. Leaves functions of one pointer for each buffer. A
-    nest without a tile gets a thread for each of its points.
+    nest without a tile gets a thread for one or four of its points, or a warp for
+    each row.
   }];
   let dependentDialects = ["::mlir::gpu::GPUDialect",
                            "::mlir::LLVM::LLVMDialect",

@@ -97,6 +97,10 @@ def Dlck_NestOp : Dlck_Op<"nest", [
     last loop picks a lane of the order. With `part_blocks`, its first loop
     picks a run of that many boxes.
 
+    A nest that `continues` shares a launch with the next nest. Each of them has
+    `row_loops`, which count the same rows, and a row needs no other row of an
+    earlier one.
+
     On tensors it has a result. On buffers it writes to `dest`. There, the last
     `side_writes` inputs are not read, but get the body's further values.
   }];
@@ -110,6 +114,7 @@ def Dlck_NestOp : Dlck_Op<"nest", [
       UnitAttr:$is_unsigned, OptionalAttr<Dlc_OrderAttr>:$order,
       OptionalAttr<Dlck_Dot>:$dot, UnitAttr:$terms_inside, UnitAttr:$in_groups,
       UnitAttr:$per_lane, OptionalAttr<I64Attr>:$part_blocks,
+      OptionalAttr<DenseI64ArrayAttr>:$row_loops, UnitAttr:$continues,
       DefaultValuedAttr<I64Attr, "0">:$side_writes,
       OptionalAttr<I64Attr>:$vector_loop, OptionalAttr<Dlck_TilesAttr>:$tiles);
   let results = (outs Optional<AnyRankedTensor>:$result);
@@ -320,9 +325,11 @@ def Dlck_RunArgumentsOp : Dlck_Op<"run_arguments", [Pure]> {
 def Dlck_ViewOp : Dlck_Op<"view", [Pure]> {
   let summary = "A tensor's place in a buffer";
   let description = [{
-    The first element is `offset` bytes into `base`.
+    The first element is `offset` bytes into `base`. `owner` may have the offset
+    and the bytes of the buffer that the tensor is all or part of.
   }];
-  let arguments = (ins AnyMemRef:$base, Dlc_Extent:$offset);
+  let arguments = (ins AnyMemRef:$base, Dlc_Extent:$offset,
+                       OptionalAttr<Dlc_Extents>:$owner);
   let results = (outs AnyMemRef:$result);
   let assemblyFormat = [{
     $base `at` custom<OneExtent>($offset) attr-dict

@@ -38,6 +38,9 @@ template <typename Number> struct BasicLaunch {
   /// If it is the first of a loop whose slices may run side by side, that
   /// loop's launches.
   int64_t sideBySide = 0;
+  /// On a GPU: the threads of a block, and the percentage of its accesses that
+  /// are coalesced, or -1 if that is not known.
+  int64_t threads = 0, coalesced = -1;
 };
 
 using Slicing = BasicSlicing<int64_t>;

@@ -43,7 +43,7 @@ def FuseNests : CodegenPass<"dlc-fuse-nests"> {
   }];
 }
 
-def SplitSums : CodegenPass<"dlc-split-sums"> {
+def SplitSums : TargetPass<"dlc-split-sums"> {
   let summary = "Expose the parallelism inside a pinned order";
   let description = [{
     Computes the lanes of an order, and the subtrees of a long sum with few
@@ -108,7 +108,7 @@ def PackBits : CodegenPass<"dlc-pack-bits"> {
   let dependentDialects = ["::dlc::kernel::DlckDialect", "::mlir::LLVM::LLVMDialect"];
 }
 
-def SliceLargeTensors : CodegenPass<"dlc-slice-large-tensors"> {
+def SliceLargeTensors : TargetPass<"dlc-slice-large-tensors"> {
   let summary = "Compute attention scores and the like a block at a time";
   let description = [{
     Needs layouts. Finds a large product that the next few ops make small again,
@@ -188,6 +188,8 @@ def PlanMemory : CodegenPass<"dlc-plan-memory"> {
     concatenation are computed where they belong. Where extents vary, the order of
     the buffers is fixed, and their offsets follow from the sizes of a run.
   }];
+  let options = [Option<"notesOwners", "notes-owners", "bool", "false",
+                        "Whether each view tells the buffer that it lies in">];
 }
 
 def OutlineKernels : CodegenPass<"dlc-outline-kernels", "::mlir::ModuleOp"> {

@@ -50,6 +50,8 @@ struct Target {
   /// capability, as in 80 for 8.0, and how many blocks it works on side by
   /// side.
   int capability = 0, multiprocessors = 0;
+  /// If not 0, the only tile of a product that is to be tried.
+  int tileRows = 0, tileColumns = 0;
   bool isGpu() const { return capability != 0; }
 
   /// `host` becomes the best target that this machine runs. Fails, with a
@@ -57,7 +59,8 @@ struct Target {
   static llvm::Expected<Target> lookup(llvm::StringRef name);
 
   /// What `lookup` takes to give this again: the name, and for a CPU its caches
-  /// in KiB, as in `x86-64-v3@32/512`.
+  /// in KiB, as in `x86-64-v3@32/512`, or for a GPU any tile, as in
+  /// `sm_90@64x32`.
   std::string spelling() const;
 
   /// Without the extension that its name gives after a `+`.

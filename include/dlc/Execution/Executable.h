@@ -151,6 +151,22 @@ class Session;
 /// shapes of one model.
 std::shared_ptr<Session> createSession(const RunSettings &settings);
 
+/// Bytes on a session's GPU, which live as long as any part of them.
+struct DeviceSpan {
+  /// They start as zeros.
+  static Status allocate(const std::shared_ptr<Session> &session,
+                         uint64_t bytes, DeviceSpan &span);
+  DeviceSpan part(uint64_t offset, uint64_t length) const {
+    return {session, {start, start.get() + offset}, length};
+  }
+  /// `source` is as long, and does not overlap this.
+  Status copyFrom(const DeviceSpan &source) const;
+
+  std::shared_ptr<Session> session;
+  std::shared_ptr<char> start;
+  uint64_t bytes = 0;
+};
+
 Status openExecutable(const std::shared_ptr<Session> &session,
                       const ModelLocation &location,
                       std::unique_ptr<Executable> &executable);

@@ -20,8 +20,10 @@ struct dlc_context;
 namespace dlc::runtime {
 #endif
 
-/* What the `offset` of an argument counts from. A size counts from nothing. */
-enum { kInArena, kInWeights, kIsSize };
+/* What the `offset` of an argument counts from. A size counts from nothing.
+ * From version 5 on, the inputs and outputs are the spaces from kInFirstTensor
+ * on. */
+enum { kInArena, kInWeights, kIsSize, kInFirstTensor = 5 };
 
 struct DeviceArgument {
   uint64_t space, offset;
@@ -33,15 +35,31 @@ struct DeviceLaunch {
   const struct DeviceArgument *arguments;
 };
 
+/* The buffer in the arena or the weights that an argument lies in. It has no
+ * bytes if there is none. */
+struct DeviceOwner {
+  uint64_t offset, bytes;
+};
+
+/* What the DeviceLaunch of version 5 is the start of. */
+struct DeviceLaunchInPlace {
+  struct DeviceLaunch launch;
+  /* One for each argument. */
+  const struct DeviceOwner *owners;
+  /* Nonzero if it only copies its last argument but one to its last. */
+  uint64_t isCopy;
+};
+
 /* The `program` of a variant of version 1, or of a dlc_sized_variant. Its arena
  * is one allocation on the device: the workspace, a copy of each input and
- * output, and the run arguments. */
+ * output, and the run arguments. In version 5, an input and the output that
+ * updates it share their copy, and such copies come last. */
 struct DeviceProgram {
   uint64_t arenaBytes;
   const uint64_t *tensorOffsets;
   /* Of the seed, the step and the first sample; -1 if no kernel reads them. */
   int64_t runArgumentsOffset;
-  /* None in version 3, where the model's `drive` gives them one by one. */
+  /* None from version 3 on, where the model's `drive` gives them one by one. */
   uint64_t launchCount;
   const struct DeviceLaunch *launches;
 };

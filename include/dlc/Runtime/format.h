@@ -25,6 +25,10 @@ enum {
   DLC_FLOW_VERSION = 3,
   /* Of one with outputs that update inputs: see dlc_updating_model_info. */
   DLC_UPDATES_VERSION = 4,
+  /* Of a model for a GPU that takes its tensors where they lie. It has the
+   * structs of version 4, and differs in what is private to the runtime
+   * library. */
+  DLC_IN_PLACE_GPU_VERSION = 5,
   /* The weights follow the header of their file at this offset. */
   DLC_WEIGHTS_OFFSET = 4096
 };

@@ -41,7 +41,8 @@ typedef struct dlc_context_options {
   /* Nonzero makes faults in generated code show, at a cost in time and memory:
    * tasks run in a shuffled order, on all `threads` however few CPUs there are,
    * the workspace and outputs start as NaNs,
-   * and every buffer is a copy that lies between inaccessible pages. */
+   * and every buffer is a copy that lies between inaccessible pages. On a GPU,
+   * each tensor has an allocation of its own, and every run is waited for. */
   int checked;
   /* A run that needs more bytes than this is refused. 0 means no limit. */
   uint64_t memory_limit;
@@ -100,6 +101,21 @@ typedef struct dlc_buffer {
  * shape. Any other memory serves as well. */
 dlc_status dlc_buffer_create(const dlc_tensor_info *tensor, dlc_buffer *buffer);
 void dlc_buffer_destroy(dlc_buffer *buffer);
+
+/* Memory on the context's GPU, for a program that has no other way to get it.
+ * State that lies there stays there from run to run. It starts as zeros, is
+ * aligned for any tensor, and may outlive the context. Destroy it only when no
+ * run that uses it is under way. */
+typedef struct dlc_device_memory dlc_device_memory;
+dlc_status dlc_device_memory_create(dlc_context *context, uint64_t bytes,
+                                    dlc_device_memory **memory);
+void *dlc_device_memory_address(const dlc_device_memory *memory);
+void dlc_device_memory_destroy(dlc_device_memory *memory);
+
+/* Copies after the context's earlier runs, and waits for that. Either end may
+ * be host or device memory. */
+dlc_status dlc_device_copy(dlc_context *context, void *to, const void *from,
+                           uint64_t bytes);
 
 typedef struct dlc_model dlc_model;
 
@@ -189,7 +205,8 @@ dlc_status dlc_model_submit(const dlc_model *model, dlc_context *context,
 /* The same for a GPU model, on the caller's CUstream or cudaStream_t: the run
  * follows what the stream has now, and precedes what it gets later. Null is the
  * legacy default stream. With pageable host memory, CUDA makes this call wait.
- * So does each size or condition that the model reads from the device. */
+ * So does each size or condition that the model reads from the device. A stream
+ * that is being captured is refused. */
 dlc_status dlc_model_enqueue(const dlc_model *model, dlc_context *context,
                              const dlc_buffer *inputs,
                              const dlc_buffer *outputs, void *stream,

@@ -2,7 +2,7 @@
 #ifndef DLC_CODEGEN_CPU_BANDS_H
 #define DLC_CODEGEN_CPU_BANDS_H
 
-#include "CPU/Slices.h"
+#include "Common/Slices.h"
 
 namespace dlc::kernel {
 

@@ -1,10 +1,10 @@
 // A norm or a softmax is several passes over each row, none of them long. In a
 // loop whose slices run side by side, a thread does all the passes over a few
 // rows, within its L1 cache and with no barrier between them.
-#include "CPU/Slices.h"
 #include "Common/Layout.h"
 #include "Common/Policy.h"
 #include "Common/Regions.h"
+#include "Common/Slices.h"
 #include "dlc/Codegen/Passes.h"
 #include "dlc/Dialect/Capacities.h"
 #include "dlc/Dialect/Program.h"

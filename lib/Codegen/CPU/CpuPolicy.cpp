@@ -1,3 +1,4 @@
+#include "CPU/Caches.h"
 #include "CPU/Generators.h"
 #include "Common/Layout.h"
 #include "Common/Operands.h"
@@ -11,6 +12,22 @@ namespace {
 /// A copy that turns fewer elements saves less than its launch takes.
 constexpr int64_t kManyElements = 1 << 16;
 
+constexpr int64_t kMinStreamedBytes = int64_t{1} << 22, kMinStreamedBoxes = 4;
+
+/// Whether `op` is a row times a large matrix that is neither packed ahead nor
+/// transposed. Parts of the sum then read it in the order of its memory.
+bool streamsMatrixRows(NestOp op) {
+  Nest nest = Nest::of(op);
+  return op.isContraction() && nest.over.size() == 1 && !op.getPerLane() &&
+         llvm::any_of(nest.terms, [&](const Access &term) {
+           return !term.source.getDefiningOp<ConstantOp>() &&
+                  tensorBytes(term.source.getType()).lowest() >=
+                      kMinStreamedBytes &&
+                  elementCount(term.source) == product(nest.loopsAndOver()) &&
+                  term.map.axes.back().steps.back() == 0;
+         });
+}
+
 class CpuPolicy : public Policy {
 public:
   explicit CpuPolicy(const Target &target) : target(target) {}
@@ -21,6 +38,16 @@ public:
     else if (op.getKind() == Routine::Suppress)
       addScratch(op, suppressScratchBytes(op));
   }
+
+  int64_t boxesOfPart(NestOp op, const Boxes &boxes) const override {
+    if (!streamsMatrixRows(op))
+      return boxes.ofPartIfFewResults();
+    return boxes.expected < kMinStreamedBoxes
+               ? 0
+               : boxes.ofPart(Boxes::kMostParts, Boxes::kLeastTermsOfPart);
+  }
+
+  int64_t largeBytes() const override { return kLargeBytes; }
 
   int64_t lanes(NestOp op) const override {
     return VectorLanes(target, op).least;
@@ -65,8 +92,8 @@ public:
     return vectors * lanes.least;
   }
 
-  bool isOnePanel(NestOp op, const Nest &nest,
-                  const Access &term) const override {
+  bool readsInPlace(NestOp op, const Nest &nest,
+                    const Access &term) const override {
     Shape extents = nest.loopsAndOver();
     Extent columns = extents[vectorLoopOf(op)];
     return !target.scalable && !term.source.getDefiningOp<ConstantOp>() &&

@@ -1,6 +1,7 @@
-#include "CPU/Slices.h"
+#include "CPU/Caches.h"
 #include "Common/Layout.h"
 #include "Common/Regions.h"
+#include "Common/Slices.h"
 #include "dlc/Codegen/Passes.h"
 #include "dlc/Dialect/Program.h"
 #include "llvm/ADT/MapVector.h"
@@ -235,7 +236,8 @@ struct SliceBatches : dlc::impl::SliceBatchesBase<SliceBatches> {
     Alternatives served = opsOfAlternatives(getOperation().front());
     std::vector<LargeTensorGroup> groups;
     for (Operation &op : getOperation().front())
-      if (std::optional<LargeTensorGroup> group = LargeTensorGroup::from(&op))
+      if (std::optional<LargeTensorGroup> group =
+              LargeTensorGroup::from(&op, kLargeBytes))
         groups.push_back(std::move(*group));
     DenseSet<Operation *> updates = writersOfUpdates(getOperation());
     std::optional<BatchFinder> best;

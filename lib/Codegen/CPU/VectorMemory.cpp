@@ -13,33 +13,6 @@ using namespace dlc::kernel;
 /// The longest run of elements that a padded tap reads from a fill buffer.
 constexpr int64_t kMaxFillElements = 4096;
 
-Index VectorMemory::offsetOf(const Stream &stream, const Point &point) {
-  Index offset = b.at(stream.offset, point);
-  if (stream.panel == 0)
-    return offset;
-  // Whole panels can be counted apart from the rest. A kernel of fixed vectors
-  // mostly has nothing else, and needs no division.
-  Index panels, rest = point[vectorLoop];
-  for (auto [value, factor] : point[vectorLoop].terms) {
-    std::optional<Extent> count = exactQuotient(factor, stream.panel);
-    if (!count)
-      continue;
-    panels += Index(value) * *count;
-    rest = rest - Index(value) * factor;
-  }
-  panels += b.quotient(rest, stream.panel);
-  return offset - point[vectorLoop] + panels * stream.panelStride +
-         b.remainder(rest, stream.panel);
-}
-
-Value VectorMemory::holds(const Bound &bound, const Point &point,
-                          int64_t lane) {
-  return b.compare(arith::CmpIPredicate::ult,
-                   b.at(bound.index, point) +
-                       lane * bound.index.steps[vectorLoop],
-                   bound.size);
-}
-
 Value VectorMemory::splat(Extent number) {
   return number.isFixed() ? b.splat(b.getI64IntegerAttr(number.fixed()))
                           : b.pure<vector::BroadcastOp>(
@@ -72,7 +45,7 @@ VectorMemory::Guards VectorMemory::guardsOf(const Stream &stream,
   Guards guards;
   for (const Bound &bound : stream.bounds) {
     if (bound.index.steps[vectorLoop] == 0)
-      guards.allLanes = b.both(guards.allLanes, holds(bound, point));
+      guards.allLanes = b.both(guards.allLanes, holdsAt(b, bound, point));
     else
       guards.perLane.push_back(bound);
   }
@@ -105,9 +78,11 @@ Value VectorMemory::fullMask(const Guards &guards, const Point &point,
 Value VectorMemory::firstAndLastHold(const Guards &guards, const Point &point,
                                      const Columns &columns) {
   Value all = guards.allLanes;
+  Point last = point;
+  last[vectorLoop] += columns.count - 1;
   for (const Bound &bound : guards.perLane)
-    for (int64_t lane : {int64_t{0}, columns.count - 1})
-      all = b.both(all, holds(bound, point, lane));
+    all =
+        b.both(b.both(all, holdsAt(b, bound, point)), holdsAt(b, bound, last));
   return all;
 }
 
@@ -394,8 +369,7 @@ void VectorMemory::store(const Stream &stream, Point point,
   if (stream.element.isInteger(1))
     vector = arith::ExtUIOp::create(b, b.vectorOf(b.getI8Type()), vector);
   Guards guards = guardsOf(stream, point);
-  Value address = b.advance(b.addressOf(stream.source), stream.element,
-                            offsetOf(stream, point));
+  Value address = addressAt(b, stream, point, vectorLoop);
   auto writeLanes = [&](const Columns &lanes) {
     write(address, step, lanes, vector);
     return Values();

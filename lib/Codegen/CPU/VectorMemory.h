@@ -3,7 +3,7 @@
 #define DLC_CODEGEN_CPU_VECTORMEMORY_H
 
 #include "CPU/KernelBuilder.h"
-#include "Common/LoopModel.h"
+#include "Common/Addresses.h"
 
 namespace dlc::kernel {
 
@@ -52,7 +52,9 @@ public:
   /// Which lanes are within `bound`.
   mlir::Value maskOf(const Bound &bound, Point point, const Columns &columns);
   /// Of the first lane, in elements. `point` includes the vector loop.
-  Index offsetOf(const Stream &stream, const Point &point);
+  Index offsetOf(const Stream &stream, const Point &point) {
+    return offsetAt(b, stream, point, vectorLoop);
+  }
 
 private:
   /// An access after its bounds are sorted by whether the lanes differ in them.
@@ -77,7 +79,6 @@ private:
     return b.target.scalable ? columns : Columns{columns.first, b.lanes.least};
   }
   Guards guardsOf(const Stream &stream, const Point &point);
-  mlir::Value holds(const Bound &bound, const Point &point, int64_t lane = 0);
   mlir::Value laneValues(const Index &first, Extent step);
   mlir::Value splat(Extent number);
   mlir::Value tailMask(const Columns &columns);

@@ -90,6 +90,16 @@ LogicalResult NestOp::verify() {
           getInputs().size() + isReduction() ||
       (isReduction() && getTerm().getNumArguments() != getTerms().size()))
     return emitOpError("needs a region argument for each operand");
+  if (getContinues()) {
+    NestOp next = nextInLaunch(*this);
+    auto rowsOf = [](NestOp op) {
+      return llvm::map_to_vector(
+          *op.getRowLoops(), [&](int64_t loop) { return op.getLoops()[loop]; });
+    };
+    if (!getRowLoops() || !next || !next.getRowLoops() ||
+        rowsOf(next) != rowsOf(*this))
+      return emitOpError("continues in no nest that has the same rows");
+  }
   if (getInGroups() && (!getVectorLoop() || !isReduction()))
     return emitOpError("needs a vector loop and a sum to have groups");
   if (getVectorLoop() && *getVectorLoop() >= getLoops().size())

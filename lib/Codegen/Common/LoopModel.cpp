@@ -104,7 +104,7 @@ LoopModel::LoopModel(NestOp op)
     });
     extents.insert(extents.begin() + parallelCount++, 1);
   }
-  sortByStore();
+  sortByStore(op.getRowLoops().value_or(ArrayRef<int64_t>()));
   collapse();
   findRowCandidates();
   if (terms.empty())
@@ -121,12 +121,16 @@ void LoopModel::forEachIndex(function_ref<void(LinearIndex &)> visit) {
     visit(lastLanes->index);
 }
 
-void LoopModel::sortByStore() {
-  auto order = llvm::to_vector_of<size_t>(llvm::seq(extents.size()));
+void LoopModel::sortByStore(ArrayRef<int64_t> kept) {
+  keptLoops = kept.size();
+  auto order = llvm::to_vector_of<size_t>(kept);
+  for (size_t loop : llvm::seq(extents.size()))
+    if (!llvm::is_contained(kept, int64_t(loop)))
+      order.push_back(loop);
   auto steps = llvm::map_to_vector(stores.front().offset.steps,
                                    [](Extent step) { return step.typical(); });
-  std::sort(order.begin() + (partBlocks != 0), order.begin() + parallelCount,
-            [&](size_t a, size_t b) {
+  std::sort(order.begin() + keptLoops + (partBlocks != 0),
+            order.begin() + parallelCount, [&](size_t a, size_t b) {
               return std::pair(-steps[a], a) < std::pair(-steps[b], b);
             });
   auto permute = [&](SmallVectorImpl<Extent> &values) {
@@ -154,7 +158,7 @@ void LoopModel::erase(size_t loop) {
 bool LoopModel::continuesInto(size_t outer) {
   size_t inner = outer + 1;
   bool isLast = inner + 1 == extents.size();
-  if (inner == parallelCount || outer == vectorLoop ||
+  if (inner == parallelCount || outer == vectorLoop || outer < keptLoops ||
       (outer == 0 && partBlocks != 0) ||
       (isLast && (lastLanes || hasInnerSum || isInGroups)))
     return false;
@@ -175,7 +179,7 @@ bool LoopModel::continuesInto(size_t outer) {
 void LoopModel::collapse() {
   // A ragged last loop, like that of an inner sum, matters even with one step.
   for (size_t loop = extents.size() - (lastLanes || hasInnerSum); loop-- > 0;)
-    if (extents[loop] == 1 && loop != vectorLoop &&
+    if (extents[loop] == 1 && loop != vectorLoop && loop >= keptLoops &&
         (loop < parallelCount || block.size() > 1))
       erase(loop);
   for (size_t outer = extents.size() - 1; outer-- > 0;) {

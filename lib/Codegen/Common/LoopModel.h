@@ -40,6 +40,8 @@ struct LoopModel {
   Shape extents;
   size_t parallelCount = 0;
   size_t vectorLoop = 0;
+  /// So many loops at the front are the nest's `row_loops`, just as they were.
+  size_t keptLoops = 0;
   /// Loops whose steps can share the vectors that the sum loads.
   llvm::SmallVector<size_t> rowCandidates;
 
@@ -91,7 +93,7 @@ struct LoopModel {
 
 private:
   void forEachIndex(llvm::function_ref<void(LinearIndex &)> visit);
-  void sortByStore();
+  void sortByStore(llvm::ArrayRef<int64_t> kept);
   void erase(size_t loop);
   bool continuesInto(size_t outer);
   void collapse();

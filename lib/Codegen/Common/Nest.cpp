@@ -235,3 +235,11 @@ int64_t kernel::laneBytes(NestOp op) {
                                   : shapedType(op.getOutput()).getElementType();
   return std::max<int64_t>(elementBytes(element), sizeof(float));
 }
+
+NestOp kernel::nextInLaunch(NestOp op) {
+  Operation *next = op.getContinues() ? op->getNextNode() : nullptr;
+  while (isa_and_present<ReshapeOp, ViewOp, WeightsOp, RunArgumentsOp, IotaOp>(
+      next))
+    next = next->getNextNode();
+  return dyn_cast_if_present<NestOp>(next);
+}

@@ -90,6 +90,9 @@ llvm::SmallVector<mlir::ModuleOp> kernelsOf(mlir::ModuleOp module);
 /// The dimensions whose sizes `kernel` takes.
 llvm::SmallVector<DimAttr> sizesOf(mlir::ModuleOp kernel);
 
+/// Null unless `op` continues, and only ops that launch nothing come between.
+NestOp nextInLaunch(NestOp op);
+
 /// In the order in which they stand, those in regions included.
 llvm::SmallVector<NestOp> nestsOf(mlir::Operation *function);
 

@@ -24,6 +24,8 @@ StringRef familyOf(Operation *op) {
   auto nest = dyn_cast<NestOp>(op);
   if (!nest)
     return stringifyRoutine(cast<RoutineOp>(op).getKind());
+  if (nest.getRowLoops())
+    return "rows";
   if (!nest.isReduction())
     return isCopy(nest) ? "copy" : "map";
   Nest loops = Nest::of(nest);
@@ -60,21 +62,25 @@ Extent flopsOf(Operation *op) {
                                            : opsInStep(nest));
 }
 
-/// A function of `arguments` that does `op`.
-func::FuncOp outline(Operation *op, ArrayRef<Value> arguments) {
-  OpBuilder builder(op->getContext());
+/// A function of `arguments` that does `ops`.
+func::FuncOp outline(ArrayRef<Operation *> ops, ArrayRef<Value> arguments) {
+  Location loc = ops.back()->getLoc();
+  OpBuilder builder(loc.getContext());
   auto function = func::FuncOp::create(
-      op->getLoc(), "kernel",
+      loc, "kernel",
       builder.getFunctionType(ValueRange(arguments).getTypes(), {}));
   builder.setInsertionPointToStart(function.addEntryBlock());
   IRMapping mapping;
   mapping.map(arguments, function.getArguments());
-  for (Value operand : op->getOperands())
-    if (!mapping.contains(operand))
-      builder.clone(*operand.getDefiningOp(), mapping);
-  // Those are about the launch.
-  builder.clone(*op, mapping)->setDiscardableAttrs(ArrayRef<NamedAttribute>());
-  func::ReturnOp::create(builder, op->getLoc());
+  for (Operation *op : ops) {
+    for (Value operand : op->getOperands())
+      if (!mapping.contains(operand))
+        builder.clone(*operand.getDefiningOp(), mapping);
+    // Those are about the launch.
+    builder.clone(*op, mapping)
+        ->setDiscardableAttrs(ArrayRef<NamedAttribute>());
+  }
+  func::ReturnOp::create(builder, loc);
   return function;
 }
 
@@ -114,10 +120,10 @@ struct OutlineKernels : dlc::impl::OutlineKernelsBase<OutlineKernels> {
     kernel = ModuleOp::create(
         builder, op->getLoc(),
         StringRef((familyOf(op) + "_" + Twine(kernels.size() - 1)).str()));
-    kernel->setAttr(
-        kFlopsAttr,
-        ExtentAttr::get(&getContext(),
-                        flopsOf(function.front().back().getPrevNode())));
+    Extent flops;
+    for (Operation &each : function.front())
+      flops += flopsOf(&each);
+    kernel->setAttr(kFlopsAttr, ExtentAttr::get(&getContext(), flops));
     if (auto sizes = dimsOf(function); !sizes.empty())
       kernel->setAttr(kSizesAttr, builder.getArrayAttr(
                                       llvm::to_vector_of<Attribute>(sizes)));
@@ -128,12 +134,14 @@ struct OutlineKernels : dlc::impl::OutlineKernelsBase<OutlineKernels> {
     return kernel;
   }
 
-  void launch(Operation *op) {
+  void launch(ArrayRef<Operation *> ops) {
+    Operation *op = ops.back();
     llvm::SetVector<Value> arguments;
-    for (Value operand : op->getOperands())
-      if (isa<MemRefType>(operand.getType()))
-        arguments.insert(operand);
-    func::FuncOp function = outline(op, arguments.getArrayRef());
+    for (Operation *each : ops)
+      for (Value operand : each->getOperands())
+        if (isa<MemRefType>(operand.getType()))
+          arguments.insert(operand);
+    func::FuncOp function = outline(ops, arguments.getArrayRef());
     Shape sizes =
         renameInnerDims(function, op->getParentOfType<func::FuncOp>());
     ModuleOp kernel = intern(function, op);
@@ -141,16 +149,20 @@ struct OutlineKernels : dlc::impl::OutlineKernelsBase<OutlineKernels> {
     LaunchOp::create(builder, op->getLoc(), kernel.getSymName().value_or(""),
                      arguments.getArrayRef(), sizes)
         ->setDiscardableAttrs(op->getDiscardableAttrDictionary());
-    op->erase();
+    for (Operation *each : ops)
+      each->erase();
   }
 
   void runOnOperation() override {
     kernels.clear();
+    SmallVector<Operation *> sharing;
     for (func::FuncOp function : getOperation().getOps<func::FuncOp>())
       function.walk<WalkOrder::PreOrder>([&](Operation *op) {
         if (!isa<NestOp, RoutineOp>(op))
           return WalkResult::advance();
-        launch(op);
+        sharing.push_back(op);
+        if (auto nest = dyn_cast<NestOp>(op); !nest || !nest.getContinues())
+          launch(std::exchange(sharing, {}));
         return WalkResult::skip();
       });
   }

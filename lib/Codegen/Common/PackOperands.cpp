@@ -17,7 +17,7 @@ using namespace dlc::kernel;
 namespace {
 
 /// With fewer terms than this per tap, testing each tap for padding costs more
-/// than a padded copy of the input.
+/// than a padded copy of the input. Sweep: within 1%.
 constexpr int64_t kMinTermsPerTap = 48;
 /// For each sample, unless the copy is needed anyway to turn it.
 constexpr int64_t kMaxPaddedBytes = int64_t{1} << 23;
@@ -95,7 +95,7 @@ private:
     Preparation preparation =
         choosePreparation(op, nest, access, isTerm, vectorLoop);
     if (preparation == Preparation::Pack &&
-        !policy.isOnePanel(op, nest, access))
+        !policy.readsInPlace(op, nest, access))
       pack(access);
     else if (preparation == Preparation::Transpose)
       transpose(access, axisWalkedBy(access.map, vectorLoop).value_or(0));

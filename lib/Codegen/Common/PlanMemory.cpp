@@ -57,6 +57,26 @@ SmallVector<Operation *> repeating(Operation *op) {
   return loops;
 }
 
+/// For each nest that shares a launch, the first and the last step of that. Its
+/// rows do not wait for each other, so all its tensors are in use throughout.
+DenseMap<Operation *, std::pair<int64_t, int64_t>>
+stepsOfLaunches(ArrayRef<Operation *> ops) {
+  DenseMap<Operation *, std::pair<int64_t, int64_t>> steps;
+  SmallVector<int64_t> open;
+  for (auto [step, op] : llvm::enumerate(ops)) {
+    auto nest = dyn_cast<NestOp>(op);
+    if (!nest || !nest.getRowLoops())
+      continue;
+    open.push_back(int64_t(step));
+    if (nest.getContinues())
+      continue;
+    for (int64_t member : open)
+      steps[ops[member]] = {open.front(), open.back()};
+    open.clear();
+  }
+  return steps;
+}
+
 /// The loop in whose room lies what `op` computes. Null for the workspace.
 Operation *roomAround(Operation *op) {
   for (ForSlicesOp loop : loopsAround(op))
@@ -68,9 +88,9 @@ Operation *roomAround(Operation *op) {
 /// Rewrites a function of tensors as one of buffers, in a new block.
 class Bufferizer {
 public:
-  explicit Bufferizer(func::FuncOp function)
-      : function(function), placement(function), tensors(function.front()),
-        builder(function.getContext()) {
+  Bufferizer(func::FuncOp function, bool notesOwners)
+      : function(function), notesOwners(notesOwners), placement(function),
+        tensors(function.front()), builder(function.getContext()) {
     for (unsigned input : llvm::seq(function.getNumArguments()))
       if (function.getArgAttr(input, DlcDialect::kDimNamesAttr))
         hasOpenShapes = true;
@@ -108,6 +128,9 @@ private:
         loops.try_emplace(loop, step, step).first->second.second =
             int64_t(step);
 
+    DenseMap<Operation *, std::pair<int64_t, int64_t>> launches =
+        stepsOfLaunches(ops);
+
     llvm::MapVector<Value, Allocation> lifetimes;
     auto use = [&](Value tensor, Operation *user, int64_t step) {
       Value owner = placement.of(tensor).owner;
@@ -115,7 +138,7 @@ private:
         return;
       // What belongs outside a loop lives through all its iterations.
       Operation *producer = owner.getDefiningOp();
-      std::pair span(step, step);
+      std::pair span = launches.lookup_or(user, std::pair(step, step));
       for (Operation *loop : repeating(user))
         if (!loop->isProperAncestor(producer))
           span = loops.at(loop);
@@ -154,7 +177,7 @@ private:
     for (Allocation &allocation : allocations)
       allocation.typicalBytes = definitions.typical(allocation.bytes);
     Extent total = assignOffsets(allocations, [&](Extent offset) {
-      return definitions.name("offset", offset);
+      return definitions.name(kOffsetStem, offset);
     });
     for (auto [tenant, allocation] :
          llvm::zip_equal(llvm::make_first_range(tenants), allocations))
@@ -197,10 +220,14 @@ private:
       return view = builder.clone(*iota)->getResult(0);
     const Place &place = placement.of(tensor);
     auto [base, offset] = baseOf(place.owner);
+    Attribute owner;
+    if (notesOwners && !place.owner.getDefiningOp<RunArgumentOp>())
+      owner = extentsAttr(builder.getContext(),
+                          {offset, placement.bytesOf(place.owner)});
     return view = ViewOp::create(builder, tensor.getLoc(),
                                  bufferOf(shapeOf(tensor), place.strides,
                                           shapedType(tensor).getElementType()),
-                                 base, offset + place.byteOffset);
+                                 base, offset + place.byteOffset, owner);
   }
 
   void bufferize(Block &block) {
@@ -224,7 +251,7 @@ private:
       auto &[bytes, view] = found->second;
       view = ViewOp::create(builder, op->getLoc(),
                             denseBuffer(tensorOf(bytes, builder.getI8Type())),
-                            memoryAround(op), offsets.at(op));
+                            memoryAround(op), offsets.at(op), Attribute());
       state.addOperands(view);
     }
     for (unsigned i = 0; i < op->getNumRegions(); ++i)
@@ -301,6 +328,7 @@ private:
   }
 
   func::FuncOp function;
+  bool notesOwners;
   Placement placement;
   Block &tensors;
   Block *buffers = nullptr;
@@ -318,7 +346,10 @@ private:
 };
 
 struct PlanMemory : dlc::impl::PlanMemoryBase<PlanMemory> {
-  void runOnOperation() override { Bufferizer(getOperation()).run(); }
+  using Base::Base;
+  void runOnOperation() override {
+    Bufferizer(getOperation(), notesOwners).run();
+  }
 };
 
 } // namespace

@@ -19,6 +19,9 @@ Extent oneIfRun(mlir::Operation *op);
 llvm::DenseMap<mlir::Operation *, mlir::OpOperand *>
 opsOfAlternatives(mlir::Block &block);
 
+/// How the name of a place in the workspace begins.
+constexpr llvm::StringLiteral kOffsetStem = "offset";
+
 /// Gives long extents short names, by `dlck.define` ops at the start of a
 /// block.
 class Definitions {

@@ -182,11 +182,24 @@ static Expected<Target> withCaches(Expected<Target> target, int64_t l1Bytes,
   return target;
 }
 
+static Expected<Target> withTile(Expected<Target> target, StringRef tile) {
+  auto [rows, columns] = tile.split('x');
+  if (target &&
+      (rows.getAsInteger(10, target->tileRows) ||
+       columns.getAsInteger(10, target->tileColumns) || target->tileRows < 1))
+    return userError(
+        "a GPU's tile is rows and columns, as in {0}@64x32, but not '{1}'",
+        target->name, tile);
+  return target;
+}
+
 Expected<Target> Target::lookup(StringRef name) {
   if (name == "host")
     return withCaches(hostTarget(), sysconf(_SC_LEVEL1_DCACHE_SIZE),
                       sysconf(_SC_LEVEL2_CACHE_SIZE));
   if (auto [plain, caches] = name.split('@'); plain != name) {
+    if (plain.starts_with("sm_"))
+      return withTile(lookup(plain), caches);
     auto [first, second] = caches.split('/');
     int l1 = 0, l2 = 0;
     if (first.getAsInteger(10, l1) || second.getAsInteger(10, l2) ||
@@ -208,13 +221,17 @@ Expected<Target> Target::lookup(StringRef name) {
 }
 
 std::string Target::spelling() const {
-  return isGpu() ? name.str()
-                 : formatv("{0}@{1}/{2}", name, l1Bytes / kKiB, l2Bytes / kKiB)
-                       .str();
+  if (!isGpu())
+    return formatv("{0}@{1}/{2}", name, l1Bytes / kKiB, l2Bytes / kKiB);
+  return tileRows == 0
+             ? name.str()
+             : formatv("{0}@{1}x{2}", name, tileRows, tileColumns).str();
 }
 
 Target Target::base() const {
-  return cantFail(withCaches(lookup(name.split('+').first), l1Bytes, l2Bytes));
+  return isGpu() ? *this
+                 : cantFail(withCaches(lookup(name.split('+').first), l1Bytes,
+                                       l2Bytes));
 }
 
 StringRef Target::triple() const {

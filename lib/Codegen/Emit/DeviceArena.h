@@ -7,17 +7,17 @@
 
 namespace dlc::emit {
 
-/// The caller's buffers are copied to places of their own. So a run's addresses
-/// never change, as a CUDA graph needs, and all are aligned.
+/// Each of the caller's buffers has a place, for the runs in which kernels
+/// cannot use it where it lies. Those of updated inputs come last, so that a
+/// run whose state is on the device need not allocate them.
 struct DeviceArena {
-  explicit DeviceArena(const VariantPlan &variant) {
+  DeviceArena(const ModelPlan &model, const VariantPlan &variant)
+      : tensors(variant.tensors.size()) {
     auto take = [&](Extent size) {
       return std::exchange(bytes,
                            bytes + roundUp(size, kernel::kBufferAlignment));
     };
     take(max(variant.sharedBytes, kernel::kBufferAlignment));
-    for (const TensorPlan &tensor : variant.tensors)
-      tensors.push_back(take(tensor.bytes()));
     auto meet = [&](const ArgumentPlan &argument) {
       if (argument.space == ENTRY_RUN_ARGUMENTS && runArguments == -1)
         runArguments = take(3 * sizeof(uint64_t));
@@ -25,16 +25,22 @@ struct DeviceArena {
     for (const LaunchPlan &launch : variant.launches)
       llvm::for_each(launch.arguments, meet);
     llvm::for_each(variant.counts.values(), meet);
+    for (auto [number, tensor] : llvm::enumerate(variant.tensors))
+      if (number < model.inputCount
+              ? !llvm::is_contained(model.updates, int64_t(number))
+              : model.updates[number - model.inputCount] < 0)
+        tensors[number] = take(tensor.bytes());
+    for (auto [output, input] : llvm::enumerate(model.updates))
+      if (input >= 0)
+        tensors[model.inputCount + output] = tensors[input] =
+            take(variant.tensors[input].bytes());
   }
 
   /// With the arena for the workspace.
   ArgumentPlan place(const ArgumentPlan &argument) const {
-    if (argument.space >= ENTRY_FIRST_BUFFER)
-      return {ENTRY_WORKSPACE,
-              tensors[argument.space - ENTRY_FIRST_BUFFER] + argument.offset};
-    if (argument.space == ENTRY_RUN_ARGUMENTS)
-      return {ENTRY_WORKSPACE, runArguments + argument.offset};
-    return argument;
+    return argument.space == ENTRY_RUN_ARGUMENTS
+               ? ArgumentPlan{ENTRY_WORKSPACE, runArguments + argument.offset}
+               : argument;
   }
 
   Extent bytes, runArguments = -1;

@@ -2,7 +2,6 @@
 
 #include "Common/Regions.h"
 #include "Common/State.h"
-#include "Emit/DeviceArena.h"
 #include "Emit/Embedded.h"
 #include "dlc/Dialect/Dialect.h"
 #include "llvm/Bitcode/BitcodeReader.h"
@@ -170,6 +169,8 @@ private:
       return record({kernelOf(each), word(kernel.threads),
                      word(kernel.fewestPieces), word(each.arguments.size()),
                      plainTable(program.arguments[number]),
+                     orNull(target.isGpu() ? plainTable(program.owners[number])
+                                           : nullptr),
                      word(each.op->hasAttr(kernel::kKeepsAttr))});
     };
     auto tensor = [&](size_t number) {
@@ -203,26 +204,6 @@ private:
                           value(program.runArgumentsOffset)}));
   }
 
-  /// In version 1 of the format, the runtime reads this straight from the file.
-  Constant *deviceProgram(const VariantPlan &variant) {
-    DeviceArena arena(variant);
-    auto argument = [&](const ArgumentPlan &each) {
-      auto [space, offset] = arena.place(each);
-      return record({word(space), word(offset.fixed())});
-    };
-    auto launch = [&](const LaunchPlan &each) {
-      const KernelPlan &kernel = plan.kernels[each.kernel];
-      Extent blocks = kernel.tasks * kernel::oneIfRun(each.op);
-      return record({word(each.kernel), word(blocks.fixed()),
-                     word(kernel.threads), word(each.arguments.size()),
-                     table(each.arguments, argument)});
-    };
-    return global(
-        record({word(arena.bytes.fixed()), bounds(arena.tensors),
-                word(arena.runArguments.fixed()), word(variant.launches.size()),
-                table(variant.launches, launch)}));
-  }
-
   Constant *variantInfo(size_t number) {
     const VariantPlan &variant = plan.variants[number];
     auto tensorInfo = [&](const TensorPlan &tensor) {
@@ -234,9 +215,7 @@ private:
     return record({bounds(variant.sizes), table(variant.tensors, tensorInfo),
                    word(programs[number].mostSharedBytes),
                    word(programs[number].mostThreadBytes),
-                   target.isGpu() && version == DLC_FORMAT_VERSION
-                       ? deviceProgram(variant)
-                       : entryProgram(variant, programs[number])});
+                   entryProgram(variant, programs[number])});
   }
 
   Constant *range(const VariantPlan &variant, Extent size) {

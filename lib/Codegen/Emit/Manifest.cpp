@@ -146,6 +146,10 @@ private:
                         {"slice_step", describe(innermost.step)}};
     if (!launch.isExact)
       object["exact"] = false;
+    if (launch.threads != 0)
+      object["threads"] = launch.threads;
+    if (launch.coalesced >= 0)
+      object["coalesced"] = launch.coalesced;
     if (launch.sideBySide != 0)
       object["side_by_side"] = launch.sideBySide;
     return object;

@@ -152,7 +152,7 @@ emit::reportSizes(const ModelPlan &plan, ArrayRef<Program> programs,
   cover(report, plan, *variant, measure(variant->sharedBytes),
         programs[variant - plan.variants.data()].ownBytes +
             measure(variant->shareBytes),
-        measure(DeviceArena(*variant).bytes), measure, measure);
+        measure(DeviceArena(plan, *variant).bytes), measure, measure);
   if (plan.version() >= DLC_RANGES_VERSION)
     report.weights = measure(variant->weightsBytes);
   return report;

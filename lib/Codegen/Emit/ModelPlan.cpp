@@ -197,6 +197,8 @@ private:
       KernelPlan &kernel = plan.kernels.back();
       if (plan.options.target.isGpu()) {
         kernel.threads = integerAttr(module, kThreadsAttr);
+        if (module->hasAttr(kCoalescedAttr))
+          kernel.coalesced = integerAttr(module, kCoalescedAttr);
       } else {
         kernel.pieces = extentAttr(module, kPiecesAttr);
         kernel.fewestPieces = integerAttr(module, kFewestPiecesAttr);
@@ -214,7 +216,7 @@ private:
     int64_t start = weights.add(constant.getValue());
     Extent &isRead = weightsRead[{start, roundUp(bytes, kBufferAlignment)}];
     isRead = max(isRead, oneIfRun(constant));
-    return {ENTRY_WEIGHTS, start + offset};
+    return {ENTRY_WEIGHTS, start + offset, start, bytes};
   }
 
   ArgumentPlan locate(ViewOp view) {
@@ -227,8 +229,9 @@ private:
     auto buffer = dyn_cast<BlockArgument>(view.getBase());
     if (!buffer)
       return {ENTRY_RUN_ARGUMENTS, offset};
+    Shape owner = view.getOwner().value_or(Shape{0, 0});
     if (buffer == buffer.getOwner()->getArguments().back())
-      return {ENTRY_WORKSPACE, offset};
+      return {ENTRY_WORKSPACE, offset, owner[0], owner[1]};
     return {ENTRY_FIRST_BUFFER + buffer.getArgNumber(), offset};
   }
 
@@ -283,6 +286,8 @@ ModelPlan::ModelPlan(ArrayRef<Variant> graphs, const BuildOptions &options)
 }
 
 uint64_t ModelPlan::version() const {
+  if (options.target.isGpu())
+    return DLC_IN_PLACE_GPU_VERSION;
   if (llvm::any_of(updates, [](int64_t input) { return input >= 0; }))
     return DLC_UPDATES_VERSION;
   uint64_t needed = bounds.empty() ? DLC_FORMAT_VERSION : DLC_FLOW_VERSION;

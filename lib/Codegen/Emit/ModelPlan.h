@@ -28,7 +28,7 @@ struct KernelPlan {
   Extent tasks, flops;
   int64_t scratchBytes = 0;
   /// On a GPU, a task is a block of this many threads.
-  int64_t threads = 0;
+  int64_t threads = 0, coalesced = -1;
   /// On a CPU: the pieces of a task, and the fewest that a run may make it.
   Extent pieces = 1;
   int64_t fewestPieces = 1;
@@ -38,6 +38,8 @@ struct ArgumentPlan {
   /// An entry_space, or one of the caller's buffers.
   uint64_t space = ENTRY_WEIGHTS;
   Extent offset;
+  /// On a GPU, as in a DeviceOwner.
+  Extent ownerOffset, ownerBytes;
 };
 
 struct LaunchPlan {

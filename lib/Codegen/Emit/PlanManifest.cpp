@@ -25,7 +25,9 @@ static BasicLaunch<Extent> describe(const LaunchPlan &launch,
       .strides = allFull(stridesOf(launch.result())),
       .kernel = kernel.name,
       .flops = launch.flops * oneIfRun(op),
-      .tasks = full(launch.tasks) * oneIfRun(op)};
+      .tasks = full(launch.tasks) * oneIfRun(op),
+      .threads = kernel.threads,
+      .coalesced = kernel.coalesced};
   if (auto position = op->getAttrOfType<IntegerAttr>(kPinnedOpAttr))
     described.op = position.getInt();
 

@@ -18,7 +18,8 @@ constexpr uint64_t kMaxWords = 1 << 16;
 
 static_assert(int(ENTRY_WORKSPACE) == runtime::kInArena &&
               int(ENTRY_WEIGHTS) == runtime::kInWeights &&
-              int(ENTRY_NOTHING) == runtime::kIsSize);
+              int(ENTRY_NOTHING) == runtime::kIsSize &&
+              int(ENTRY_FIRST_BUFFER) == runtime::kInFirstTensor);
 
 namespace {
 
@@ -32,7 +33,7 @@ public:
         known[size] = word;
     }
     if (model.options.target.isGpu())
-      arena.emplace(variant);
+      arena.emplace(model, variant);
   }
 
   Program assemble() && {
@@ -178,9 +179,10 @@ private:
     DimAttr dim = op.getDim();
     entry_value most = lower(min(op.getAtMost(), dim.getHighest()));
     if (op.getCount()) {
-      auto [space, offset] = place(variant.counts.at(op));
-      entry_value start = lower(offset);
-      body.push_back({ENTRY_READ, change(dim), {int64_t(space), 0}, start});
+      ArgumentPlan count = place(variant.counts.at(op));
+      entry_value start = lower(count.offset);
+      body.push_back(
+          {ENTRY_READ, change(dim), {int64_t(count.space), 0}, start});
     } else {
       set(dim, *op.getValue());
     }
@@ -297,6 +299,11 @@ private:
       arguments.push_back({argument.space, lower(argument.offset)});
     }
     program.arguments.push_back(std::move(arguments));
+    program.owners.emplace_back();
+    for (const ArgumentPlan &argument : launch.arguments)
+      if (arena)
+        program.owners.back().push_back(
+            {lower(argument.ownerOffset), lower(argument.ownerBytes)});
     entry_value tasks = lower(launch.tasks), pieces = lower(launch.pieces);
     body.push_back({ENTRY_LAUNCH, number, tasks, pieces});
   }
@@ -358,7 +365,8 @@ size_t Program::mostArguments() const {
 int64_t Program::stackBytes(bool isGpu) const {
   constexpr int64_t kStackAlignment = 16;
   size_t argumentBytes =
-      isGpu ? sizeof(runtime::DeviceArgument) : sizeof(void *);
+      isGpu ? sizeof(runtime::DeviceArgument) + sizeof(runtime::DeviceOwner)
+            : sizeof(void *);
   return kernel::roundUp(wordCount * sizeof(int64_t), kStackAlignment) +
          kernel::roundUp(mostArguments() * argumentBytes, kStackAlignment);
 }
@@ -367,11 +375,7 @@ int64_t Program::sizedBytes(bool isGpu) const {
   size_t bytes = sizeof(dlc_sized_variant) + wordCount * sizeof(int64_t);
   for (const Tensor &tensor : tensors)
     bytes += sizeof(dlc_tensor_info) + tensor.shape.size() * sizeof(int64_t);
-  if (!isGpu)
-    return int64_t(bytes);
-  bytes += sizeof(runtime::DeviceProgram) + tensors.size() * sizeof(uint64_t);
-  for (const std::vector<entry_argument> &each : arguments)
-    bytes += sizeof(runtime::DeviceLaunch) +
-             each.size() * sizeof(runtime::DeviceArgument);
+  if (isGpu)
+    bytes += sizeof(runtime::DeviceProgram) + tensors.size() * sizeof(uint64_t);
   return int64_t(bytes);
 }

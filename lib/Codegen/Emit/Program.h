@@ -31,6 +31,7 @@ struct Program {
   std::vector<Refusal> refusals;
   /// Of each launch.
   std::vector<std::vector<entry_argument>> arguments;
+  std::vector<std::vector<entry_owner>> owners;
   std::vector<Tensor> tensors;
   std::vector<entry_slices> slices;
   int64_t frameBytes = 0;

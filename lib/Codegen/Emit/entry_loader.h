@@ -13,50 +13,37 @@ static void *take(char **storage, uint64_t bytes) {
   return *storage - bytes;
 }
 
-/* It fills `arguments`, and points to them. */
-static struct DeviceLaunch device_launch(const struct walk *walk,
-                                         const struct entry_instruction *at,
-                                         struct DeviceArgument *arguments) {
+/* It fills `arguments` and `owners`, and points to them. */
+static struct DeviceLaunchInPlace
+device_launch(const struct walk *walk, const struct entry_instruction *at,
+              struct DeviceArgument *arguments, struct DeviceOwner *owners) {
   const struct entry_launch *launch = &walk->program->launches[at->target];
-  for (uint64_t i = 0; i < launch->argument_count; ++i)
+  for (uint64_t i = 0; i < launch->argument_count; ++i) {
     arguments[i] = (struct DeviceArgument){
         launch->arguments[i].space,
         value_of(launch->arguments[i].offset, walk->words)};
-  return (struct DeviceLaunch){launch->kernel, value_of(at->a, walk->words),
-                               launch->threads, launch->argument_count,
-                               arguments};
+    owners[i] =
+        (struct DeviceOwner){value_of(launch->owners[i].offset, walk->words),
+                             value_of(launch->owners[i].bytes, walk->words)};
+  }
+  return (struct DeviceLaunchInPlace){
+      {launch->kernel, value_of(at->a, walk->words), launch->threads,
+       launch->argument_count, arguments},
+      owners,
+      launch->is_copy};
 }
 
-/* In version 2 a GPU's program has branches but no loop, so each launch runs
- * once or not at all. Later versions list none. Null if it overflows. */
 static const struct DeviceProgram *
-device_program(const struct entry_program *program, int64_t *words,
+device_program(const struct entry_program *program, const int64_t *words,
                char **storage) {
   uint64_t count = entry_info.input_count + entry_info.output_count;
   uint64_t *offsets = take(storage, count * sizeof *offsets);
   for (uint64_t i = 0; i < count; ++i)
     offsets[i] = value_of(program->tensors[i].device_offset, words);
-
-  uint64_t launch_count = dlc_flow_of(&entry_info) ? 0 : program->launch_count;
-  struct DeviceLaunch *launches =
-      take(storage, launch_count * sizeof *launches);
-  for (uint64_t i = 0; i < launch_count; ++i)
-    launches[i] = (struct DeviceLaunch){0};
-  struct walk walk = start_walk(program, words, 0);
-  for (const struct entry_instruction *at;
-       launch_count != 0 && (at = advance(&walk));)
-    launches[at->target] = device_launch(
-        &walk, at,
-        take(storage, program->launches[at->target].argument_count *
-                          sizeof(struct DeviceArgument)));
-
-  if (walk.status != DLC_OK)
-    return 0;
-
   struct DeviceProgram *device = take(storage, sizeof *device);
   *device = (struct DeviceProgram){
       value_of(program->arena_bytes, words), offsets,
-      value_of(program->run_arguments_offset, words), launch_count, launches};
+      value_of(program->run_arguments_offset, words), 0, 0};
   return device;
 }
 
@@ -89,10 +76,7 @@ const dlc_sized_variant *entry_at_sizes(const int64_t *dims, void *start,
       value_of(program->weights_bytes, words)};
   if (entry_info.device_code)
     sized->variant.program = device_program(program, words, &storage);
-  if (sized->variant.program)
-    return sized;
-  *refusal = overflow_refusal;
-  return 0;
+  return sized;
 }
 
 dlc_status entry_drive(const int64_t *dims, const void *given,
@@ -108,11 +92,13 @@ dlc_status entry_drive(const int64_t *dims, const void *given,
     return refuse(outcome, refusal);
 
   struct DeviceArgument arguments[program->most_arguments];
+  struct DeviceOwner owners[program->most_arguments];
   struct walk walk = start_walk(program, words, outcome);
   for (const struct entry_instruction *at; (at = advance(&walk));) {
     if (at->opcode == ENTRY_LAUNCH) {
-      struct DeviceLaunch launch = device_launch(&walk, at, arguments);
-      walk.status = driver->launch(driver->self, at->target, &launch);
+      struct DeviceLaunchInPlace each =
+          device_launch(&walk, at, arguments, owners);
+      walk.status = driver->launch(driver->self, at->target, &each.launch);
     } else if (at->opcode == ENTRY_READ) {
       struct DeviceArgument place = {at->a.constant, value_of(at->b, words)};
       walk.status = driver->read(driver->self, &place, &words[at->target]);

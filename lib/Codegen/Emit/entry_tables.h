@@ -43,7 +43,7 @@ struct entry_instruction {
   struct entry_value a, b;
 };
 
-/* What an argument's offset counts from. The first three are numbered as for a
+/* What an argument's offset counts from. They are numbered as for a
  * GPU, whose workspace is its arena. The caller's buffers follow the last. */
 enum entry_space {
   ENTRY_WORKSPACE,
@@ -59,6 +59,11 @@ struct entry_argument {
   struct entry_value offset;
 };
 
+/* As a DeviceOwner. */
+struct entry_owner {
+  struct entry_value offset, bytes;
+};
+
 struct entry_launch {
   /* A function on a CPU, and the kernel's number on a GPU. */
   uint64_t kernel;
@@ -68,6 +73,8 @@ struct entry_launch {
   int64_t fewest_pieces;
   uint64_t argument_count;
   const struct entry_argument *arguments;
+  /* Only on a GPU. */
+  const struct entry_owner *owners;
   /* Nonzero if it copies its last argument but one to its last. */
   uint64_t is_copy;
 };

@@ -1,4 +1,5 @@
 #include "Common/Policy.h"
+#include "Common/Regions.h"
 #include "GPU/Passes.h"
 #include "GPU/Tiling.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -14,15 +15,13 @@ using namespace dlc::kernel;
 
 namespace {
 
-constexpr std::array<GpuTile, 5> kTiles = {{{128, 128, 8, 8},
+constexpr std::array<GpuTile, 7> kTiles = {{{128, 128, 8, 8},
                                             {128, 64, 8, 8},
                                             {64, 64, 8, 4},
                                             {128, 32, 8, 4},
-                                            {32, 32, 4, 4}}};
-/// A thread has 255 registers, and its operands and addresses need the rest.
-constexpr int64_t kMaxSumRegisters = 128;
-/// With fewer rows or columns, most of the smallest tile would be padding.
-constexpr int64_t kMinSide = 8;
+                                            {64, 32, 4, 4},
+                                            {32, 32, 4, 4},
+                                            {16, 32, 4, 4}}};
 
 /// Shared memory delivers an operand in the time of about two multiply-adds,
 /// and global memory in that of about eight. These come from the bandwidths
@@ -51,16 +50,22 @@ int64_t chooseDepth(const MatrixProduct &matrices, const LoopModel &model) {
              : kShort;
 }
 
+bool isAskedFor(const GpuTile &tile, const Target &target) {
+  return tile.rows == target.tileRows && tile.columns == target.tileColumns;
+}
+
 std::optional<GpuTile> chooseTile(NestOp op, const Target &target) {
   LoopModel model(op);
   std::optional<MatrixProduct> matrices = MatrixProduct::of(op, model);
   if (!matrices)
     return std::nullopt;
   Extent rows = model.pointsOf(matrices->rowLoops);
-  if (std::min(rows.typical(), model.columns().typical()) < kMinSide)
+  if (std::min(rows.typical(), model.columns().typical()) < kMinTileSide)
     return std::nullopt;
   std::optional<GpuTile> best;
-  double bestCost = 0;
+  // A tile that was asked for comes first, then one that leaves no
+  // multiprocessor idle.
+  std::tuple<bool, bool, double> bestRank;
   for (GpuTile tile : kTiles) {
     if (tile.threadRows * tile.threadColumns * (model.treeLevels() + 1) >
         kMaxSumRegisters)
@@ -71,9 +76,11 @@ std::optional<GpuTile> chooseTile(NestOp op, const Target &target) {
                     ceilDiv(model.columns(), tile.columns);
     double cost = double(ceilDiv(blocks, target.multiprocessors).typical()) *
                   costOfTile(tile);
-    if (!best || cost < bestCost) {
+    std::tuple rank(!isAskedFor(tile, target),
+                    blocks.typical() < target.multiprocessors, cost);
+    if (!best || rank < bestRank) {
       best = tile;
-      bestCost = cost;
+      bestRank = rank;
     }
   }
   return best;
@@ -88,7 +95,7 @@ void markAlignedBuffers(ModuleOp kernel, ArrayRef<LaunchOp> launches,
   for (unsigned buffer : llvm::seq(function.getNumArguments())) {
     bool isAligned = llvm::all_of(launches, [&](LaunchOp launch) {
       auto view = launch.getArgs()[buffer].getDefiningOp<ViewOp>();
-      // A defined dimension is a place in the workspace, on a cache line.
+      // A place in the workspace lies on a cache line.
       return surely::multipleOf(view.getOffset().substitute([&](DimAttr dim) {
         return places.contains(dim) ? Extent(0) : dim;
       }),
@@ -112,13 +119,26 @@ struct ChooseGpuTiles : dlc::impl::ChooseGpuTilesBase<ChooseGpuTiles> {
       getOperation().emitError() << target->name << " is not a GPU";
       return signalPassFailure();
     }
+    if (target->tileRows != 0 &&
+        llvm::none_of(kTiles, [&](const GpuTile &tile) {
+          return isAskedFor(tile, *target);
+        })) {
+      InFlightDiagnostic error =
+          getOperation().emitError("the tiles of a GPU are ");
+      llvm::interleaveComma(kTiles, error, [&](const GpuTile &tile) {
+        error << tile.rows << "x" << tile.columns;
+      });
+      return signalPassFailure();
+    }
     DenseMap<StringAttr, SmallVector<LaunchOp>> launches;
     getOperation().walk([&](LaunchOp launch) {
       launches[launch.getKernelAttr().getAttr()].push_back(launch);
     });
     DenseSet<DimAttr> places;
-    getOperation().walk(
-        [&](DefineOp define) { places.insert(define.getDim()); });
+    getOperation().walk([&](DefineOp define) {
+      if (define.getDim().getName().getValue().starts_with(kOffsetStem))
+        places.insert(define.getDim());
+    });
     for (ModuleOp kernel : kernelsOf(getOperation())) {
       markAlignedBuffers(kernel, launches[kernel.getSymNameAttr()], places);
       kernel.walk([&](NestOp op) {

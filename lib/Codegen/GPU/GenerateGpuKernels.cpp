@@ -18,11 +18,13 @@ using namespace dlc::kernel;
 
 namespace {
 
-Grid emit(Operation *op) {
-  auto nest = dyn_cast<NestOp>(op);
-  if (!nest)
-    return emitRoutineKernel(cast<RoutineOp>(op));
-  if (auto tile = op->getAttrOfType<DenseI64ArrayAttr>(kGpuTileAttr))
+Grid emit(func::FuncOp source, ArrayRef<NestOp> nests) {
+  if (nests.empty())
+    return emitRoutineKernel(*source.getOps<RoutineOp>().begin());
+  NestOp nest = nests.front();
+  if (nest.getRowLoops())
+    return emitRowKernel(nests);
+  if (auto tile = nest->getAttrOfType<DenseI64ArrayAttr>(kGpuTileAttr))
     return emitTiledKernel(nest, {tile[0], tile[1], tile[2], tile[3], tile[4]});
   return emitPointKernel(nest);
 }
@@ -37,7 +39,12 @@ struct GenerateGpuKernels
           << runtime::kMaxDeviceArguments;
       return signalPassFailure();
     }
-    Grid grid = emit(source.front().getTerminator()->getPrevNode());
+    Builder builder(kernel);
+    SmallVector<NestOp> nests = nestsOf(source);
+    if (!nests.empty())
+      kernel->setAttr(kCoalescedAttr, builder.getI64IntegerAttr(int64_t(
+                                          100 * coalescedShare(nests))));
+    Grid grid = emit(source, nests);
     source.erase();
     if (grid.blocks.lowest() > kMaxBlocks) {
       emitError(kernel.getLoc(), "an op needs ")
@@ -45,7 +52,6 @@ struct GenerateGpuKernels
           << kMaxBlocks;
       return signalPassFailure();
     }
-    Builder builder(kernel);
     kernel->setAttr(kTasksAttr, ExtentAttr::get(&getContext(), grid.blocks));
     kernel->setAttr(kThreadsAttr, builder.getI64IntegerAttr(grid.threads));
     kernel->setAttr(kScratchAttr, builder.getI64IntegerAttr(0));

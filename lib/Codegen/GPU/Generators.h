@@ -13,8 +13,14 @@ constexpr int64_t kPrefixChunk = 1024;
 
 /// Each builds the kernel for `op` beside the function that holds it.
 Grid emitPointKernel(NestOp op);
+Grid emitRowKernel(llvm::ArrayRef<NestOp> nests);
 Grid emitRoutineKernel(RoutineOp op);
 Grid emitTiledKernel(NestOp op, const GpuTile &tile);
+
+/// Of the accesses of global memory that `nests` make, the share in which
+/// neighbouring threads use each sector that they touch in full, or one
+/// element.
+double coalescedShare(llvm::ArrayRef<NestOp> nests);
 
 } // namespace dlc::kernel
 

@@ -10,7 +10,8 @@ using namespace dlc::kernel;
 
 /// A GPU's registers have 32 bits, so wider indices take twice the registers
 /// and instructions. The margin is for tiles that pass the end of a loop.
-static unsigned indexBitsFor(const LoopModel &model) {
+static bool hasSmallIndices(NestOp op) {
+  LoopModel model(op);
   constexpr int64_t kLimit = int64_t{1} << 29;
   auto isSmall = [&](const LinearIndex &index) {
     return index.lowest(model.extents).lowest() > -kLimit &&
@@ -26,11 +27,13 @@ static unsigned indexBitsFor(const LoopModel &model) {
             llvm::all_of(
                 stream.bounds,
                 [&](const Bound &bound) { return isSmall(bound.index); });
-  return fits ? 32 : 64;
+  return fits;
 }
 
-NestBuilder::NestBuilder(NestOp op, const LoopModel &model)
-    : ThreadBuilder(op, indexBitsFor(model)), op(op), model(model) {}
+NestBuilder::NestBuilder(ArrayRef<NestOp> nests)
+    : ThreadBuilder(nests.front(),
+                    llvm::all_of(nests, hasSmallIndices) ? 32 : 64),
+      op(nests.front()), model(op) {}
 
 void NestBuilder::place(Point &point, ArrayRef<size_t> loops,
                         const Index &index) {
@@ -40,21 +43,15 @@ void NestBuilder::place(Point &point, ArrayRef<size_t> loops,
     point[loop] = digit;
 }
 
-Value NestBuilder::addressAt(const Stream &stream, Point point) {
-  Index panels;
-  if (stream.panel != 0) {
-    Index &column = point[model.vectorLoop];
-    panels = quotient(column, stream.panel) * stream.panelStride;
-    column = remainder(column, stream.panel);
-  }
-  return advance(addressOf(stream.source), stream.element,
-                 at(stream.offset, point) + panels);
+Point NestBuilder::stepped(Point point, int64_t steps) const {
+  point[model.vectorLoop] += steps;
+  return point;
 }
 
 Value NestBuilder::narrow(Value mask, const Stream &stream,
                           const Point &point) {
   for (const Bound &bound : stream.bounds)
-    mask = both(mask, isBelow(at(bound.index, point), bound.size));
+    mask = both(mask, holdsAt(*this, bound, point));
   return mask;
 }
 
@@ -91,20 +88,64 @@ void NestBuilder::storeWide(const Stream &stream, const Point &point,
   storeWideAt(address, values, narrow(mask, stream, point));
 }
 
+Values NestBuilder::loadRun(const Stream &stream, const Point &point,
+                            int64_t width, TypedAttr fill) {
+  if (stream.isTable || !stream.dependsOn(model.vectorLoop))
+    return Values(width, load(stream, point, {}, fill));
+  if (width == kWide && isWideAlong(stream, model, model.vectorLoop) &&
+      (stream.bounds.empty() || !fill || fill == getZeroAttr(stream.element)))
+    return loadWide(stream, point, {});
+  return llvm::map_to_vector<6>(llvm::seq(width), [&](int64_t lane) {
+    return load(stream, stepped(point, lane), {}, fill);
+  });
+}
+
+void NestBuilder::storeRun(const Stream &stream, const Point &point,
+                           ValueRange values) {
+  if (values.size() == kWide && isWideAlong(stream, model, model.vectorLoop))
+    return storeWide(stream, point, values, {});
+  for (auto [lane, value] : llvm::enumerate(values))
+    store(stream, stepped(point, int64_t(lane)), value);
+}
+
+void NestBuilder::copyToShared(Value to, const Stream &stream,
+                               const Point &point, int64_t count, Value mask) {
+  copyAsync(to, addressAt(stream, point), count * elementBytes(stream.element),
+            narrow(mask, stream, point));
+}
+
+TypedAttr NestBuilder::fillOf(const Stream &term) {
+  return term.element == identity().getType() ? identity() : TypedAttr();
+}
+
 Values NestBuilder::termValues(ValueRange wanted, const Point &point,
-                               Value mask, Value innerSum) {
+                               Value mask) {
   TermSlice slice(wanted);
   IRMapping values;
-  if (innerSum)
-    values.map(innerSumOf(op).getResult(), innerSum);
   for (unsigned number : slice.terms) {
     const Stream &term = model.terms[number];
-    values.map(
-        op.getTerm().getArgument(number),
-        load(term, point, mask,
-             term.element == identity().getType() ? identity() : TypedAttr()));
+    values.map(op.getTerm().getArgument(number),
+               load(term, point, mask, fillOf(term)));
   }
   return evaluate(slice, wanted, values);
+}
+
+SmallVector<Values> NestBuilder::termRuns(ValueRange wanted, const Point &point,
+                                          int64_t width, ValueRange innerSums) {
+  TermSlice slice(wanted);
+  SmallVector<IRMapping, 0> lanes(width);
+  for (auto [values, sum] : llvm::zip(lanes, innerSums))
+    values.map(innerSumOf(op).getResult(), sum);
+  for (unsigned number : slice.terms) {
+    const Stream &term = model.terms[number];
+    for (auto [values, value] :
+         llvm::zip_equal(lanes, loadRun(term, point, width, fillOf(term))))
+      values.map(op.getTerm().getArgument(number), value);
+  }
+  SmallVector<Values> runs;
+  for (IRMapping &values : lanes)
+    runs.push_back(evaluate(slice, wanted, values));
+  return runs;
 }
 
 Value NestBuilder::multiplyAdd(Value lhs, Value rhs, Value sum) {

@@ -2,16 +2,19 @@
 #ifndef DLC_CODEGEN_GPU_NESTBUILDER_H
 #define DLC_CODEGEN_GPU_NESTBUILDER_H
 
+#include "Common/Addresses.h"
 #include "GPU/ThreadBuilder.h"
 
 namespace dlc::kernel {
 
 class NestBuilder : public ThreadBuilder {
 public:
-  NestBuilder(NestOp op, const LoopModel &model);
+  /// It begins at the first of the nests, which share a kernel.
+  explicit NestBuilder(llvm::ArrayRef<NestOp> nests);
 
   NestOp op;
-  const LoopModel &model;
+  LoopModel model;
+  void moveTo(NestOp next) { model = LoopModel(op = next); }
 
   /// Sets the positions of `loops` to the row-major digits of `index`.
   void place(Point &point, llvm::ArrayRef<size_t> loops, const Index &index);
@@ -21,6 +24,14 @@ public:
                    mlir::Value mask = {}, mlir::TypedAttr fill = {});
   void store(const Stream &stream, const Point &point, mlir::Value value,
              mlir::Value mask = {});
+  /// `width` neighbours along the vector loop, at once where they can be.
+  Values loadRun(const Stream &stream, const Point &point, int64_t width,
+                 mlir::TypedAttr fill = {});
+  void storeRun(const Stream &stream, const Point &point,
+                mlir::ValueRange values);
+  /// Starts to copy `count` words of `stream` to shared memory, or zeros.
+  void copyToShared(mlir::Value to, const Stream &stream, const Point &point,
+                    int64_t count, mlir::Value mask);
   /// For a stream that is wide along some loop.
   Values loadWide(const Stream &stream, const Point &point, mlir::Value mask);
   void storeWide(const Stream &stream, const Point &point,
@@ -28,7 +39,11 @@ public:
 
   /// The values of `wanted`, of the term region, at `point`.
   Values termValues(mlir::ValueRange wanted, const Point &point,
-                    mlir::Value mask = {}, mlir::Value innerSum = {});
+                    mlir::Value mask = {});
+  /// The same for each of `width` neighbours, which may have their inner sums.
+  llvm::SmallVector<Values> termRuns(mlir::ValueRange wanted,
+                                     const Point &point, int64_t width,
+                                     mlir::ValueRange innerSums = {});
   /// `sum` plus the product of two factors, which may be words.
   mlir::Value multiplyAdd(mlir::Value lhs, mlir::Value rhs, mlir::Value sum);
 
@@ -40,7 +55,11 @@ public:
                    llvm::function_ref<Values(const Index &box)> sumBox);
 
 private:
-  mlir::Value addressAt(const Stream &stream, Point point);
+  mlir::Value addressAt(const Stream &stream, const Point &point) {
+    return kernel::addressAt(*this, stream, point, model.vectorLoop);
+  }
+  mlir::TypedAttr fillOf(const Stream &term);
+  Point stepped(Point point, int64_t steps) const;
   mlir::Value narrow(mlir::Value mask, const Stream &stream,
                      const Point &point);
 };

@@ -21,6 +21,8 @@ constexpr llvm::StringLiteral kAlignedAttr = "dlck.aligned";
 constexpr llvm::StringLiteral kGpuTileAttr = "dlck.gpu_tile";
 /// On a kernel's module: the threads of a block. Its tasks are its blocks.
 constexpr llvm::StringLiteral kThreadsAttr = "dlck.threads";
+/// Beside it, unless the kernel is a routine: its `coalescedShare`, in percent.
+constexpr llvm::StringLiteral kCoalescedAttr = "dlck.coalesced";
 
 } // namespace kernel
 } // namespace dlc

@@ -2,6 +2,8 @@
 #include "Common/Routines.h"
 #include "GPU/Generators.h"
 
+#include <bit>
+
 using namespace mlir;
 using namespace dlc;
 using namespace dlc::kernel;
@@ -20,8 +22,9 @@ Value load(ThreadBuilder &b, Value buffer, const Index &at) {
                   b.getZeroAttr(scalarType(elementOf(buffer))));
 }
 
-/// A thread owns one column of one batch entry and applies the updates to it in
-/// order, so rows that repeat need no atomic.
+/// A thread owns one column of every so many rows. It goes through all the row
+/// numbers, and applies its own updates in order, so rows that repeat need no
+/// atomic.
 Grid emitScatter(RoutineOp op) {
   ShapedType type = shapedType(op.getDest());
   Type element = scalarType(type.getElementType());
@@ -31,8 +34,20 @@ Grid emitScatter(RoutineOp op) {
 
   ThreadBuilder b(op, /*indexBits=*/64);
   TypedAttr zero = b.getZeroAttr(element);
-  return b.forEachThread(batch * width, [&](const Index &number) {
-    Point owned = b.delinearize(number, {batch, width});
+  // Each further owner reads all the numbers again. An update that copies a row
+  // must see every one before it.
+  constexpr int64_t kEnoughThreads = 1 << 15, kMostOwners = 256;
+  int64_t owners =
+      shapeOf(op.getInputs()[1]).size() == 2
+          ? 1
+          : int64_t(std::bit_floor(uint64_t(std::max<int64_t>(
+                std::min({kEnoughThreads /
+                              std::max<int64_t>((batch * width).typical(), 1),
+                          updates.typical(), rows.typical(), kMostOwners}),
+                1))));
+  return b.forEachThread(batch * owners * width, [&](const Index &number) {
+    Point digits = b.delinearize(number, {batch, owners, width});
+    Point owned = {digits[0], digits[2]};
     auto addressOf = [&](Value buffer, const Index &row) {
       return b.advance(b.addressOf(buffer), element, row * width + owned[1]);
     };
@@ -40,6 +55,9 @@ Grid emitScatter(RoutineOp op) {
       Index update = owned[0] * updates + position;
       Value row = load(b, op.getInputs()[0], update);
       Value exists = b.isBelow(row, rows), source = op.getInputs()[1];
+      if (owners > 1)
+        exists =
+            b.both(exists, b.compare(eq, b.remainder(row, owners), digits[1]));
       if (shapeOf(source).size() == 2) {
         Value own = load(b, std::exchange(source, op.getDest()), update);
         exists = b.both(exists, b.isBelow(own, rows));

@@ -11,6 +11,13 @@ using namespace dlc::kernel;
 
 /// NVPTX's address spaces.
 constexpr unsigned kGlobal = 1, kShared = 3;
+constexpr int kAllLanes = -1;
+
+/// Left to LLVM, an i64 would count as aligned to four bytes, and take two
+/// accesses.
+static unsigned alignmentOf(Type type) {
+  return isa<VectorType>(type) ? kWideBytes : elementBytes(type);
+}
 
 static SmallVector<Type> parametersFor(func::FuncOp source) {
   MLIRContext *context = source.getContext();
@@ -34,9 +41,8 @@ ThreadBuilder::ThreadBuilder(Operation *op, unsigned indexBits)
 
 Grid ThreadBuilder::forEachThread(Extent count,
                                   function_ref<void(const Index &)> body) {
-  constexpr int64_t kWarp = 32, kMaxThreads = 128;
   int64_t threads =
-      std::clamp(roundUp(count.highest(), kWarp), kWarp, kMaxThreads);
+      std::clamp(roundUp(count.highest(), kWarp), kWarp, kThreadsOfBlock);
   Index number = block * threads + thread;
   onlyIf(surely::multipleOf(count, threads) ? Value() : isBelow(number, count),
          [&] { body(number); });
@@ -44,6 +50,44 @@ Grid ThreadBuilder::forEachThread(Extent count,
 }
 
 void ThreadBuilder::barrier() { gpu::BarrierOp::create(*this); }
+
+Value ThreadBuilder::callNvvm(const Twine &name, TypeRange results,
+                              ValueRange arguments) {
+  return LLVM::CallIntrinsicOp::create(
+             *this, results, getStringAttr("llvm.nvvm." + name), arguments,
+             LLVM::FastmathFlagsAttr::get(getContext(),
+                                          LLVM::FastmathFlags::none))
+      .getResults();
+}
+
+void ThreadBuilder::warpBarrier() {
+  callNvvm("bar.warp.sync", {}, constant(getI32IntegerAttr(kAllLanes)));
+}
+
+Value ThreadBuilder::fromLane(Value value, int64_t lane) {
+  auto word = [&](int64_t number) {
+    return constant(getI32IntegerAttr(int(number)));
+  };
+  return callNvvm(
+      value.getType().isF32() ? "shfl.sync.idx.f32" : "shfl.sync.idx.i32",
+      value.getType(), {word(kAllLanes), value, word(lane), word(kWarp - 1)});
+}
+
+void ThreadBuilder::copyAsync(Value to, Value from, int64_t bytes, Value mask) {
+  // Only a wide copy can pass by the L1 cache.
+  std::string name = bytes == kWideBytes ? "cp.async.cg.shared.global.16"
+                                         : "cp.async.ca.shared.global.4";
+  if (!mask) {
+    callNvvm(name, {}, {to, from});
+    return;
+  }
+  Value read =
+      pure<arith::SelectOp>(mask, constant(getI32IntegerAttr(int(bytes))),
+                            constant(getI32IntegerAttr(0)));
+  callNvvm(name + ".s", {}, {to, from, read});
+}
+
+void ThreadBuilder::awaitCopies() { callNvvm("cp.async.wait.all", {}, {}); }
 
 Value ThreadBuilder::sharedArray(int64_t count) {
   OpBuilder outside(entry->getParentOp());
@@ -62,8 +106,7 @@ Value ThreadBuilder::loadAt(Value address, TypedAttr fill, Value mask) {
   auto load = [&]() -> Values {
     Type type = fill.getType();
     if (!type.isInteger(1))
-      return {LLVM::LoadOp::create(*this, type, address,
-                                   isa<VectorType>(type) ? kWideBytes : 0)};
+      return {LLVM::LoadOp::create(*this, type, address, alignmentOf(type))};
     Value byte = LLVM::LoadOp::create(*this, getI8Type(), address);
     return {arith::CmpIOp::create(*this, arith::CmpIPredicate::ne, byte,
                                   constant(getI8IntegerAttr(0)))};
@@ -77,8 +120,7 @@ void ThreadBuilder::storeAt(Value address, Value value, Value mask) {
   if (value.getType().isInteger(1))
     value = arith::ExtUIOp::create(*this, getI8Type(), value);
   onlyIf(mask, [&] {
-    LLVM::StoreOp::create(*this, value, address,
-                          isa<VectorType>(value.getType()) ? kWideBytes : 0);
+    LLVM::StoreOp::create(*this, value, address, alignmentOf(value.getType()));
   });
 }
 

@@ -8,6 +8,8 @@
 
 namespace dlc::kernel {
 
+constexpr int64_t kWarp = 32, kThreadsOfBlock = 128;
+
 struct Grid {
   Extent blocks;
   int64_t threads;
@@ -28,6 +30,16 @@ public:
 
   /// Waits for the block's threads, and makes their stores visible.
   void barrier();
+  /// The same for the threads of a warp.
+  void warpBarrier();
+  /// The 32-bit `value` of the warp's thread number `lane`. All must ask.
+  mlir::Value fromLane(mlir::Value value, int64_t lane);
+  /// Starts to copy 4 or 16 bytes from global to shared memory. What is masked
+  /// becomes zero.
+  void copyAsync(mlir::Value to, mlir::Value from, int64_t bytes,
+                 mlir::Value mask);
+  /// Waits for the thread's own copies.
+  void awaitCopies();
   /// An array of f32 that the threads of a block share.
   mlir::Value sharedArray(int64_t count);
 
@@ -50,6 +62,8 @@ public:
                   mlir::IRMapping &values);
 
 private:
+  mlir::Value callNvvm(const llvm::Twine &name, mlir::TypeRange results,
+                       mlir::ValueRange arguments);
   mlir::Value lookUp(mlir::Value table, mlir::ValueRange indices);
 };
 

@@ -1,9 +1,9 @@
 // Gemm and convolution as tiles of a matrix product.
 //
 // A block walks the terms in steps of `depth`. While its threads multiply one
-// step out of shared memory, the next is on its way from global memory into
-// their registers, and from there into the other half of shared memory. One
-// barrier a step is then enough.
+// step out of shared memory, the next is on its way into the other half. One
+// barrier a step is then enough. The copy is asynchronous, unless an operand
+// must pass through registers to be turned or decoded.
 //
 // A box is padded to whole steps. Both factors of a padded term are zero, which
 // leaves a sum as it is but for the sign of a zero.
@@ -31,26 +31,29 @@ struct Side {
   int64_t run = 1;
   bool runsAlongTerms = false;
 
+  bool isCopiedDirectly() const {
+    return isa<BlockArgument>(factor.value) &&
+           !(run == kWide && runsAlongTerms);
+  }
   /// The padding spreads the stores of a run of terms over the banks.
   int64_t pitch() const { return size + kWide; }
   /// A thread's runs are far apart, so that a warp reads neighbours.
   int64_t runSpacing() const { return size / threadSize * kWide; }
 };
 
-/// A run that is on its way to shared memory.
+/// A run of terms that is on its way to shared memory through registers.
 struct Fetched {
   Values values;
   Index sharedOffset;
-  /// The distance between the values there.
-  int64_t spacing;
+  int64_t pitch;
   Value mask;
 };
 
 class TiledEmitter {
 public:
   TiledEmitter(NestOp op, const GpuTile &tile)
-      : model(op), matrices(*MatrixProduct::of(op, model)), tile(tile),
-        b(op, model), origin(model.extents.size()),
+      : b(op), model(b.model), matrices(*MatrixProduct::of(op, model)),
+        tile(tile), origin(model.extents.size()),
         sides{{{matrices.left, matrices.rowLoops, tile.rows, tile.threadRows},
                {matrices.right,
                 {model.vectorLoop},
@@ -69,10 +72,11 @@ public:
     shared = b.sharedArray(2 * halfSize);
     currentHalf = LLVM::AllocaOp::create(b, b.getType<LLVM::LLVMPointerType>(),
                                          b.indexType, b.value(1));
-    publish(fetch(0, 0), 0);
-    Values sums =
-        b.joinBoxes(0, product(boxCounts), tile.threadRows * tile.threadColumns,
-                    [&](const Index &box) { return sumBox(box); });
+    Index firstBox = origin.front() * model.partBlocks;
+    publish(fetch(firstBox, 0, 0), 0);
+    Values sums = b.joinBoxes(firstBox, product(boxCounts),
+                              tile.threadRows * tile.threadColumns,
+                              [&](const Index &box) { return sumBox(box); });
     emitEpilogue(b, origin, runsOf(sides[0]), runsOf(sides[1]), sums);
     return {blocks, tile.threads()};
   }
@@ -195,8 +199,9 @@ private:
     return asType(b.getF32Type(), value);
   }
 
-  /// The thread's share of both operands for one step.
-  SmallVector<Fetched> fetch(const Index &box, const Index &step) {
+  /// The thread's share of both operands for one step, on its way to `half`.
+  SmallVector<Fetched> fetch(const Index &box, const Index &step,
+                             const Index &half) {
     SmallVector<Fetched> runs;
     for (const Side &side : sides) {
       int64_t length = side.runsAlongTerms ? tile.depth : side.size;
@@ -211,11 +216,17 @@ private:
         Point point = origin;
         placeAcross(point, side, across);
         Value mask = b.both(hasRun, placeTerm(point, box, step, term));
-        runs.push_back({side.run == 1 ? Values{fetchOne(side, point, mask)}
-                                      : b.loadWide(*side.factor.streams.front(),
-                                                   point, mask),
-                        term * side.pitch() + across + side.sharedOffset,
-                        side.runsAlongTerms ? side.pitch() : 1, hasRun});
+        const Stream &stream = *side.factor.streams.front();
+        Index offset = term * side.pitch() + across + side.sharedOffset;
+        if (side.isCopiedDirectly())
+          b.onlyIf(hasRun, [&] {
+            b.copyToShared(sharedAt(half + offset), stream, point, side.run,
+                           mask);
+          });
+        else
+          runs.push_back({side.run == 1 ? Values{fetchOne(side, point, mask)}
+                                        : b.loadWide(stream, point, mask),
+                          offset, side.pitch(), hasRun});
       }
     }
     return runs;
@@ -227,15 +238,12 @@ private:
 
   /// Makes `half` the current one, with `runs` and the other threads' in it.
   void publish(ArrayRef<Fetched> runs, const Index &half) {
-    for (const Fetched &run : runs) {
-      Index start = half + run.sharedOffset;
-      if (run.values.size() > 1 && run.spacing == 1)
-        b.storeWideAt(sharedAt(start), run.values, run.mask);
-      else
-        for (auto [i, value] : llvm::enumerate(run.values))
-          b.storeAt(sharedAt(start + int64_t(i) * run.spacing), value,
-                    run.mask);
-    }
+    for (const Fetched &run : runs)
+      for (auto [i, value] : llvm::enumerate(run.values))
+        b.storeAt(sharedAt(half + run.sharedOffset + int64_t(i) * run.pitch),
+                  value, run.mask);
+    if (llvm::any_of(sides, std::mem_fn(&Side::isCopiedDirectly)))
+      b.awaitCopies();
     b.storeAt(currentHalf, b.value(half));
     b.barrier();
   }
@@ -273,19 +281,19 @@ private:
     return b.loop(steps, 1, zeros, [&](const Index &step, Values sums) {
       Value continues = b.compare(arith::CmpIPredicate::ult, step + 1, steps);
       Index nextBox = b.select(continues, box, boxAfter);
-      SmallVector<Fetched> next =
-          fetch(nextBox, b.select(continues, step + 1, 0));
       Index half = b.loadAt(currentHalf, b.getZeroAttr(b.indexType));
+      SmallVector<Fetched> next = fetch(
+          nextBox, b.select(continues, step + 1, 0), Index(halfSize) - half);
       sums = multiply(half, std::move(sums));
       publish(next, Index(halfSize) - half);
       return sums;
     });
   }
 
-  LoopModel model;
+  NestBuilder b;
+  const LoopModel &model;
   MatrixProduct matrices;
   GpuTile tile;
-  NestBuilder b;
   /// Has the block's place in the batch.
   Point origin;
   std::array<Side, 2> sides;

@@ -21,8 +21,7 @@ bool MatrixProduct::Factor::isWideAlong(const LoopModel &model,
 
 std::optional<MatrixProduct> MatrixProduct::of(NestOp op,
                                                const LoopModel &model) {
-  if (!op.isContraction() || op.getPerLane() || model.partBlocks != 0 ||
-      model.hasInnerSum ||
+  if (!op.isContraction() || op.getPerLane() || model.hasInnerSum ||
       // The first step is fetched before any test.
       llvm::any_of(model.over(), [](Extent each) { return each.lowest() < 1; }))
     return std::nullopt;
@@ -42,7 +41,9 @@ std::optional<MatrixProduct> MatrixProduct::of(NestOp op,
     return std::nullopt;
   for (size_t loop = 0; loop < model.parallelCount; ++loop)
     if (loop != model.vectorLoop)
-      (matrices.right.dependsOn(loop) ? matrices.batchLoops : matrices.rowLoops)
+      (matrices.right.dependsOn(loop) || (loop == 0 && model.partBlocks != 0)
+           ? matrices.batchLoops
+           : matrices.rowLoops)
           .push_back(loop);
   return matrices;
 }

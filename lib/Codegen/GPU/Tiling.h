@@ -9,6 +9,13 @@ namespace dlc::kernel {
 /// The widest access of a thread, in bytes and in elements of f32.
 constexpr int64_t kWideBytes = 16, kWide = 4;
 
+/// With fewer rows or columns, most of the smallest tile would be padding.
+constexpr int64_t kMinTileSide = 8;
+/// A thread has 255 registers, and its operands and addresses need the rest.
+/// The smallest tile has room for so many levels of open sums.
+constexpr int64_t kMaxSumRegisters = 128,
+                  kMaxTreeLevels = kMaxSumRegisters / (kWide * kWide) - 1;
+
 /// The columns are the vector loop. For a convolution, the rows are the pixels
 /// of the whole batch.
 struct MatrixProduct {

@@ -28,23 +28,30 @@ private:
 };
 
 /// Calls on one device. The thread's own context is current again afterwards.
+/// They touch no captured stream, and are marked so: else an allocation or a
+/// wait would spoil whatever another thread is capturing.
 class DeviceCalls : public Calls {
 public:
   DeviceCalls(const Device &device, Message &error) : Calls(error) {
     isPushed = device.context && always(ctxPush, device.context);
+    if (isPushed)
+      always(exchangeCaptureMode, &captureMode);
   }
   DeviceCalls(const DeviceCalls &) = delete;
   ~DeviceCalls() { finish(); }
 
   /// Leaves the device, and returns the status of the whole sequence.
   dlc_status finish() {
-    if (Context popped = nullptr; std::exchange(isPushed, false))
+    if (Context popped = nullptr; std::exchange(isPushed, false)) {
+      always(exchangeCaptureMode, &captureMode);
       always(ctxPop, &popped);
+    }
     return status;
   }
 
 private:
   bool isPushed;
+  int captureMode = kRelaxedCapture;
 };
 
 /// For destructors, which have nobody to tell of a failure. At exit the driver

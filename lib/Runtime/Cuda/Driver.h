@@ -27,6 +27,8 @@ enum Result : int {
   NotReady = 600
 };
 constexpr int kCapabilityMajor = 75, kCapabilityMinor = 76;
+constexpr int kPointerMemoryType = 2, kPointerDevice = 9, kDeviceMemory = 2;
+constexpr int kRelaxedCapture = 2;
 constexpr int kJitErrorLog = 5, kJitErrorLogBytes = 6;
 constexpr unsigned kNonBlockingStream = 1, kUntimedEvent = 2;
 
@@ -55,17 +57,19 @@ inline Function<Context *, int> primaryCtxRetain{"cuDevicePrimaryCtxRetain"};
 inline Function<int> primaryCtxRelease{"cuDevicePrimaryCtxRelease_v2"};
 inline Function<Context> ctxPush{"cuCtxPushCurrent_v2"};
 inline Function<Context *> ctxPop{"cuCtxPopCurrent_v2"};
-inline Function<> ctxSynchronize{"cuCtxSynchronize"};
+inline Function<int *> exchangeCaptureMode{"cuThreadExchangeStreamCaptureMode"};
 inline Function<Module *, const void *, unsigned, int *, void **> moduleLoad{"cuModuleLoadDataEx"};
 inline Function<Kernel *, Module, const char *> moduleGetFunction{"cuModuleGetFunction"};
 inline Function<Module> moduleUnload{"cuModuleUnload"};
 inline Function<Address *, size_t> memAlloc{"cuMemAlloc_v2"};
+inline Function<unsigned, int *, void **, Address> pointerGetAttributes{"cuPointerGetAttributes"};
 inline Function<Address> memFree{"cuMemFree_v2"};
 inline Function<Address, Address, size_t, Stream> memcpyAsync{"cuMemcpyAsync"};
 inline Function<Address, unsigned, size_t, Stream> memsetWordsAsync{"cuMemsetD32Async"};
 inline Function<Stream *, unsigned> streamCreate{"cuStreamCreate"};
 inline Function<Stream, Context *> streamGetCtx{"cuStreamGetCtx"};
 inline Function<Stream, Event, unsigned> streamWaitEvent{"cuStreamWaitEvent"};
+inline Function<Stream, int *> streamIsCapturing{"cuStreamIsCapturing"};
 inline Function<Stream> streamSynchronize{"cuStreamSynchronize"};
 inline Function<Stream> streamDestroy{"cuStreamDestroy_v2"};
 inline Function<Event *, unsigned> eventCreate{"cuEventCreate"};

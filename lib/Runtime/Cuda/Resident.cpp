@@ -1,6 +1,7 @@
 #include "Cuda/Resident.h"
 
 #include "Cuda/Launches.h"
+#include "Cuda/Places.h"
 #include "Cuda/Weights.h"
 #include "Model.h"
 
@@ -11,10 +12,9 @@ namespace dlc::runtime::cuda {
 /// The addresses of one launch, in the form that the driver takes.
 class Resident::Arguments {
 public:
-  Arguments(const DeviceLaunch &launch, const Resident &resident,
-            Address arena) {
+  Arguments(const DeviceLaunch &launch, Places &places) {
     for (uint64_t i = 0; i < launch.argumentCount; ++i) {
-      values[i] = resident.locate(launch.arguments[i], arena);
+      values[i] = places.ofArgument(launch, i);
       pointers[i] = &values[i];
     }
   }
@@ -26,8 +26,8 @@ public:
 Resident::~Resident() {
   destroy(next);
   Cleanup cleanUp(device);
-  if (module)
-    cleanUp.calls.always(ctxSynchronize);
+  cleanUp(streamSynchronize, follower);
+  cleanUp(streamDestroy, follower);
   for (const Replay &replay : replays)
     cleanUp(graphExecDestroy, replay.graph);
   cleanUp(moduleUnload, module);
@@ -79,6 +79,7 @@ void Resident::load(const dlc_model &model, Stream stream, DeviceCalls &call) {
   if (!kernels.reserve(code.kernelCount))
     call.fail(DLC_OUT_OF_MEMORY, "%s", dlc_status_text(DLC_OUT_OF_MEMORY));
 
+  call(streamCreate, &follower, kNonBlockingStream);
   char log[1024] = "";
   int options[] = {kJitErrorLog, kJitErrorLogBytes};
   void *values[] = {log, reinterpret_cast<void *>(sizeof log - 1)};
@@ -93,14 +94,16 @@ void Resident::load(const dlc_model &model, Stream stream, DeviceCalls &call) {
 /// Built node by node: a stream capture would be spoilt by any thread of the
 /// process that synchronizes the device meanwhile.
 GraphExec Resident::buildGraph(const dlc_model_info &info,
-                               const dlc_variant_info &variant, Address arena,
+                               const dlc_variant_info &variant, Places &places,
                                DeviceCalls &call) {
   Graph graph = nullptr;
   if (!call(graphCreate, &graph, 0))
     return nullptr;
   Node last = nullptr;
   forEachLaunch(info, variant, [&](uint64_t, const DeviceLaunch &launch) {
-    Arguments arguments(launch, *this, arena);
+    if (places.isIdle(launch))
+      return call.status;
+    Arguments arguments(launch, places);
     KernelNode node{kernels[launch.kernel],
                     {unsigned(launch.blocks), 1, 1},
                     {unsigned(launch.threads), 1, 1},
@@ -118,38 +121,52 @@ GraphExec Resident::buildGraph(const dlc_model_info &info,
   return built;
 }
 
-void Resident::launchAll(const dlc_model_info &info,
-                         const dlc_variant_info &variant, Address arena,
+bool Resident::launchAll(const dlc_model_info &info,
+                         const dlc_variant_info &variant, Places &places,
                          Stream stream, DeviceCalls &call) {
   Lock lock(replaysMutex);
+  uint64_t tensorCount = info.input_count + info.output_count;
   Replay *replay = std::ranges::find_if(replays, [&](const Replay &known) {
-    return known.graph && known.arena == arena &&
-           std::equal(variant.dims, variant.dims + dimCount, known.dims.data());
+    bool fits =
+        known.arena == places.arena &&
+        std::equal(variant.dims, variant.dims + dimCount, known.dims.data());
+    for (uint64_t i = 0; fits && i < tensorCount; ++i)
+      fits = known.tensors[i] == places.ofTensor(i);
+    return fits;
   });
   if (replay == std::end(replays)) {
     // The oldest makes room. The driver keeps it until its runs have ended.
-    replay = &replays[graphsBuilt % kReplays];
-    if (!replay->dims.reserve(dimCount))
-      call.fail(DLC_OUT_OF_MEMORY, "%s", dlc_status_text(DLC_OUT_OF_MEMORY));
-    GraphExec graph = buildGraph(info, variant, arena, call);
-    if (!graph)
-      return;
-    ++graphsBuilt;
+    replay = &replays[replaysMade++ % kReplays];
+    replay->arena = 0;
     if (replay->graph)
-      call.always(graphExecDestroy, replay->graph);
+      call.always(graphExecDestroy, std::exchange(replay->graph, nullptr));
+    if (!replay->dims.reserve(dimCount) ||
+        !replay->tensors.reserve(tensorCount))
+      return false;
     std::copy_n(variant.dims, dimCount, replay->dims.data());
-    replay->arena = arena;
-    replay->graph = graph;
+    for (uint64_t i = 0; i < tensorCount; ++i)
+      replay->tensors[i] = places.ofTensor(i);
+    replay->arena = places.arena;
+    if (places.usesCallers)
+      return false;
   }
+  if (!replay->graph)
+    replay->graph = buildGraph(info, variant, places, call);
   call(graphLaunch, replay->graph, stream);
+  return true;
 }
 
-Address Resident::launchOne(const DeviceLaunch &launch, Address arena,
+Address Resident::launchOne(const DeviceLaunch &launch, Places &places,
                             Stream stream, DeviceCalls &call) {
-  Arguments arguments(launch, *this, arena);
-  call(launchKernel, kernels[launch.kernel], launch.blocks, 1, 1,
-       launch.threads, 1, 1, 0, stream, arguments.pointers, nullptr);
+  Arguments arguments(launch, places);
+  if (!places.isIdle(launch))
+    call(launchKernel, kernels[launch.kernel], launch.blocks, 1, 1,
+         launch.threads, 1, 1, 0, stream, arguments.pointers, nullptr);
   return arguments.values[launch.argumentCount - 1];
+}
+
+void Resident::keepUntil(Event end, DeviceCalls &call) {
+  call(streamWaitEvent, follower, end, 0);
 }
 
 } // namespace dlc::runtime::cuda

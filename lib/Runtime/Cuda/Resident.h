@@ -9,6 +9,8 @@
 
 namespace dlc::runtime::cuda {
 
+class Places;
+
 class Resident {
 public:
   /// Waits for the runs that may still use it.
@@ -19,17 +21,17 @@ public:
                       DeviceCalls &call);
 
   /// Puts the whole program on `stream`, as a graph that later runs replay. Its
-  /// launches must follow from the sizes alone.
-  void launchAll(const dlc_model_info &info, const dlc_variant_info &variant,
-                 Address arena, Stream stream, DeviceCalls &call);
+  /// launches must follow from the sizes alone. It declines the first time that
+  /// it meets addresses of the caller's, which may never come again.
+  bool launchAll(const dlc_model_info &info, const dlc_variant_info &variant,
+                 Places &places, Stream stream, DeviceCalls &call);
   /// Puts one launch on `stream`, and returns the address of its result.
-  Address launchOne(const DeviceLaunch &launch, Address arena, Stream stream,
+  Address launchOne(const DeviceLaunch &launch, Places &places, Stream stream,
                     DeviceCalls &call);
+  /// Keeps the model on the device until `end`, as it is recorded now.
+  void keepUntil(Event end, DeviceCalls &call);
 
-  Address locate(const DeviceArgument &argument, Address arena) const {
-    Address spaces[] = {arena, weights, 0};
-    return spaces[argument.space] + argument.offset;
-  }
+  Address weights = 0;
 
 private:
   class Arguments;
@@ -38,6 +40,8 @@ private:
   /// its arena there, and needs no word when a context goes.
   struct Replay {
     Array<int64_t> dims;
+    Array<Address> tensors;
+    /// 0 if this is unused.
     Address arena = 0;
     GraphExec graph = nullptr;
   };
@@ -45,18 +49,19 @@ private:
 
   void load(const dlc_model &model, Stream stream, DeviceCalls &call);
   GraphExec buildGraph(const dlc_model_info &info,
-                       const dlc_variant_info &variant, Address arena,
+                       const dlc_variant_info &variant, Places &places,
                        DeviceCalls &call);
 
   Device device;
   Module module = nullptr;
   Array<Kernel> kernels;
-  Address weights = 0;
+  /// It waits for every run. A wait for the device would spoil any capture.
+  Stream follower = nullptr;
   uint64_t dimCount = 0;
 
   Mutex replaysMutex;
   Replay replays[kReplays];
-  size_t graphsBuilt = 0;
+  size_t replaysMade = 0;
 
   /// The same model on another device.
   Resident *next = nullptr;

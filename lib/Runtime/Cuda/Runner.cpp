@@ -1,8 +1,10 @@
 #include "Cuda/Runner.h"
 
 #include "Cuda/Launches.h"
+#include "Cuda/Places.h"
 #include "Cuda/Resident.h"
 #include "Model.h"
+#include "dlc/Runtime/Tensors.h"
 
 #include <cinttypes>
 #include <utility>
@@ -28,34 +30,50 @@ Runner::~Runner() {
   cleanUp(streamDestroy, ownStream);
 }
 
-dlc_status Runner::prepare(const dlc_model &model, uint64_t bytes,
-                           Message &error) {
-  if (dlc_status status = device.open(deviceIndex, error))
+dlc_status Runner::open(Message &error) {
+  if (dlc_status status = device.open(deviceIndex, error); status || lastRun)
     return status;
   DeviceCalls call(device, error);
   if (!ownStream)
     call(streamCreate, &ownStream, kNonBlockingStream);
-  if (!lastRun)
-    call(eventCreate, &lastRun, kUntimedEvent);
-  if (!outputBytes.reserve(model.info->output_count))
+  call(eventCreate, &lastRun, kUntimedEvent);
+  return call.finish();
+}
+
+void Runner::growArena(uint64_t bytes, DeviceCalls &call) {
+  if (bytes <= arenaBytes || !call(eventSynchronize, lastRun))
+    return;
+  arenaBytes = 0;
+  if (arena)
+    call(memFree, std::exchange(arena, 0));
+  if (call(memAlloc, &arena, bytes))
+    arenaBytes = bytes;
+}
+
+dlc_status Runner::prepare(const dlc_model &model,
+                           const dlc_sized_variant &sized, Message &error) {
+  if (dlc_status status = open(error))
+    return status;
+  const dlc_model_info &info = *model.info;
+  DeviceCalls call(device, error);
+  if (!outputBytes.reserve(info.output_count) ||
+      !tensorAddresses.reserve(info.input_count + info.output_count))
     call.fail(DLC_OUT_OF_MEMORY, "%s", dlc_status_text(DLC_OUT_OF_MEMORY));
   prepared = Resident::of(model, deviceIndex, ownStream, call);
-  if (bytes > arenaBytes && call(eventSynchronize, lastRun)) {
-    arenaBytes = 0;
-    if (arena)
-      call(memFree, std::exchange(arena, 0));
-    if (call(memAlloc, &arena, bytes))
-      arenaBytes = bytes;
-  }
+  uint64_t needed = memoryNeed(info, sized, 1).device;
+  growArena(sized.variant.program ? Places::leastArenaBytes(info, sized.variant)
+                                  : needed - info.weights_header.bytes,
+            call);
   if (call.status == DLC_OUT_OF_MEMORY)
-    error.append("; the model needs %" PRIu64 " bytes on GPU %d",
-                 bytes + model.info->weights_header.bytes, deviceIndex);
+    error.append("; the model needs %" PRIu64 " bytes on GPU %d", needed,
+                 deviceIndex);
   return call.finish();
 }
 
 /// Goes through the program without the device first. Does nothing, and returns
 /// false, if that shows a read, a refusal or too long a loop.
-bool Runner::launchAsGraph(const Run &run, Stream stream, DeviceCalls &call) {
+bool Runner::launchAsGraph(const Run &run, Places &places, Stream stream,
+                           DeviceCalls &call) {
   const dlc_model_info &info = *run.model->info;
   uint64_t launches = 0, iterations = 0;
   if (drive(
@@ -70,13 +88,15 @@ bool Runner::launchAsGraph(const Run &run, Stream stream, DeviceCalls &call) {
                                                             : DLC_OK;
           }))
     return false;
-  if (launches != 0)
-    prepared->launchAll(info, run.sizes->variant, arena, stream, call);
-  return true;
+  return launches == 0 ||
+         prepared->launchAll(info, run.sizes->variant, places, stream, call);
 }
 
-void Runner::launchOneByOne(const Run &run, Stream stream, DeviceCalls &call) {
+void Runner::launchOneByOne(const Run &run, Places &places, Stream stream,
+                            DeviceCalls &call) {
   const dlc_run_options &options = run.options;
+  // Once an input has been overwritten, only the whole run leaves it whole.
+  bool mustFinish = false;
   auto observe = [&](int64_t launch, Address result) {
     if (call.status == DLC_OK && options.observer &&
         options.observer(options.observer_self, launch,
@@ -86,20 +106,21 @@ void Runner::launchOneByOne(const Run &run, Stream stream, DeviceCalls &call) {
   dlc_status status = drive(
       *run.model->info, run.sizes->variant, outputBytes.data(), options.outcome,
       [&](uint64_t number, const DeviceLaunch &launch) {
-        Address result = prepared->launchOne(launch, arena, stream, call);
+        Address result = prepared->launchOne(launch, places, stream, call);
+        mustFinish |= places.updatesCaller(launch);
         if (options.observer && !options.observes_progress &&
             call(streamSynchronize, stream))
           observe(int64_t(number), result);
         return call.status;
       },
       [&](const DeviceArgument &place, int64_t &value) {
-        call(memcpyAsync, addressOf(&value), prepared->locate(place, arena),
+        call(memcpyAsync, addressOf(&value), places.ofResult(place),
              sizeof value, stream);
         call.always(streamSynchronize, stream);
         return call.status;
       },
       [&](bool hasLaunched) {
-        if (!hasLaunched || options.observes_progress)
+        if (options.observes_progress ? !mustFinish : !hasLaunched)
           observe(-1, 0);
         return call.status;
       });
@@ -111,17 +132,21 @@ void Runner::putOnStream(const Run &run, Stream stream, DeviceCalls &call) {
   const dlc_model_info &info = *run.model->info;
   const DeviceProgram &program = deviceProgram(run.sizes->variant);
   const dlc_tensor_info *tensors = run.sizes->variant.tensors;
+  Places places(run, deviceIndex, isChecked, tensorAddresses.data(), stream,
+                call);
   auto copy = [&](uint64_t tensor, uint64_t bytes) {
-    Address to = arena + program.tensorOffsets[tensor];
+    Address to = places.ofTensor(tensor);
     Address from = addressOf(run.buffers[tensor]);
     if (tensor >= info.input_count)
       std::swap(to, from);
-    if (bytes != 0)
+    if (bytes != 0 && to != from)
       call(memcpyAsync, to, from, bytes, stream);
   };
 
+  growArena(places.arenaBytes(), call);
   call(streamWaitEvent, stream, lastRun, 0);
-  if (poisonsArena)
+  places.settle(arena, prepared->weights);
+  if (isChecked && !places.isIsolated)
     call(memsetWordsAsync, arena, ~0U, program.arenaBytes / 4, stream);
   for (uint64_t i = 0; i < info.input_count; ++i)
     copy(i, tensors[i].bytes);
@@ -136,9 +161,11 @@ void Runner::putOnStream(const Run &run, Stream stream, DeviceCalls &call) {
   }
   for (uint64_t i = 0; i < info.output_count; ++i)
     outputBytes[i] = tensors[info.input_count + i].bytes;
+  if (call.status != DLC_OK)
+    return;
   if ((run.options.observer && !run.options.observes_progress) ||
-      !launchAsGraph(run, stream, call))
-    launchOneByOne(run, stream, call);
+      places.isIsolated || !launchAsGraph(run, places, stream, call))
+    launchOneByOne(run, places, stream, call);
   for (uint64_t i = 0; i < info.output_count; ++i)
     copy(info.input_count + i, outputBytes[i]);
   call(eventRecord, lastRun, stream);
@@ -163,6 +190,7 @@ dlc_status Runner::enqueue(const Run &run, Stream stream, Event &end,
     return call.finish();
   putOnStream(run, stream, call);
   call(eventRecord, end, stream);
+  prepared->keepUntil(end, call);
   if (call.finish() != DLC_OK) {
     Cleanup cleanUp(device);
     cleanUp.calls.always(streamSynchronize, stream);

@@ -7,6 +7,7 @@
 
 namespace dlc::runtime::cuda {
 
+class Places;
 class Resident;
 
 class Runner {
@@ -14,8 +15,21 @@ public:
   /// Waits for its runs.
   ~Runner();
 
-  /// Loads the model and grows the arena to `bytes`, where that is still to do.
-  dlc_status prepare(const dlc_model &model, uint64_t bytes, Message &error);
+  /// Loads the model and grows the arena for `sized`, where that is still to
+  /// do.
+  dlc_status prepare(const dlc_model &model, const dlc_sized_variant &sized,
+                     Message &error);
+
+  /// Does `work(stream, calls)` after the earlier runs, and waits for it.
+  template <typename Work> dlc_status doAndWait(Message &error, Work work) {
+    if (dlc_status status = open(error))
+      return status;
+    DeviceCalls call(device, error);
+    call(streamWaitEvent, ownStream, lastRun, 0);
+    work(ownStream, call);
+    call.always(streamSynchronize, ownStream);
+    return call.finish();
+  }
 
   /// These do the run that was prepared last. After a failure, none of it is
   /// still under way.
@@ -24,13 +38,17 @@ public:
   dlc_status enqueue(const Run &run, Stream stream, Event &end, Message &error);
 
   int deviceIndex = 0;
-  /// Whether each run starts with an arena of NaNs.
-  bool poisonsArena = false;
+  /// Whether each run is isolated, and starts with NaNs.
+  bool isChecked = false;
 
 private:
   void putOnStream(const Run &run, Stream stream, DeviceCalls &call);
-  bool launchAsGraph(const Run &run, Stream stream, DeviceCalls &call);
-  void launchOneByOne(const Run &run, Stream stream, DeviceCalls &call);
+  bool launchAsGraph(const Run &run, Places &places, Stream stream,
+                     DeviceCalls &call);
+  void launchOneByOne(const Run &run, Places &places, Stream stream,
+                      DeviceCalls &call);
+  dlc_status open(Message &error);
+  void growArena(uint64_t bytes, DeviceCalls &call);
 
   Device device;
   Stream ownStream = nullptr;
@@ -40,6 +58,7 @@ private:
   uint64_t arenaBytes = 0;
   /// Of the latest run.
   Array<uint64_t> outputBytes;
+  Array<Address> tensorAddresses;
   Resident *prepared = nullptr;
 };
 

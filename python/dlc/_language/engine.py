@@ -9,10 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._arrays import Array, aligned_zeros
+from .._arrays import Array
 from .._compiler import Compilation
 from .._errors import Error
 from .._program import Program, Sized, open_session
+from .._state import Buffer, copy_front, shares_of
 from .architecture import Architecture
 from .decoder import describe, room_for
 from .sampling import describe_log_softmax, describe_sampler
@@ -30,20 +31,17 @@ _SMALL_MODEL_BYTES = 2**30
 class Cache:
     """The keys and values of some sequences. Each array holds one sequence after another."""
 
-    arrays: list[Array]
+    arrays: list[Buffer]
     sequences: int
     room: int
 
     def part(self, first: int, count: int) -> "Cache":
-        steps = (len(array) // self.sequences for array in self.arrays)
-        arrays = [
-            a[first * n : (first + count) * n] for a, n in zip(self.arrays, steps, strict=True)
-        ]
+        arrays = [shares_of(array, first, count, self.sequences) for array in self.arrays]
         return Cache(arrays, count, self.room)
 
     def move(self, source: int, target: int, length: int) -> None:
         for old, new in zip(self.part(source, 1).arrays, self.part(target, 1).arrays, strict=True):
-            new[:, :length] = old[:, :length]
+            copy_front(new, old, length)
 
 
 class Engine:
@@ -86,8 +84,7 @@ class Engine:
 
     def new_cache(self, sequences: int, tokens: int) -> Cache:
         room = room_for(tokens)
-        state = self._sized(sequences, 1, sequences, room).state
-        return Cache([aligned_zeros(shape, dtype) for _, shape, dtype in state], sequences, room)
+        return Cache(self._sized(sequences, 1, sequences, room).zero_state(), sequences, room)
 
     def memory(self, sequences: int, tokens: int) -> dict[str, int]:
         """The most that any run needs, beside the logits that a caller keeps."""

@@ -1,14 +1,11 @@
 // Groups of neighbouring ops that run once for each slice of their tensors.
-#ifndef DLC_CODEGEN_CPU_SLICES_H
-#define DLC_CODEGEN_CPU_SLICES_H
+#ifndef DLC_CODEGEN_COMMON_SLICES_H
+#define DLC_CODEGEN_COMMON_SLICES_H
 
 #include "Common/Nest.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace dlc::kernel {
-
-/// What one op may read and write of a slice: a part of a last-level cache.
-constexpr int64_t kSliceBytes = int64_t{6} << 20;
 
 /// An op that computes each position along one axis of its result from the same
 /// position of its operands.
@@ -72,9 +69,10 @@ struct LargeTensorGroup {
   /// Those whose whole result is larger than a slice of that product.
   llvm::SmallVector<mlir::Operation *> large;
 
-  static std::optional<LargeTensorGroup> from(mlir::Operation *op);
+  static std::optional<LargeTensorGroup> from(mlir::Operation *op,
+                                              int64_t largeBytes);
 };
 
 } // namespace dlc::kernel
 
-#endif // DLC_CODEGEN_CPU_SLICES_H
+#endif // DLC_CODEGEN_COMMON_SLICES_H

@@ -1,4 +1,4 @@
-#include "CPU/Slices.h"
+#include "Common/Slices.h"
 
 #include "Common/Layout.h"
 #include "Common/Regions.h"

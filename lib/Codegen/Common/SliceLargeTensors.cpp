@@ -1,6 +1,7 @@
-#include "CPU/Slices.h"
 #include "Common/Layout.h"
+#include "Common/Policy.h"
 #include "Common/Regions.h"
+#include "Common/Slices.h"
 #include "Common/State.h"
 #include "dlc/Codegen/Passes.h"
 #include "dlc/Dialect/Program.h"
@@ -16,8 +17,6 @@ using namespace dlc::kernel;
 
 namespace {
 
-/// An op reads one such tensor and writes another.
-constexpr int64_t kLargeBytes = kSliceBytes / 2;
 /// Every slice reads anew the factor that its rows share.
 constexpr int64_t kMinRows = 48;
 /// Keeps the search linear in the length of the graph.
@@ -37,12 +36,13 @@ int64_t largest(Extent extent, Operation *op) {
 /// about the size of its result.
 class Group {
 public:
-  static std::optional<Group> grow(NestOp seed, size_t loop) {
+  static std::optional<Group> grow(NestOp seed, size_t loop,
+                                   int64_t largeBytes) {
     std::optional<Sliceable> first = Sliceable::along(seed, loop);
     if (!first || largest(seed.getLoops()[loop], seed) < 2 ||
         seed.getVectorLoop() == loop)
       return std::nullopt;
-    Group group(seed, *first);
+    Group group(seed, *first, largeBytes);
     Operation *op = seed;
     for (int span = 0; group.openUses > 0; ++span) {
       op = op->getNextNode();
@@ -74,7 +74,7 @@ public:
   /// Slices of about the right size. Fixed ones overlap, so that their kernels
   /// stay fixed, with the least work done twice.
   SliceSize slicesFor(Extent total, Extent bytesOfPosition) const {
-    Extent wanted = max(floorDiv(kLargeBytes, max(bytesOfPosition, 1)),
+    Extent wanted = max(floorDiv(largeBytes, max(bytesOfPosition, 1)),
                         sharesFactor() ? kMinRows : 1);
     if (!areFixed({total, wanted}))
       return evenSlices(total, wanted);
@@ -99,7 +99,7 @@ public:
 
   /// Lower is better: a slice that fits, and then one that reads nothing twice.
   std::pair<int64_t, bool> rank() const {
-    return {std::max(sliceBytes(), kLargeBytes), sharesFactor()};
+    return {std::max(sliceBytes(), largeBytes), sharesFactor()};
   }
 
   LargeTensorGroup summary() const {
@@ -126,8 +126,9 @@ public:
   }
 
 private:
-  Group(NestOp seed, const Sliceable &first)
-      : seed(seed), seedBytes(bytesOf(seed.getResult())),
+  Group(NestOp seed, const Sliceable &first, int64_t largeBytes)
+      : seed(seed), largeBytes(largeBytes),
+        seedBytes(bytesOf(seed.getResult())),
         total(seed.getLoops()[first.loop]) {
     add(first);
   }
@@ -167,7 +168,7 @@ private:
       auto map = operand.getDefiningOp<NestOp>();
       if (!axis || !map || map.isReduction() || !operand.hasOneUse() ||
           axes.contains(operand) || map->getBlock() != seed->getBlock() ||
-          bytesOf(operand) <= kLargeBytes / 4)
+          bytesOf(operand) <= largeBytes / 4)
         continue;
       for (size_t loop : llvm::seq(map.getLoops().size()))
         if (auto found = Sliceable::along(map, loop);
@@ -192,20 +193,20 @@ private:
   std::vector<Sliceable> members;
   Value last;
   NestOp seed;
-  int64_t seedBytes;
+  int64_t largeBytes, seedBytes;
   Extent total;
   /// The reads of large tensors that no member has made yet.
   int64_t openUses = 0;
   DenseMap<Value, size_t> axes;
 };
 
-std::optional<Group> bestGroup(NestOp seed) {
+std::optional<Group> bestGroup(NestOp seed, int64_t largeBytes) {
   std::optional<Group> best;
   int64_t bytes = largest(tensorBytes(seed.getResult().getType()), seed);
-  if (bytes <= kLargeBytes)
+  if (bytes <= largeBytes)
     return best;
   for (size_t loop : llvm::seq(seed.getLoops().size())) {
-    std::optional<Group> group = Group::grow(seed, loop);
+    std::optional<Group> group = Group::grow(seed, loop, largeBytes);
     if (group && group->boundaryBytes() < bytes &&
         group->sliceBytes() < bytes && (!best || group->rank() < best->rank()))
       best = std::move(group);
@@ -214,7 +215,12 @@ std::optional<Group> bestGroup(NestOp seed) {
 }
 
 struct SliceLargeTensors : dlc::impl::SliceLargeTensorsBase<SliceLargeTensors> {
+  using Base::Base;
   void runOnOperation() override {
+    std::optional<Target> target = findTarget(targetName, getOperation());
+    if (!target)
+      return signalPassFailure();
+    int64_t largeBytes = policyOf(*target)->largeBytes();
     // By an earlier group, or by a case that is yet to be formed.
     DenseSet<Operation *> taken;
     SmallVector<NestOp> products;
@@ -228,7 +234,7 @@ struct SliceLargeTensors : dlc::impl::SliceLargeTensorsBase<SliceLargeTensors> {
     });
     for (NestOp seed : products) {
       std::optional<Group> best =
-          taken.contains(seed) ? std::nullopt : bestGroup(seed);
+          taken.contains(seed) ? std::nullopt : bestGroup(seed, largeBytes);
       if (!best)
         continue;
       best->slice();
@@ -239,9 +245,10 @@ struct SliceLargeTensors : dlc::impl::SliceLargeTensorsBase<SliceLargeTensors> {
 
 } // namespace
 
-std::optional<LargeTensorGroup> LargeTensorGroup::from(Operation *op) {
+std::optional<LargeTensorGroup> LargeTensorGroup::from(Operation *op,
+                                                       int64_t largeBytes) {
   auto seed = dyn_cast<NestOp>(op);
   std::optional<Group> best =
-      seed && seed.isContraction() ? bestGroup(seed) : std::nullopt;
+      seed && seed.isContraction() ? bestGroup(seed, largeBytes) : std::nullopt;
   return best ? std::optional(best->summary()) : std::nullopt;
 }
