@@ -1,114 +1,137 @@
-"""Checks dlc's bits and speed on this machine's first visible GPU. Needs PyTorch and NumPy."""
+"""Checks dlc's bits and speed on this machine's CPU and first GPU. Needs NumPy and PyTorch."""
 
 import argparse
 import json
+import platform
 import shutil
-import statistics
 import subprocess
 import sys
+import threading
 import time
-from collections.abc import Callable
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-from library import HERE, Runtime, digest, large_inputs
+from library import HERE, CallFailed, Runtime
+from replay import CASES
 
-CASES = json.loads((HERE / "cases.json").read_text())
-#: The share of PyTorch's speed that dlc aims for.
-GOALS = {"gemm": 0.75, "resnet50": 0.7}
-
-
-def report(passed: bool, text: str) -> bool:
-    print("passed " if passed else "FAILED ", text, flush=True)
-    return passed
+WORKER = [sys.executable, str(HERE / "worker.py")]
+#: In their order, each with the share of the time by which it must end, so that all get some.
+CHECKS = {"bits": 0.4, "speed": 0.55, "threads": 0.7, "tiles": 0.9, "sanitizer": 1.0}
+TIMED = [name for name, case in CASES.items() if case["peer"]]
 
 
-def targets_for(runtime: Runtime) -> list[str]:
-    return ["sm_80", "sm_90"] if runtime.capability >= 90 else ["sm_80"]
+def targets_of(name: str) -> list[str]:
+    return list(CASES[name]["calls"][0]["code"])
 
 
-def check_bits(names: list[str]) -> bool:
-    runtime = Runtime(checked=True)
-    results = []
-    for name in names:
-        case = CASES[name]
-        saved = HERE / "cases" / f"{name}.npz"
-        inputs = list(np.load(saved).values()) if saved.exists() else large_inputs(case["inputs"])
-        for target in targets_for(runtime):
-            outputs = [np.empty(each["shape"], each["dtype"]) for each in case["outputs"]]
-            runtime.run(runtime.load(name, target), inputs, outputs)
-            wrong = [
-                expected["label"]
-                for output, expected in zip(outputs, case["outputs"], strict=True)
-                if digest(output) != expected["digest"]
-            ]
-            verdict = (
-                f"differs from the CPU in {'; '.join(wrong)}" if wrong else "has the CPU's bits"
-            )
-            results.append(report(not wrong, f"{name} for {target} on {runtime.name} {verdict}"))
-    return all(results)
+def describe_machine() -> dict[str, Any]:
+    with Runtime() as runtime:
+        try:
+            gpu = runtime.gpu()
+        except CallFailed as failure:
+            gpu = {"capability": 0, "reason": str(failure)}
+        cpu = Path("/proc/cpuinfo").read_text().split("\n\n")[0]
+        return {"system": platform.platform(), "cpu": cpu, "cores": runtime.cores, "gpu": gpu}
 
 
-def check_with_sanitizer() -> bool:
-    sanitizer = shutil.which("compute-sanitizer")
-    if not sanitizer:
-        print("skipped compute-sanitizer, which is not on the PATH")
-        return True
-    results = []
-    for tool in ("memcheck", "racecheck", "synccheck"):
-        command = [sanitizer, "--tool", tool, "--error-exitcode", "1", sys.executable, __file__]
-        done = subprocess.run([*command, "--small"], capture_output=True, text=True, check=False)
-        detail = f"\n{done.stdout}{done.stderr}" if done.returncode else ""
-        results.append(report(done.returncode == 0, f"compute-sanitizer --tool {tool}{detail}"))
-    return all(results)
+class Visit:
+    def __init__(self, report: Path, minutes: float) -> None:
+        self._report, self._seconds, self._start = report, 60 * minutes, time.monotonic()
+        self._lock = threading.Lock()
+        self.machine = describe_machine()
+        self.results: list[dict[str, Any]] = []
 
+    def _seconds_left(self, check: str) -> float:
+        return self._start + CHECKS[check] * self._seconds - time.monotonic()
 
-def milliseconds(work: Callable[[], Any], synchronize: Callable[[], None]) -> float:
-    """The median of 7 rounds of 10 calls, after one round to warm up."""
-    rounds = []
-    for _ in range(8):
-        synchronize()
-        start = time.perf_counter()
-        for _ in range(10):
-            work()
-        synchronize()
-        rounds.append((time.perf_counter() - start) * 100)
-    return statistics.median(rounds[1:])
+    def _add(self, check: str, target: str, results: dict[str, dict[str, Any]]) -> None:
+        """The report is whole after each step, in case the visit is cut short."""
+        with self._lock:
+            for name, result in results.items():
+                self.results.append({"check": check, "target": target, "case": name} | result)
+                facts = {k: v for k, v in result.items() if k not in ("status", "launches")}
+                print(f"{result['status']:8}{check} of {name} on {target}", facts or "", flush=True)
+            report = {"format": "dlc-hardware-report", "version": 1, "machine": self.machine}
+            report |= {"seconds": time.monotonic() - self._start, "results": self.results}
+            partial = self._report.with_name(self._report.name + ".partial")
+            partial.write_text(json.dumps(report, indent=1))
+            partial.replace(self._report)
 
+    def _why_not(self, check: str, target: str) -> str | None:
+        gpu = self.machine["gpu"]
+        if target.startswith("sm_") and int(target[3:5]) > gpu["capability"]:
+            return gpu.get("reason", "the GPU is too old")
+        return "out of time" if self._seconds_left(check) <= 0 else None
 
-def check_speed(name: str) -> bool:
-    import torch
-    from resnet import resnet
+    def _run(self, check: str, command: list[str]) -> tuple[int | None, str, str]:
+        """The status is None if time ran out."""
+        pipe = subprocess.PIPE
+        with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True) as child:
+            try:
+                printed = child.communicate(timeout=self._seconds_left(check))
+            except subprocess.TimeoutExpired:
+                child.kill()
+                return None, *child.communicate()
+            return child.returncode, *printed
 
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
-    torch.backends.cudnn.benchmark = True
-    runtime = Runtime(checked=False)
-    model = runtime.load(name, targets_for(runtime)[-1])
-    peer = torch.matmul if name == "gemm" else resnet().cuda()
-    inputs = [torch.from_numpy(array).cuda() for array in large_inputs(CASES[name]["inputs"])]
-    expected = peer(*inputs)
-    output = torch.empty_like(expected)
-    stream = torch.cuda.current_stream().cuda_stream
-    ours = milliseconds(
-        lambda: runtime.enqueue(model, inputs, [output], stream), torch.cuda.synchronize
-    )
-    theirs = milliseconds(lambda: peer(*inputs), torch.cuda.synchronize)
-    error = float((output - expected).norm() / expected.norm())
-    return report(
-        theirs / ours >= GOALS[name] and error < 1e-4,
-        f"{name}: dlc {ours:.2f} ms, PyTorch {theirs:.2f} ms, {theirs / ours:.2f} of its speed "
-        f"(goal {GOALS[name]}); results {error:.1e} apart",
-    )
+    def do(self, check: str, target: str, names: list[str]) -> None:
+        """A case that ends its process fails, and a new process takes the rest."""
+        names = [name for name in names if target in targets_of(name)]
+        while names and not (reason := self._why_not(check, target)):
+            status, lines, errors = self._run(check, [*WORKER, check, target, *names])
+            results = [json.loads(line) for line in lines.split("\n")[:-1]]
+            if status is not None and len(results) < len(names):
+                results.append({"status": "failed", "exit": status, "reason": errors[-2000:]})
+            self._add(check, target, dict(zip(names, results, strict=False)))
+            names = names[len(results) :]
+        self._add(check, target, {name: {"status": "skipped", "reason": reason} for name in names})
+
+    def sanitize(self, target: str) -> None:
+        sanitizer = shutil.which("compute-sanitizer")
+        names = [name for name in CASES if name not in TIMED]
+        for tool in ("memcheck", "racecheck", "synccheck"):
+            reason = self._why_not("sanitizer", target) if sanitizer else "it is not on the PATH"
+            result = {"status": "skipped", "reason": reason or "out of time"}
+            if not reason:
+                flags = ["--tool", tool, "--error-exitcode", "1"]
+                command = [sanitizer, *flags, *WORKER, "bits", target, *names]
+                status, printed, errors = self._run("sanitizer", command)
+                if status is not None:
+                    verdict = "failed" if status else "passed"
+                    result = {"status": verdict, "output": (errors + printed)[-2000:]}
+            self._add("sanitizer", target, {tool: result})
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--report", type=Path, default=Path("dlc-report.json"))
+    parser.add_argument("--minutes", type=float, default=10, help="what is left then is skipped")
+    parser.add_argument("--checks", nargs="+", choices=list(CHECKS), default=list(CHECKS))
     parser.add_argument("--small", action="store_true", help="check only the small cases' bits")
-    if parser.parse_args().small:
-        return not check_bits([name for name in CASES if name not in GOALS])
-    results = [check_bits(list(CASES)), check_with_sanitizer()]
-    results += [check_speed(name) for name in GOALS if name in CASES]
-    return not all(results)
+    options = parser.parse_args()
+    checks = ["bits"] if options.small else options.checks
+    visit = Visit(options.report, options.minutes)
+    targets = list(dict.fromkeys(target for name in CASES for target in targets_of(name)))
+    plain = [target for target in targets if "@" not in target]
+    is_new = visit.machine["gpu"]["capability"] >= 90
+    gpu = "sm_90" if is_new and "sm_90" in targets else "sm_80"
+    if "bits" in checks:
+        names = [name for name in CASES if not (options.small and name in TIMED)]
+        with ThreadPoolExecutor(visit.machine["cores"]) as pool:
+            list(pool.map(lambda target: visit.do("bits", target, names), plain))
+    timings = [("speed", gpu)]
+    timings += [("threads", target) for target in plain if not target.startswith("sm_")]
+    timings += [("tiles", target) for target in (gpu, *targets) if target == gpu or "@" in target]
+    for check, target in dict.fromkeys(timings):
+        if check in checks:
+            visit.do(check, target, TIMED)
+    if "sanitizer" in checks and gpu in targets:
+        visit.sanitize(gpu)
+    counts = Counter(result["status"] for result in visit.results)
+    print(", ".join(f"{count} {status}" for status, count in counts.items()), "in", options.report)
+    return bool(counts["failed"] or not counts["passed"])
 
 
 if __name__ == "__main__":

@@ -68,7 +68,10 @@ def test_bands_have_the_references_bits(seed, targets):
     for target in targets():
         for threads in [1] if target.startswith("sm_") else [1, 2, 5, 48]:
             spelled = target if target.startswith("sm_") else target + SMALL_CACHES
-            assert bits(dlc.compile(model, spelled, threads)(x)) == bits(expected), (target, threads)
+            assert bits(dlc.compile(model, spelled, threads)(x)) == bits(expected), (
+                target,
+                threads,
+            )
 
 
 @pytest.mark.parametrize("seed", seeds(2, 40))
@@ -85,7 +88,13 @@ def test_the_random_layers_are_cut_into_bands(tmp_path):
     onnx.save(random_layers(0), tmp_path / "net.onnx")
     launches = launches_of(tmp_path / "net.onnx", "--target=host" + SMALL_CACHES)
     assert any(launch["slices"] > 2 and "side_by_side" in launch for launch in launches)
-    output_of("dlc-run", tmp_path / "net.onnx", "--target=host" + SMALL_CACHES, "--random-inputs", "--check")
+    output_of(
+        "dlc-run",
+        tmp_path / "net.onnx",
+        "--target=host" + SMALL_CACHES,
+        "--random-inputs",
+        "--check",
+    )
 
 
 def three_convolutions():
@@ -139,7 +148,9 @@ def test_chains_of_rows_have_the_references_bits(name, ranged):
             assert bits(compiled(x)) == bits(dlc.compile(model, "reference")(x)), (threads, shape)
 
 
-@pytest.mark.parametrize(("channels", "size", "stride"), [(2, 3, 1), (4, 3, 2), (4, 1, 1), (8, 5, 1)])
+@pytest.mark.parametrize(
+    ("channels", "size", "stride"), [(2, 3, 1), (4, 3, 2), (4, 1, 1), (8, 5, 1)]
+)
 def test_narrow_groups_share_a_vector(channels, size, stride, run_onnx):
     options = f"group = 11, strides = [{stride}, {stride}], pads = [1, 0, 0, 2]"
     model = network(

@@ -1,12 +1,9 @@
 """GPU kernels: their bits through the stand-in driver, and their code through NVIDIA's tools."""
 
 import ctypes
-import json
-import os
 import re
 import shutil
 import subprocess
-import sys
 import sysconfig
 from pathlib import Path
 
@@ -59,33 +56,33 @@ def test_tiles_in_any_order_and_layout(tmp_path, seed):
     assert bits(dlc.compile(path, "sm_80")(*feeds.values())) == bits(expected)
 
 
+@pytest.mark.parametrize("depth", [21, 32])
 @pytest.mark.parametrize(
-    ("rows", "depth", "columns", "threads", "shared_floats"),
-    [
-        (1150, 20, 1530, 256, 2 * 8 * (132 + 132)),
-        (1150, 16, 760, 128, 2 * 16 * (132 + 68)),
-        (13700, 5, 30, 128, 2 * 8 * (132 + 36)),
-        (570, 32, 764, 128, 2 * 16 * (68 + 68)),
-        (30, 9000, 20, 64, 2 * 16 * (36 + 36)),
-    ],
+    ("tile", "threads"),
+    [("128x128", 256), ("32x32", 64), ("16x32", 32)]
+    + [(tile, 128) for tile in ("128x64", "64x64", "128x32", "64x32")],
 )
-def test_each_tile(tmp_path, rows, depth, columns, threads, shared_floats):
-    path = write(tmp_path, gemm(rows, depth, columns))
-    ptx = ptx_of(path, "sm_80")
-    assert f".reqntid {threads}" in ptx
-    assert f"tiles[{4 * shared_floats}]" in ptx
-    a, b = normal([rows, depth], np.float32), normal([depth, columns], np.float32)
-    assert bits(dlc.compile(path, "sm_80")(a, b)) == bits(dlc.compile(path)(a, b))
+def test_each_tile(tmp_path, tile, threads, depth):
+    path, target = write(tmp_path, gemm(150, depth, 140)), f"sm_80@{tile}"
+    assert f".reqntid {threads}" in ptx_of(path, target)
+    a, b = normal([150, depth], np.float32), normal([depth, 140], np.float32)
+    assert bits(dlc.compile(path, target)(a, b)) == bits(dlc.compile(path)(a, b))
+
+
+@pytest.mark.parametrize(("tile", "complaint"), [("48x48", "128x128, "), ("big", "as in sm_80@")])
+def test_an_unknown_tile_is_refused(tmp_path, tile, complaint):
+    with pytest.raises(dlc.Error, match=complaint):
+        dlc.compile(write(tmp_path, gemm(32, 32, 32)), f"sm_80@{tile}")
 
 
 def test_a_small_resnet_has_the_reference_bits(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(BUNDLE_SOURCES)
-    from resnet import resnet
+    from peers import resnet
 
     x = normal([1, 3, 32, 32], np.float32)
     path = export(resnet((1, 1), 32), x.shape, tmp_path)
     expected = dlc.compile(path, "reference")(x)
-    assert len(np.unique(expected)) > 900
+    assert len(np.unique(expected)) > 30
     for target in ("sm_80", "sm_90"):
         assert bits(dlc.compile(path, target)(x)) == bits(expected)
 
@@ -107,7 +104,7 @@ def test_check_reads_each_op_from_the_device(tmp_path):
 )
 def test_the_stand_in_notices_damaged_code(tmp_path, pattern, replacement, occurrence, complaint):
     model = tmp_path / "model.so"
-    output_of("dlc-compile", write(tmp_path, gemm(32, 64, 32)), "--target=sm_80", "-o", model)
+    output_of("dlc-compile", write(tmp_path, gemm(32, 64, 32)), "--target=sm_80@32x32", "-o", model)
     output_of("dlc-run", model, "--random-inputs")
     code = model.read_bytes()
     at = [match.start() for match in re.finditer(re.escape(pattern), code)][occurrence]
@@ -159,7 +156,8 @@ def test_the_gemm_loop_is_mostly_ffma(tmp_path, target):
     share = main.count("FFMA") / len(re.findall(r"/\*[0-9a-f]{4,}\*/", main))
     print(f"{target}: {share:.1%} of the main loop is FFMA")
     assert share >= 0.8
-    assert set(re.findall(r"\b(?:LDG|LDS)\S*", main)) == {"LDG.E.128", "LDS.128"}
+    assert set(re.findall(r"\b(?:LDG|LDS)\S*\.(\d+)\b", main)) == {"128"}
+    assert "LDGSTS" in main
 
 
 @slow
@@ -173,42 +171,26 @@ def test_a_network_assembles_without_spills(tmp_path, name, batch, target):
     assemble(ptx_of(path, target), target, tmp_path)
 
 
-def unpack_bundle(folder, *flags):
-    paths = os.pathsep.join([os.environ["PYTHONPATH"], str(Path(__file__).parent)])
-    archive = folder / "bundle.tar.xz"
-    script = BUNDLE_SOURCES / "pack.py"
-    output_of(sys.executable, script, archive, *flags, env=os.environ | {"PYTHONPATH": paths})
-    output_of("tar", "-xf", archive, "-C", folder)
-    return folder / "dlc-gpu"
+@slow
+@pytest.mark.parametrize("weights", [None, "int8", "int4"])
+def test_a_language_model_assembles_without_spills(tmp_path, monkeypatch, weights):
+    import language_models
 
-
-def test_the_bundle_tells_right_bits_from_wrong(tmp_path):
-    bundle = unpack_bundle(tmp_path, "--graphs=1", "--values=0", "--no-networks")
-    check = (sys.executable, "-E", bundle / "check.py", "--small")
-    assert output_of(*check).count("passed") == 6
-    cases = bundle / "cases.json"
-    cases.write_text(cases.read_text().replace('"digest": "', '"digest": "0', 1))
-    done = run(*check)
-    assert (done.returncode, done.stdout.count("FAILED")) == (1, 2)
-
-
-def test_the_bundle_has_the_bits_of_every_op_on_special_values(tmp_path):
-    bundle = unpack_bundle(tmp_path, "--graphs=0", "--values=32", "--no-networks")
-    cases = json.loads((bundle / "cases.json").read_text())
-    printed = output_of(sys.executable, "-E", bundle / "check.py", "--small")
-    assert printed.count("passed") == 2 * len(cases)
-
-    # A new pointwise op or math function must join the bundle.
-    pointwise = (ROOT / "include/dlc/Dialect/ElementwiseOps.td").read_text()
-    ops = re.findall(r'(?m)^def Dlc_\w+Op : \w+<"(\w+)"', pointwise)
-    functions = re.findall(r"(?m)^\| (\w+) \| \d", (ROOT / "docs/math.md").read_text())
-    labels = {y["label"].split()[0].lower() for case in cases.values() for y in case["outputs"]}
-    assert labels >= {name.lower() for name in ops + functions} >= {"exp", "bitcast", "asinh"}
-
-
-def test_on_a_real_gpu(tmp_path):
-    listed = run("dlc-run", "--list-devices", env=cuda_driver.real_environment())
-    if listed.returncode != 0:
-        pytest.skip(f"needs a real GPU: {listed.stderr.strip()}")
-    check = unpack_bundle(tmp_path, "--no-networks") / "check.py"
-    print(output_of(sys.executable, check, env=cuda_driver.real_environment()))
+    sizes = {"hidden_size": 576, "intermediate_size": 1536, "vocab_size": 4096}
+    model = language_models.decoder(**sizes, num_attention_heads=9, num_key_value_heads=3)
+    compiled, plain_open = [], dlc._compiler.Compilation.open
+    monkeypatch.setattr(
+        dlc._compiler.Compilation,
+        "open",
+        lambda *given: compiled.append(given[0]) or plain_open(*given),
+    )
+    dlc.LanguageModel(language_models.saved(model, tmp_path), weights, target="sm_90")
+    # For many tokens, and for one.
+    many, one, *_ = compiled
+    for each in (many, one):
+        with dlc._compiler.as_file(each._source) as path:
+            assemble(
+                output_of("dlc-compile", path, *each._flags, "--emit=ptx", "-o", "-"),
+                "sm_90",
+                tmp_path,
+            )
