@@ -40,7 +40,7 @@ def check_run(model, batch, length, *flags):
 
 
 def report(*flags):
-    return json.loads(output_of("dlc-compile", *flags, "--memory-report=json", "--threads=2"))
+    return json.loads(output_of("dlc-compile", "--threads=2", *flags, "--memory-report=json"))
 
 
 @pytest.mark.every_target
@@ -115,7 +115,7 @@ def test_only_the_form_of_a_layer_that_runs_is_observed(folder, target):
 
 
 @pytest.mark.parametrize("target", ["host", "aarch64-neon"])
-@pytest.mark.parametrize(("batch", "length"), [(5, 411), (2, 1103)])
+@pytest.mark.parametrize(("batch", "length"), [(7, 411), (2, 1103)])
 def test_short_and_nested_slices_are_observed_whole(folder, target, batch, length):
     inputs = ", ".join(f"float[batch, 2, length, 2] {name}" for name in "qkv")
     source = network(f"({inputs}) => (float[] y)", "y = Attention(q, k, v)", opset=23)
