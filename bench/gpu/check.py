@@ -2,8 +2,10 @@
 
 import argparse
 import json
+import os
 import platform
 import shutil
+import signal
 import subprocess
 import sys
 import threading
@@ -16,7 +18,7 @@ from typing import Any
 from library import HERE, CallFailed, Runtime
 from replay import CASES
 
-WORKER = [sys.executable, str(HERE / "worker.py")]
+WORKER = [sys.executable, str(HERE / "run_cases.py")]
 #: In their order, each with the share of the time by which it must end, so that all get some.
 CHECKS = {"bits": 0.4, "speed": 0.55, "threads": 0.7, "tiles": 0.9, "sanitizer": 1.0}
 TIMED = [name for name, case in CASES.items() if case["peer"]]
@@ -34,6 +36,19 @@ def describe_machine() -> dict[str, Any]:
             gpu = {"capability": 0, "reason": str(failure)}
         cpu = Path("/proc/cpuinfo").read_text().split("\n\n")[0]
         return {"system": platform.platform(), "cpu": cpu, "cores": runtime.cores, "gpu": gpu}
+
+
+def run_for(seconds: float, command: list[str]) -> tuple[int | None, str, str]:
+    """The status is None if time ran out."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    # In a group of its own, so that a sanitizer's child ends with it.
+    with subprocess.Popen(command, start_new_session=True, **pipes) as child:
+        try:
+            printed = child.communicate(timeout=seconds)
+        except subprocess.TimeoutExpired:
+            os.killpg(child.pid, signal.SIGKILL)
+            return None, *child.communicate()
+        return child.returncode, *printed
 
 
 class Visit:
@@ -65,22 +80,12 @@ class Visit:
             return gpu.get("reason", "the GPU is too old")
         return "out of time" if self._seconds_left(check) <= 0 else None
 
-    def _run(self, check: str, command: list[str]) -> tuple[int | None, str, str]:
-        """The status is None if time ran out."""
-        pipe = subprocess.PIPE
-        with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True) as child:
-            try:
-                printed = child.communicate(timeout=self._seconds_left(check))
-            except subprocess.TimeoutExpired:
-                child.kill()
-                return None, *child.communicate()
-            return child.returncode, *printed
-
     def do(self, check: str, target: str, names: list[str]) -> None:
         """A case that ends its process fails, and a new process takes the rest."""
         names = [name for name in names if target in targets_of(name)]
         while names and not (reason := self._why_not(check, target)):
-            status, lines, errors = self._run(check, [*WORKER, check, target, *names])
+            command = [*WORKER, check, target, *names]
+            status, lines, errors = run_for(self._seconds_left(check), command)
             results = [json.loads(line) for line in lines.split("\n")[:-1]]
             if status is not None and len(results) < len(names):
                 results.append({"status": "failed", "exit": status, "reason": errors[-2000:]})
@@ -91,16 +96,18 @@ class Visit:
     def sanitize(self, target: str) -> None:
         sanitizer = shutil.which("compute-sanitizer")
         names = [name for name in CASES if name not in TIMED]
-        for tool in ("memcheck", "racecheck", "synccheck"):
+        tools = "memcheck", "racecheck", "synccheck"
+        for done, tool in enumerate(tools):
             reason = self._why_not("sanitizer", target) if sanitizer else "it is not on the PATH"
-            result = {"status": "skipped", "reason": reason or "out of time"}
+            result = {"status": "skipped", "reason": reason}
             if not reason:
-                flags = ["--tool", tool, "--error-exitcode", "1"]
-                command = [sanitizer, *flags, *WORKER, "bits", target, *names]
-                status, printed, errors = self._run("sanitizer", command)
-                if status is not None:
-                    verdict = "failed" if status else "passed"
-                    result = {"status": verdict, "output": (errors + printed)[-2000:]}
+                command = [sanitizer, "--tool", tool, "--error-exitcode", "1", *WORKER]
+                seconds = self._seconds_left("sanitizer") / (len(tools) - done)
+                status, printed, errors = run_for(seconds, [*command, "bits", target, *names])
+                verdict = {0: "passed", None: "skipped"}.get(status, "failed")
+                result = {"status": verdict, "cases_done": printed.count('{"status"')}
+                remarks = [line for line in printed.splitlines() if not line.startswith("{")]
+                result["output"] = "\n".join([*remarks[:40], errors[-2000:]])
             self._add("sanitizer", target, {tool: result})
 
 

@@ -24,7 +24,7 @@ from scenarios import Scenario
 from dlc._compiler import TOOLS, Compilation
 
 LIMIT = 50_000_000
-SCRIPTS = ["check.py", "clocks.py", "library.py", "peers.py", "replay.py", "worker.py"]
+SCRIPTS = ["check.py", "clocks.py", "library.py", "peers.py", "replay.py", "run_cases.py"]
 #: Those with a `+` differ only in their integer products.
 CPU_TARGETS = {
     "x86_64": ["x86-64-v3", "x86-64-v4", "x86-64-v3+vnni", "x86-64-v4+vnni"],

@@ -27,6 +27,14 @@ def _filled(network: nn.Module) -> nn.Module:
     return network.eval().requires_grad_(False)
 
 
+def varied(network: nn.Module) -> nn.Module:
+    """Filters that repeat could hide a wrong address."""
+    random = np.random.RandomState(0)
+    for parameter in network.parameters():
+        parameter.mul_(torch.from_numpy(np.float32(random.uniform(0.5, 1.5, parameter.shape))))
+    return network
+
+
 def _conv(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Module:
     return nn.Conv2d(inputs, outputs, size, stride, size // 2)
 

@@ -99,22 +99,17 @@ def _speak(folder: Path, weights: str | None, target: str) -> None:
 def features(scratch: Path) -> Iterator[Scenario]:
     import language_models
     import peers
-    import torch
 
     def floats(*shape: int) -> list[Any]:
         return [normal(shape, np.float32)]
 
     images = floats(1, 64, 9, 9), floats(1, 64, 18, 18)
     yield Scenario("winograd_over_sides", _runs(winograd(), *images, dims={"side": (1, 64)}))
-    torch.manual_seed(0)
     for name, module, shape in [
         ("small_resnet", peers.resnet((1, 1), 16), [1, 3, 32, 32]),
         ("transformer", peers.encoder(1, 48, 3), [2, 35, 48]),
     ]:
-        # Filters that repeat could hide a wrong address.
-        for parameter in module.parameters():
-            parameter.mul_(torch.rand_like(parameter) + 0.5)
-        yield Scenario(name, _runs(export(module, shape, scratch), floats(*shape)))
+        yield Scenario(name, _runs(export(peers.varied(module), shape, scratch), floats(*shape)))
     yield Scenario("training", _train)
     sequences = floats(1, 2, 10), floats(13, 2, 10)
     yield Scenario("lstm", _runs(_recurrent(), *sequences, dims={"n": (1, 64)}))

@@ -73,6 +73,18 @@ def test_what_cannot_run_is_reported_as_skipped(graphs):
     assert (status, statuses(results)) == (1, {"skipped"})
 
 
+def test_it_reports_each_tool_of_the_sanitizer(graphs, tmp_path):
+    script = '[ $2 = racecheck ] && echo hazard && exit 1; shift 4; "$@"'
+    (tmp_path / "compute-sanitizer").write_text(f"#!/bin/sh\n{script}\n")
+    (tmp_path / "compute-sanitizer").chmod(0o755)
+    environment = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    status, results = check(graphs, "--checks=sanitizer", env=environment)
+    clean, faulty, last = results.values()
+    assert (status, clean["status"], clean["cases_done"]) == (1, "passed", 3)
+    assert (faulty["status"], last["status"]) == ("failed", "passed")
+    assert "hazard" in faulty["output"]
+
+
 def test_it_has_the_bits_of_every_op_on_special_values(tmp_path):
     bundle = unpack_bundle(tmp_path, *NOTHING, "--values=32", targets=["sm_80"])
     cases = json.loads((bundle / "cases.json").read_text())

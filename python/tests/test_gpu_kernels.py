@@ -2,21 +2,17 @@
 
 import ctypes
 import re
-import shutil
 import subprocess
-import sysconfig
-from pathlib import Path
 
 import cuda_driver
+import kernel_report
 import numpy as np
 import pytest
 from cases import bits, normal
 from gpu_graphs import export, gemm, tiled_graph
-from programs import ROOT
 
 import dlc
 
-BUNDLE_SOURCES = ROOT / "bench" / "gpu"
 TARGETS = pytest.mark.parametrize("target", ["sm_80", "sm_90"])
 slow = pytest.mark.slow
 
@@ -32,9 +28,7 @@ def output_of(*command, **options):
 
 
 def nvidia_tool(name):
-    packaged = Path(sysconfig.get_path("purelib"), "nvidia", "cu13", "bin")
-    path = shutil.which(name, path=packaged) or shutil.which(name)
-    return path or pytest.skip(f"needs {name}")
+    return kernel_report.nvidia_tool(name) or pytest.skip(f"needs {name}")
 
 
 def write(folder, text):
@@ -75,14 +69,13 @@ def test_an_unknown_tile_is_refused(tmp_path, tile, complaint):
         dlc.compile(write(tmp_path, gemm(32, 32, 32)), f"sm_80@{tile}")
 
 
-def test_a_small_resnet_has_the_reference_bits(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(BUNDLE_SOURCES)
-    from peers import resnet
+def test_a_small_resnet_has_the_reference_bits(tmp_path):
+    from peers import resnet, varied
 
     x = normal([1, 3, 32, 32], np.float32)
-    path = export(resnet((1, 1), 32), x.shape, tmp_path)
+    path = export(varied(resnet((1, 1), 32)), x.shape, tmp_path)
     expected = dlc.compile(path, "reference")(x)
-    assert len(np.unique(expected)) > 30
+    assert len(np.unique(expected)) > 900
     for target in ("sm_80", "sm_90"):
         assert bits(dlc.compile(path, target)(x)) == bits(expected)
 

@@ -1,21 +1,19 @@
 """How a GPU's work is shared out among launches and blocks, none of which changes a bit."""
 
-import sys
-
+import kernel_report
 import numpy as np
 import pytest
 from cases import bits, normal
 from gpu_graphs import export, gemm
+from library import Runtime
 from onnx_models import network, one_node, save
-from programs import ROOT, output_of
+from programs import output_of
+from recorder import recording
 
 import dlc
 
-sys.path.append(str(ROOT / "bench" / "gpu"))
-import kernel_report
-from library import Runtime
-
 MULTIPROCESSORS = 132
+needs_ptxas = pytest.mark.skipif(not kernel_report.nvidia_tool("ptxas"), reason="needs ptxas")
 
 
 def floats(*shape):
@@ -72,12 +70,22 @@ def test_a_deep_sum_stays_tiled(launches, depth):
     assert heaviest["tasks"] > 4
 
 
-def test_a_weight_gradient_over_many_samples_stays_tiled(tmp_path):
+@needs_ptxas
+def test_a_weight_gradient_over_many_samples_stays_tiled():
     model = network("(float[N, 24] x) => (float[N, 16] y)", "y = MatMul(x, w)", w=floats(24, 16))
     batch = floats(700, 24), floats(700, 16)
     gpu, host = (dlc.Trainer(model, "mse", target=target) for target in ("sm_80", "host"))
-    assert gpu.step(*batch) == host.step(*batch)
+    with recording() as calls:
+        loss = gpu.step(*batch)
+    assert loss == host.step(*batch)
     assert bits(gpu.parameters()["w"]) == bits(host.parameters()["w"])
+    found = []
+    for call in calls:
+        with dlc._compiler.as_file(call.compilation._source) as path:
+            found += kernel_report.describe(path, "sm_80", call.compilation._flags, call.dims)
+    # Only a tiled kernel has shared memory.
+    products = [each for each in found if each["flops"] >= 2 * 700 * 24 * 16]
+    assert [each["shared"] > 0 for each in products] == [True, True]
 
 
 def test_a_scatter_of_narrow_rows_has_many_threads(launches):
@@ -101,11 +109,10 @@ def test_attention_in_slices_keeps_its_bits(launches):
 
 
 @pytest.mark.parametrize(("width", "layers"), [(384, 6), (768, 1)])
+@needs_ptxas
 def test_an_encoder_has_few_launches_and_no_spills(tmp_path, width, layers):
     import peers
 
-    if not kernel_report.nvidia_tool("ptxas"):
-        pytest.skip("needs ptxas")
     path = export(peers.encoder(layers, width), [1, 128, width], tmp_path)
     found = kernel_report.describe(path, "sm_90", [], [])
     assert not any(each["spilled"] for each in found)

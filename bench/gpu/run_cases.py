@@ -5,8 +5,9 @@ import os
 import sys
 
 import clocks
+import numpy as np
 import replay
-from library import UNSUPPORTED_CPU, CallFailed
+from library import UNSUPPORTED_CPU, CallFailed, Runtime
 
 CHECKS = {
     "bits": replay.check_bits,
@@ -18,8 +19,11 @@ CHECKS = {
 
 def main(check: str, target: str, *names: str) -> None:
     # What libraries print must not mix with the results.
-    with os.fdopen(os.dup(1), "w") as results:
+    with os.fdopen(os.dup(1), "w") as results, Runtime() as keeper:
         os.dup2(2, 1)
+        if target.startswith("sm_"):
+            # Else each case would wait for a new CUDA context.
+            keeper.on_device(np.zeros(1))
         for name in names:
             try:
                 result = CHECKS[check](name, target)
