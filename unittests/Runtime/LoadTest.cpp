@@ -47,7 +47,7 @@ TEST_F(Load, RefusesAFileCutAnywhere) {
 TEST_F(Load, RefusesAnotherVersion) {
   EXPECT_FALSE(load(built("future")));
   EXPECT_TRUE(error().ends_with(
-      "has format version 99, but this runtime reads versions up to 4"));
+      "has format version 99, but this runtime reads versions up to 5"));
 }
 
 TEST_F(Load, RefusesWhatTheCpuCannotRun) {
