@@ -62,9 +62,9 @@ void addAll(Views &views, const VariantDescription &variant,
       outputs.size() != variant.outputs.size())
     throw nb::value_error("the number of arrays differs from the model's");
   for (size_t i = 0; i < inputs.size(); ++i)
-    views.add(inputs[i], PyBUF_SIMPLE, variant.inputs[i]);
+    views.add(inputs[i], PyBUF_SIMPLE, variant.inputs[i].bytes());
   for (size_t i = 0; i < outputs.size(); ++i)
-    views.add(outputs[i], PyBUF_WRITABLE, variant.outputs[i]);
+    views.add(outputs[i], PyBUF_WRITABLE, variant.outputs[i].bytes());
 }
 
 void run(const Sized &sized, const nb::list &inputs, const nb::list &outputs,
@@ -130,7 +130,7 @@ struct DirectCall {
           nb::steal(PyObject_CallObject(empty.ptr(), outputTypes[i].ptr()));
       if (!output.is_valid())
         throw nb::python_error();
-      views.add(output, PyBUF_WRITABLE, variant.outputs[i]);
+      views.add(output, PyBUF_WRITABLE, variant.outputs[i].bytes());
       outputs.append(output);
     }
     uint64_t step = steps.take();
@@ -219,6 +219,13 @@ std::unique_ptr<StreamEvent> enqueue(const Sized &sized,
                                     pending->event);
   });
   return pending;
+}
+
+template <auto Copy, int Flags>
+void copySpan(const DeviceSpan &span, nb::handle other) {
+  Views views(1);
+  views.add(other, Flags, span.bytes);
+  withoutGil([&](PyThreadState *) { return (span.*Copy)(*views.buffers()); });
 }
 
 struct SessionHandle {
@@ -371,11 +378,8 @@ NB_MODULE(_runtime, module) {
                throw nb::value_error("the part lies outside the span");
              return self.part(offset, bytes);
            })
-      .def("copy_from", [](const DeviceSpan &self, const DeviceSpan &source) {
-        if (source.bytes != self.bytes)
-          throw nb::value_error("the spans differ in length");
-        withoutGil([&](PyThreadState *) { return self.copyFrom(source); });
-      });
+      .def("copy_from", copySpan<&DeviceSpan::copyFrom, PyBUF_SIMPLE>)
+      .def("copy_to", copySpan<&DeviceSpan::copyTo, PyBUF_WRITABLE>);
 
   nb::class_<SessionHandle>(module, "Session")
       .def("__init__",

@@ -73,7 +73,7 @@ public:
     return &views.emplace_back(view);
   }
 
-  void add(nb::handle array, int flags, const TensorDescription &tensor) {
+  void add(nb::handle array, int flags, uint64_t expectedBytes) {
     uint64_t bytes = 0;
     if (nb::isinstance<DeviceSpan>(array)) {
       const auto &span = nb::cast<const DeviceSpan &>(array);
@@ -84,7 +84,7 @@ public:
     } else {
       throw nb::python_error();
     }
-    if (bytes != tensor.bytes())
+    if (bytes != expectedBytes)
       throw nb::value_error("an array's size differs from its tensor's");
   }
 

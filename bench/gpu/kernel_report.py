@@ -38,7 +38,7 @@ def describe(model: Path, target: str, flags: list[str], dims: list[int]) -> lis
     with tempfile.TemporaryDirectory(prefix="dlc-") as folder:
         ptx, code = Path(folder, "model.ptx"), Path(folder, "model.so")
         for output in (ptx, code):
-            command = [TOOLS / "dlc-compile", model, f"--target={target}", *flags, "-o", output]
+            command = [TOOLS / "dlc-compile", model, *flags, f"--target={target}", "-o", output]
             subprocess.run(command, check=True)
         with Runtime(path=RUNTIME) as runtime:
             launches = runtime.launches(runtime.load(code), dims)

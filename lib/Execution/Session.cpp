@@ -47,9 +47,15 @@ Status DeviceSpan::allocate(const std::shared_ptr<Session> &session,
   return status;
 }
 
-Status DeviceSpan::copyFrom(const DeviceSpan &source) const {
+Status DeviceSpan::copyFrom(const void *source) const {
   return session->withContext([&](dlc_context *context) {
-    return dlc_device_copy(context, start.get(), source.start.get(), bytes);
+    return dlc_device_copy(context, start.get(), source, bytes);
+  });
+}
+
+Status DeviceSpan::copyTo(void *target) const {
+  return session->withContext([&](dlc_context *context) {
+    return dlc_device_copy(context, target, start.get(), bytes);
   });
 }
 

@@ -259,8 +259,12 @@ class Model:
             raise Error(f"input '{min(twice)}' is given both in order and by name")
         return feeds | named
 
-    def _run(self, feeds: Mapping[str, Any], step: int | None) -> list[Array]:
+    def _run(
+        self, feeds: Mapping[str, Any], step: int | None, places: Mapping[str, Buffer] | None = None
+    ) -> list[Array]:
+        """A feed whose values lie in one of `places` gives only its shape."""
         variant, shapes, arrays = self._bind_alone(feeds, as_input)
+        arrays.update(places or ())
         return self._run_step(variant, shapes, arrays, self._take_step(step), step is None)
 
     def _take_step(self, step: int | None) -> int:

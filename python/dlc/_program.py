@@ -114,8 +114,8 @@ class Sized:
 
     def run_into(
         self,
-        inputs: Mapping[str, Array],
-        outputs: Mapping[str, Array],
+        inputs: Mapping[str, Buffer],
+        outputs: Mapping[str, Buffer],
         seed: int,
         step: int,
         first_sample: int = 0,

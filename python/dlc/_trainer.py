@@ -21,6 +21,7 @@ from ._optimizers import SGD, AdamW, Grouping, Optimizer, state_names, step_opti
 from ._program import open_session
 from ._ranks import Facts, Ranks, ranks_of
 from ._runtime import VERSION
+from ._state import Buffer, Tensors
 from ._step import Phase, StepGraphs, StepPrograms
 from ._sums import Sums
 
@@ -58,6 +59,8 @@ def _refuse_to_overwrite(path: FilePath, needed: Iterable[Path | None]) -> None:
 class _Step:
     """A step that has been checked, and has not begun."""
 
+    number: int
+    state: dict[str, Buffer]
     batch: dict[str, Array]
     #: The learning rates, the divisor of the mean loss, and the sizes.
     scalars: dict[str, Array]
@@ -137,6 +140,7 @@ class Trainer:
             }
 
             self._session = open_session(threads)
+            self._gpu = self._session if str(target).startswith("sm_") else None
             self._flags = [f"--target={target}", f"--conv-algorithm={conv_algorithm}"]
             self._predictor = Model(
                 network.for_inference(), target, threads, seed, conv_algorithm=conv_algorithm
@@ -173,21 +177,22 @@ class Trainer:
         # The graphs' name for each weight, and for each tensor of a checkpoint.
         self._weights = {name: self._network.argument(name) for name in weights}
         self._saved = dict(self._weights)
-        self._state = {self._weights[name]: array for name, array in weights.items()}
+        arrays = {self._weights[name]: array for name, array in weights.items()}
         if not trained:
             raise Error("the model has no parameter to train")
         for name in trained:
             for kind in state_names(self._optimizer):
                 self._saved[f"optimizer.{kind}.{name}"] = key = f"{kind}.trained.{name}"
-                self._state[key] = aligned_zeros(weights[name].shape, weights[name].dtype)
+                arrays[key] = aligned_zeros(weights[name].shape, weights[name].dtype)
         # A step counts itself, so that no interrupt can come between that and the update.
-        self._state["steps"] = np.zeros((), np.int64)
+        arrays["steps"] = np.zeros((), np.int64)
         #: These are compiled into the step, which packs them once.
         self._constants = [
             self._weights[name]
             for name in self._network.parameters
             if name not in trained and weights[name].ndim > 1
         ]
+        self._state = Tensors(arrays, self._gpu, self._constants)
 
     def _join(self, ranks: Ranks) -> None:
         """Every rank starts from the weights and the seed of the first."""
@@ -208,15 +213,16 @@ class Trainer:
         with ranks.together(f"step() of trainer {self._number}"):
             step = ranks.agree(lambda: self._prepare(x, labels, lr), self._facts)
             if ranks.any(self._was_loaded):
-                ranks.agree(lambda: self._state, lambda state: {"weights": digest_of(state)})
+                ranks.agree(lambda: dict(self._state), lambda state: {"weights": digest_of(state)})
             totals: dict[str, Array] = {}
             for phase, sums in zip(step.programs.phases, step.sums, strict=True):
                 totals |= self._sum_in_pieces(step, phase, sums, totals)
             outputs = ranks.agree(lambda: self._outputs(step))
             # It overwrites the state, so all that can fail has come before.
-            inputs = self._state | step.scalars | step.batch | totals
-            update, count = step.programs.update, self.step_count
-            ranks.agree(lambda: update.run_into(inputs, outputs, self._seed, count))
+            inputs = step.state | step.scalars | step.batch | totals
+            places = {f"new.{key}": buffer for key, buffer in step.state.items()} | outputs
+            update = step.programs.update
+            ranks.agree(lambda: update.run_into(inputs, places, self._seed, step.number))
             self._was_loaded = False
         return float(outputs["loss"])
 
@@ -239,12 +245,13 @@ class Trainer:
             Sums(programs.tree, phase.merge, programs.sizes, self._ranks)
             for phase in programs.phases
         ]
-        return _Step(batch, {**scalars, **programs.sizes}, programs, sums)
+        scalars |= programs.sizes
+        return _Step(self.step_count, self._state.buffers(), batch, scalars, programs, sums)
 
     def _facts(self, step: _Step) -> Facts:
         inputs = {name: array for name, array in step.batch.items() if name != "labels"}
         return {
-            "step count": self.step_count,
+            "step count": step.number,
             "seed": self._seed,
             "lr": [float(rate) for name, rate in step.scalars.items() if name.startswith("rate")],
             "batch shape": [list(array.shape) for array in inputs.values()],
@@ -257,17 +264,16 @@ class Trainer:
     ) -> dict[str, Array]:
         def sum_piece(first: int, count: int, outputs: Mapping[str, Array]) -> None:
             piece = {name: array[first : first + count] for name, array in step.batch.items()}
-            inputs = self._state | step.scalars | earlier | piece
-            phase.sums[count].run_into(inputs, outputs, self._seed, self.step_count, first)
+            inputs = step.state | step.scalars | earlier | piece
+            phase.sums[count].run_into(inputs, outputs, self._seed, step.number, first)
 
         return sums.total(sum_piece)
 
     def _outputs(self, step: _Step) -> dict[str, Array]:
         return {
-            name: self._state[name.removeprefix("new.")]
-            if name.startswith("new.")
-            else np.empty(shape, dtype)
+            name: np.empty(shape, dtype)
             for name, shape, dtype in step.programs.update.outputs
+            if not name.startswith("new.")
         }
 
     def _feeds(self, x: Any) -> dict[str, Array]:
@@ -311,8 +317,8 @@ class Trainer:
 
     def predict(self, x: Any) -> Any:
         """The model's output, or a tuple of them, with running statistics and no dropout."""
-        feeds = self._feeds(x) | {key: self._state[key] for key in self._weights.values()}
-        outputs = tuple(self._predictor.run(feeds, self.step_count).values())
+        feeds = self._feeds(x) | {key: self._state.on_host[key] for key in self._weights.values()}
+        outputs = tuple(self._predictor._run(feeds, self.step_count, self._state.buffers()))
         return outputs[0] if len(outputs) == 1 else outputs
 
     def parameters(self) -> dict[str, Array]:
@@ -327,7 +333,7 @@ class Trainer:
 
     def load(self, path: FilePath) -> None:
         """Resumes from what `save` wrote. After an error the trainer is as it was."""
-        like = {name: self._state[key] for name, key in self._saved.items()}
+        like = {name: self._state.on_host[key] for name, key in self._saved.items()}
         tensors, step, seed = _checkpoint.read(path, like)
         state = {key: aligned_copy(tensors.pop(name)) for name, key in self._saved.items()}
         state["steps"] = np.array(step, np.uint64).view(np.int64)
@@ -335,7 +341,8 @@ class Trainer:
         graphs = {} if changes else self._graphs
         if not changes:
             state |= {key: self._state[key] for key in self._constants}
-        self._was_loaded, self._state, self._seed, self._graphs = True, state, seed, graphs
+        loaded = Tensors(state, self._gpu, self._constants)
+        self._was_loaded, self._state, self._seed, self._graphs = True, loaded, seed, graphs
 
     def export(self, path: FilePath) -> None:
         """Writes the model for inference, with the present weights, as ONNX.

@@ -76,8 +76,8 @@ def test_a_weight_gradient_over_many_samples_stays_tiled():
     batch = floats(700, 24), floats(700, 16)
     gpu, host = (dlc.Trainer(model, "mse", target=target) for target in ("sm_80", "host"))
     with recording() as calls:
-        loss = gpu.step(*batch)
-    assert loss == host.step(*batch)
+        loss = host.step(*batch)
+    assert loss == gpu.step(*batch)
     assert bits(gpu.parameters()["w"]) == bits(host.parameters()["w"])
     found = []
     for call in calls:

@@ -11,8 +11,10 @@ from types import SimpleNamespace
 import numpy as np
 import onnx
 import pytest
+from cases import bits, normal
 from cuda_driver import Gpu, GpuTensor, calls, driver, real_environment, without
-from onnx_models import parse
+from networks import digest
+from onnx_models import network, parse
 from programs import ROOT, start
 
 import dlc
@@ -344,6 +346,25 @@ def test_state_stays_on_the_device_within_the_report():
     assert (stream(x) == 2).all()
     assert calls("bytes copied") - copied < 3 * x.nbytes
     assert (other(x) == 1).all()
+
+
+@pytest.mark.parametrize("micro_batch", [None, 2])
+def test_a_trainer_keeps_its_weights_and_moments_on_the_device(tmp_path, micro_batch):
+    w, x = normal([130, 130], np.float32), normal([3, 130], np.float32)
+    source = network("(float[N, 130] x) => (float[N, 130] y)", "y = MatMul(x, w)", w=w)
+    gpu, host = (dlc.Trainer(source, "mse", dlc.AdamW(), micro_batch, t) for t in ("sm_80", "host"))
+    assert gpu.step(x, x) == host.step(x, x)
+    gpu.save(tmp_path / "first")
+    copied = calls("bytes copied")
+    assert gpu.step(x, x) == host.step(x, x)
+    assert bits(gpu.predict(x)) == bits(host.predict(x))
+    # The sums of pieces pass through the host: two go out, in to be merged, and out and in as one.
+    assert calls("bytes copied") - copied < (7 if micro_batch else 1) * w.nbytes
+    assert (gpu.step_count, digest(gpu)) == (2, digest(host))
+    gpu.load(tmp_path / "first")
+    assert (gpu.step_count, digest(gpu)) != (2, digest(host))
+    gpu.step(x, x)
+    assert (gpu.step_count, digest(gpu)) == (2, digest(host))
 
 
 def test_a_checked_run_shows_a_kernel_that_passes_its_tensor(tmp_path):

@@ -159,8 +159,10 @@ struct DeviceSpan {
   DeviceSpan part(uint64_t offset, uint64_t length) const {
     return {session, {start, start.get() + offset}, length};
   }
-  /// `source` is as long, and does not overlap this.
-  Status copyFrom(const DeviceSpan &source) const;
+  /// The other memory is the host's or the device's, is as long, and does not
+  /// overlap this.
+  Status copyFrom(const void *source) const;
+  Status copyTo(void *target) const;
 
   std::shared_ptr<Session> session;
   std::shared_ptr<char> start;
