@@ -1,6 +1,7 @@
 """Checks dlc's bits and speed on this machine's CPU and first GPU. Needs NumPy and PyTorch."""
 
 import argparse
+import itertools
 import json
 import os
 import platform
@@ -51,6 +52,15 @@ def run_for(seconds: float, command: list[str]) -> tuple[int | None, str, str]:
         return child.returncode, *printed
 
 
+def print_results(check: str, target: str, results: dict[str, dict[str, Any]]) -> None:
+    """Neighbours with the same result share a line."""
+    for result, group in itertools.groupby(results, results.get):
+        first, *others = group
+        cases = f"{1 + len(others)} cases" if others else first
+        facts = {key: fact for key, fact in result.items() if key not in ("status", "launches")}
+        print(f"{result['status']:8}{check} of {cases} on {target}", facts or "", flush=True)
+
+
 class Visit:
     def __init__(self, report: Path, minutes: float) -> None:
         self._report, self._seconds, self._start = report, 60 * minutes, time.monotonic()
@@ -66,8 +76,7 @@ class Visit:
         with self._lock:
             for name, result in results.items():
                 self.results.append({"check": check, "target": target, "case": name} | result)
-                facts = {k: v for k, v in result.items() if k not in ("status", "launches")}
-                print(f"{result['status']:8}{check} of {name} on {target}", facts or "", flush=True)
+            print_results(check, target, results)
             report = {"format": "dlc-hardware-report", "version": 1, "machine": self.machine}
             report |= {"seconds": time.monotonic() - self._start, "results": self.results}
             partial = self._report.with_name(self._report.name + ".partial")

@@ -7,13 +7,13 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-#: A layer has so many different filters.
-PERIOD = 16
+#: A layer's weights repeat after so many filters, and after so many inputs.
+_FILTERS, _INPUTS = 16, 31
 
 
 def _filled(network: nn.Module) -> nn.Module:
-    """A filter is one pattern with random signs, and filters repeat. They cost any library what
-    other weights would, and compress to almost nothing, even after Winograd's transform."""
+    """Weights that repeat cost any library what others would, and compress to almost nothing,
+    also in panels and after Winograd's transform."""
     # NumPy never changes this generator.
     random = np.random.RandomState(0)
     for name, parameter in network.named_parameters():
@@ -21,8 +21,8 @@ def _filled(network: nn.Module) -> nn.Module:
         if len(shape) == 1:
             values = random.choice([-0.125, 0.125], shape) + name.endswith("norm.weight")
         else:
-            signs = random.choice([-1, 1], (PERIOD, shape[1]) + (1,) * len(shape[2:]))
-            values = signs * random.uniform(0.5, 1.5, shape[2:]) * parameter[0].numel() ** -0.5
+            pattern = random.uniform(-1.75, 1.75, (_FILTERS, _INPUTS, *shape[2:]))
+            values = pattern[:, np.arange(shape[1]) % _INPUTS] * parameter[0].numel() ** -0.5
         parameter.data = torch.from_numpy(np.resize(np.float32(values), shape))
     return network.eval().requires_grad_(False)
 
