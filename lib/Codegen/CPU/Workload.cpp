@@ -12,8 +12,9 @@ constexpr int64_t kMinTaskWork = int64_t{1} << 13;
 constexpr int64_t kMinStreamingWork = int64_t{1} << 10;
 /// Sweep: half as many cost ResNet-18 3%, and twice as many 1%.
 constexpr int64_t kTasksPerKernel = 64;
-/// Less work than this is done before another thread has fetched its operands.
-/// Sweep: twice as much costs MobileNetV2 6%.
+/// A smaller product is done before another thread has fetched the factor that
+/// both need. Sweep: twice as much costs MobileNetV2 6%. A depthwise layer has
+/// no such factor, and sharing its small maps gains MobileNetV2 1.5%.
 constexpr int64_t kMinSharedWork = int64_t{1} << 16;
 
 Workload::Workload(NestOp op, const Target &target)
@@ -83,7 +84,7 @@ Extent Workload::leastTaskWork(int64_t rowLoops) const {
     return kMinStreamingWork;
   // Packing is worth sharing sooner, since its readers are shared.
   Extent least = kMinTaskWork / (isPacking() ? 4 : 1);
-  if (!op.isContraction() || rowCount(rowLoops) == 1)
+  if (!isOuterProduct() || rowCount(rowLoops) == 1)
     return least;
   return max(least, 2 * kMinSharedWork *
                         oneIfAtLeast(floorDiv(kMinSharedWork, vectorWork()),
