@@ -136,9 +136,15 @@ Scalar dlc::tanh(Scalar x) {
   Scalar tail = expm1OfReduced(reduced.r);
   // Above one half, the distance from 1 is the smaller number to round.
   Scalar large = abs(x) > 0.55;
-  Scalar ratio = select(large, 2, fma(scale, tail, scale - 1)) /
-                 fma(scale, tail, scale + 1);
-  return copySign(select(large, 1 - ratio, ratio), x);
+  Scalar grown = fma(scale, tail, scale - 1);
+  Scalar ratio = select(large, 2, grown) / fma(scale, tail, scale + 1);
+  Scalar small = ratio;
+  // A Newton step undoes the rounding of the divisor, with which f64 errs by
+  // 2.57 ulps near 0.21.
+  if (x.type().isF64())
+    small = fma(fma(-ratio, grown, fma(ratio, -2, grown)),
+                fma(ratio, -0.5, 0.5), ratio);
+  return copySign(select(large, 1 - ratio, small), x);
 }
 
 /// 1 / (1 + exp(-x)), with both sides scaled down so that exp cannot overflow.

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from cases import WIDE, Case
 
-# The bounds in ulps that docs/numerics.md states.
+# The bounds in ulps that docs/math.md states.
 FUNCTIONS = {
     "exp": (np.exp, 1.1),
     "expm1": (np.expm1, 2.0),
