@@ -1,5 +1,6 @@
 """Every test gets this build's tools on the PATH, a cache of its own run, and checked buffers."""
 
+import gc
 import os
 import platform
 import signal
@@ -15,11 +16,16 @@ import dlc
 import dlc._compiler
 import dlc._program
 
+# PyTorch's idle threads would spin on the CPU of the other test process.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _environment():
     # A shell starts a background job with Ctrl-C ignored, and its children would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # Going through PyTorch's objects again and again took a twentieth of the suite's time.
+    gc.freeze()
     with (
         tempfile.TemporaryDirectory(prefix="dlc-tests-") as cache,
         pytest.MonkeyPatch.context() as patch,

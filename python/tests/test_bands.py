@@ -59,7 +59,7 @@ def seeds(quick, slow):
     return [*range(quick), *(pytest.param(n, marks=pytest.mark.slow) for n in range(quick, slow))]
 
 
-@pytest.mark.parametrize("seed", seeds(6, 80))
+@pytest.mark.parametrize("seed", seeds(4, 80))
 def test_bands_have_the_references_bits(seed, targets):
     model, x = random_layers(seed), normal([1, 3, 75, 83], "f")
     expected = dlc.compile(model, "reference")(x)
