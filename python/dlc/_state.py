@@ -49,7 +49,9 @@ def copy_front(target: Buffer, source: Buffer, length: int) -> None:
 class Tensors(Mapping[str, Array]):
     """Tensors by name, which programs change in place. Reading one fetches it from the GPU."""
 
-    def __init__(self, arrays: dict[str, Array], gpu: Session | None, fixed: Collection[str]) -> None:
+    def __init__(
+        self, arrays: dict[str, Array], gpu: Session | None, fixed: Collection[str]
+    ) -> None:
         """Those that are `fixed` stay with the host."""
         #: They have the right shapes and types, but may have old values.
         self.on_host = arrays
